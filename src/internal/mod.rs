@@ -1,0 +1,1 @@
+//! The records that Kafka writes for itself.

@@ -1,0 +1,4 @@
+//! Reads a Kafka log directory with no broker running.
+
+mod internal;
+mod payload;

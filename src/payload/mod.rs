@@ -1,0 +1,1 @@
+//! Keys and values in Schema Registry framing.
