@@ -1,0 +1,186 @@
+//! Runs the binary as a user does.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::records::parse_records;
+use super::writer::Record;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_kafkafs-offline");
+
+/// Turns a hang into a failure. Nothing is expected to come near it.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Starts a command line, as in `run("cat").arg(dir).words("-t orders -p 0").records(0)`.
+pub fn run(subcommand: &str) -> Run {
+    Run::of(Command::new(BINARY)).arg(subcommand)
+}
+
+/// Like [`run`], after a line of shell such as `ulimit -n 64`.
+pub fn run_after(shell: &str, subcommand: &str) -> Run {
+    let script = format!("{shell} && exec \"$0\" \"$@\"");
+    Run::of(Command::new("sh")).args(["-c", &script, BINARY, subcommand])
+}
+
+#[must_use]
+pub struct Run {
+    pub command: Command,
+}
+
+impl Run {
+    pub fn of(command: Command) -> Self {
+        Self { command }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    /// Adds each whitespace-separated word as an argument.
+    pub fn words(self, words: &str) -> Self {
+        self.args(words.split_whitespace())
+    }
+
+    /// Runs to the end, whatever the exit code. A signal or a panic fails the test.
+    #[track_caller]
+    pub fn output(mut self) -> Output {
+        // Files, not pipes: a daemon may keep a pipe open after its parent has gone.
+        let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        self.command
+            .stdin(Stdio::null())
+            .stdout(stdout.try_clone().unwrap())
+            .stderr(stderr.try_clone().unwrap());
+        let status = wait(&mut self.command.spawn().unwrap());
+        let line = format!("{:?}", self.command);
+        let stderr = String::from_utf8_lossy(&contents(stderr)).into_owned();
+        assert!(!stderr.contains("panicked at"), "{line}\n{stderr}");
+        let Some(code) = status.code() else {
+            panic!("{line} ended with {status}\n{stderr}");
+        };
+        Output {
+            line,
+            code,
+            stdout: contents(stdout),
+            stderr,
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Output {
+        let output = self.output();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert_eq!(
+            output.code, code,
+            "exit code of {}\nstderr: {}\nstdout: {said:.2000}",
+            output.line, output.stderr
+        );
+        output
+    }
+
+    /// Adds `--json` and returns the one document printed.
+    #[track_caller]
+    pub fn report(self, code: i32) -> Value {
+        self.arg("--json").exits(code).json()
+    }
+
+    /// Adds `--json` and returns the records printed, one a line.
+    #[track_caller]
+    pub fn records(self, code: i32) -> Vec<Record> {
+        self.arg("--json").exits(code).records()
+    }
+}
+
+pub struct Output {
+    /// The command line, for failure messages.
+    pub line: String,
+    pub code: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.stdout).expect("stdout is UTF-8")
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.stdout).expect("stdout is one JSON document")
+    }
+
+    #[track_caller]
+    pub fn json_lines(&self) -> Vec<Value> {
+        let parse = |line| serde_json::from_str(line).expect("each line is JSON");
+        self.text().lines().map(parse).collect()
+    }
+
+    #[track_caller]
+    pub fn records(&self) -> Vec<Record> {
+        parse_records(&self.stdout)
+    }
+
+    /// Asserts that stderr holds `words`.
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        assert!(
+            self.stderr.contains(words),
+            "{} does not say {words:?} on stderr:\n{}",
+            self.line,
+            self.stderr
+        );
+        self
+    }
+
+    /// Asserts that stderr is empty.
+    #[track_caller]
+    pub fn quiet(&self) -> &Self {
+        assert_eq!(self.stderr, "", "stderr of {}", self.line);
+        self
+    }
+}
+
+/// Waits for a child, and kills it if it hangs.
+pub fn wait(child: &mut Child) -> ExitStatus {
+    let pid = Pid::from_child(child);
+    let (done, waiting) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if waiting.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    });
+    let status = child.wait().unwrap();
+    drop(done);
+    status
+}
+
+/// Polls for something that another process is about to do.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn contents(mut file: File) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    file.rewind().unwrap();
+    file.read_to_end(&mut bytes).unwrap();
+    bytes
+}
