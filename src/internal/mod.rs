@@ -1,1 +1,20 @@
-//! The records that Kafka writes for itself.
+//! The records that Kafka writes for itself: their layouts as data, and one interpreter for all.
+
+mod json;
+mod layout;
+mod message;
+mod secrets;
+mod value;
+mod wire;
+
+pub use json::{Decoded, decode_control, decode_record};
+pub use message::{Coordinator, DecodeError, Message, control, control_type, metadata, remote_log};
+pub use secrets::{REDACTED, is_secret_config, redact};
+pub use value::{Struct, UnknownTags, Value};
+
+/// The KRaft log's topic, and its name in Kafka 2.8.
+pub const METADATA_TOPICS: [&str; 2] = ["__cluster_metadata", "@metadata"];
+pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
+pub const TRANSACTION_STATE: &str = "__transaction_state";
+const SHARE_GROUP_STATE: &str = "__share_group_state";
+const REMOTE_LOG_METADATA: &str = "__remote_log_metadata";

@@ -1,0 +1,175 @@
+//! Decoded values. They borrow from the record.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use serde_json::{Map, Value as Json, json};
+
+use super::layout::Field;
+
+#[derive(Debug)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Uuid([u8; 16]),
+    Str(Cow<'a, str>),
+    Bytes(&'a [u8]),
+    Array(Vec<Value<'a>>),
+    Struct(Box<Struct<'a>>),
+}
+
+#[derive(Debug)]
+pub struct Struct<'a> {
+    pub(super) layout: &'static [Field],
+    /// One for each field of the layout. `None` where this version lacks the field, or where it is
+    /// tagged and was left out: Kafka neither writes nor prints a tagged field that has its default.
+    pub(super) values: Vec<Option<Value<'a>>>,
+    pub(super) unknown_tags: Vec<(u32, Value<'a>)>,
+}
+
+/// What JSON does with tagged fields that no layout names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnknownTags {
+    Show,
+    /// As Kafka's own tools do.
+    Omit,
+}
+
+impl<'a> Struct<'a> {
+    pub(super) fn new(layout: &'static [Field]) -> Self {
+        Self {
+            layout,
+            values: layout.iter().map(|_| None).collect(),
+            unknown_tags: Vec::new(),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value<'a>> {
+        self.values[self.position(name)?].as_ref()
+    }
+
+    pub(super) fn get_mut(&mut self, name: &str) -> Option<&mut Value<'a>> {
+        let position = self.position(name)?;
+        self.values[position].as_mut()
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.layout.iter().position(|field| field.name == name)
+    }
+
+    pub fn bool(&self, name: &str) -> Option<bool> {
+        match self.get(name)? {
+            Value::Bool(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn int<T: TryFrom<i64>>(&self, name: &str) -> Option<T> {
+        self.get(name)?.int()
+    }
+
+    pub fn str(&self, name: &str) -> Option<&str> {
+        self.get(name)?.str()
+    }
+
+    pub fn string(&self, name: &str) -> Option<String> {
+        self.str(name).map(str::to_owned)
+    }
+
+    /// As Kafka spells it: 22 characters of URL-safe base64.
+    pub fn uuid(&self, name: &str) -> Option<String> {
+        match self.get(name)? {
+            Value::Uuid(bytes) => Some(URL_SAFE_NO_PAD.encode(bytes)),
+            _ => None,
+        }
+    }
+
+    pub fn child(&self, name: &str) -> Option<&Struct<'a>> {
+        self.get(name)?.as_struct()
+    }
+
+    fn array(&self, name: &str) -> Option<&[Value<'a>]> {
+        match self.get(name)? {
+            Value::Array(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn ints(&self, name: &str) -> Option<Vec<i32>> {
+        self.array(name)?.iter().map(Value::int).collect()
+    }
+
+    pub fn strings(&self, name: &str) -> Vec<String> {
+        let items = self.array(name).unwrap_or_default();
+        items
+            .iter()
+            .filter_map(Value::str)
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn structs(&self, name: &str) -> impl Iterator<Item = &Struct<'a>> {
+        self.array(name)
+            .unwrap_or_default()
+            .iter()
+            .filter_map(Value::as_struct)
+    }
+
+    /// With Kafka's field names, in Kafka's order.
+    pub fn to_json(&self, unknown: UnknownTags) -> Json {
+        let fields = self.layout.iter().zip(&self.values);
+        let mut object: Map<_, _> = fields
+            .filter_map(|(field, value)| {
+                Some((field.name.to_owned(), value.as_ref()?.to_json(unknown)))
+            })
+            .collect();
+        if unknown == UnknownTags::Show && !self.unknown_tags.is_empty() {
+            let tags = self.unknown_tags.iter();
+            let tags = tags.map(|(tag, raw)| json!({"tag": tag, "raw": raw.to_json(unknown)}));
+            object.insert("unknownTags".to_owned(), tags.collect());
+        }
+        object.into()
+    }
+}
+
+impl<'a> Value<'a> {
+    fn int<T: TryFrom<i64>>(&self) -> Option<T> {
+        match self {
+            Self::Int(value) => T::try_from(*value).ok(),
+            _ => None,
+        }
+    }
+
+    fn str(&self) -> Option<&str> {
+        match self {
+            Self::Str(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn as_struct(&self) -> Option<&Struct<'a>> {
+        match self {
+            Self::Struct(data) => Some(data),
+            _ => None,
+        }
+    }
+
+    pub(super) fn to_json(&self, unknown: UnknownTags) -> Json {
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(value) => (*value).into(),
+            Self::Int(value) => (*value).into(),
+            Self::Float(value) if value.is_finite() => (*value).into(),
+            // JSON has no such numbers, and Kafka quotes them.
+            Self::Float(value) => value.to_string().replace("inf", "Infinity").into(),
+            Self::Uuid(bytes) => URL_SAFE_NO_PAD.encode(bytes).into(),
+            Self::Str(text) => text.as_ref().into(),
+            Self::Bytes(bytes) => STANDARD.encode(bytes).into(),
+            Self::Array(items) => items.iter().map(|item| item.to_json(unknown)).collect(),
+            Self::Struct(data) => data.to_json(unknown),
+        }
+    }
+}
