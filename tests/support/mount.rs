@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use super::files::Scratch;
 use super::run::{Run, wait, wait_until};
+use super::writer::Record;
 
 /// Whether this process can mount. If not, says that the test is skipped, which in CI is a failure.
 pub fn have_fuse() -> bool {
@@ -31,15 +32,27 @@ pub fn skip(reason: &str) {
     let in_ci = env::var("CI").is_ok_and(|ci| ci == "true");
     assert!(!in_ci, "{test} cannot be skipped in CI: {reason}");
     // The harness would swallow `eprintln!`.
-    writeln!(io::stderr(), "SKIPPED {test}: {reason}").unwrap();
+    let _ = writeln!(io::stderr(), "SKIPPED {test}: {reason}");
 }
 
 /// Asks the mount table, so that a dead or stuck server cannot affect the answer.
-pub fn is_mounted(point: &Path) -> bool {
+pub fn mount_options(point: &Path) -> Option<String> {
     let table = fs::read_to_string("/proc/self/mounts").unwrap();
     let point = point.to_str().unwrap().replace(' ', "\\040");
-    let mut points = table.lines().map(|line| line.split(' ').nth(1));
-    points.any(|mounted| mounted == Some(&point))
+    let mut rows = table.lines().map(|line| Vec::from_iter(line.split(' ')));
+    rows.find(|row| row[1] == point)
+        .map(|row| row[3].to_owned())
+}
+
+pub fn is_mounted(point: &Path) -> bool {
+    mount_options(point).is_some()
+}
+
+/// Unmounts from outside the server, even while files are open.
+pub fn detach(point: &Path) {
+    if unmount(point, UnmountFlags::DETACH).is_err() {
+        let _ = Command::new("fusermount3").arg("-uz").arg(point).output();
+    }
 }
 
 /// A path that does not exist yet. Whatever is mounted there is detached when this is dropped.
@@ -57,10 +70,7 @@ impl MountPoint {
 
     /// Unmounts from outside the server, as `fusermount3 -uz` does.
     pub fn detach(&self) {
-        if unmount(&self.path, UnmountFlags::DETACH).is_err() {
-            let mut helper = Command::new("fusermount3");
-            let _ = helper.arg("-uz").arg(&self.path).output();
-        }
+        detach(self);
     }
 }
 
@@ -166,6 +176,17 @@ impl Drop for Mount {
         }
         let _ = self.server.kill();
         let _ = self.server.wait();
+    }
+}
+
+/// Asserts that each record's file holds its value.
+#[track_caller]
+pub fn assert_files(root: &Path, records: &[Record]) {
+    for record in records {
+        let read = fs::read(root.join(record.path()));
+        let right = read.as_ref().is_ok_and(|bytes| bytes == record.content());
+        let got = read.map(|bytes| format!("{:.200}", bytes.escape_ascii().to_string()));
+        assert!(right, "got {got:?} for {:.400}", format!("{record:?}"));
     }
 }
 

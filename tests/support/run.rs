@@ -3,14 +3,16 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 
+use super::files::Scratch;
 use super::records::parse_records;
 use super::writer::Record;
 
@@ -28,6 +30,26 @@ pub fn run(subcommand: &str) -> Run {
 pub fn run_after(shell: &str, subcommand: &str) -> Run {
     let script = format!("{shell} && exec \"$0\" \"$@\"");
     Run::of(Command::new("sh")).args(["-c", &script, BINARY, subcommand])
+}
+
+/// The user and group `nobody`.
+pub const NOBODY: u32 = 65534;
+
+/// Like [`run`], but never as root, whom file modes do not bind.
+pub fn run_unprivileged(dir: &Scratch, subcommand: &str) -> Run {
+    if !geteuid().is_root() {
+        return run(subcommand);
+    }
+    // The build directory may be closed to other users. A child makes the copy, because a file
+    // open for writing here would leak into other tests' children and could not be executed.
+    let binary = dir.beside("binary");
+    Run::of(Command::new("cp"))
+        .arg(BINARY)
+        .arg(&binary)
+        .exits(0);
+    let mut command = Command::new(binary);
+    command.uid(NOBODY).gid(NOBODY);
+    Run::of(command).arg(subcommand)
 }
 
 #[must_use]
@@ -140,6 +162,19 @@ impl Output {
         assert!(
             self.stderr.contains(words),
             "{} does not say {words:?} on stderr:\n{}",
+            self.line,
+            self.stderr
+        );
+        self
+    }
+
+    /// Asserts that stderr holds `number`, and not just as a part of a longer one.
+    #[track_caller]
+    pub fn names(&self, number: i64) -> &Self {
+        let mut numbers = self.stderr.split(|c: char| !c.is_ascii_digit());
+        assert!(
+            numbers.any(|digits| digits == number.to_string()),
+            "{} does not name {number} on stderr:\n{}",
             self.line,
             self.stderr
         );
