@@ -1,4 +1,11 @@
 //! Reads a Kafka log directory with no broker running.
 
+mod checkpoint;
+mod index;
 mod internal;
+mod os;
 mod payload;
+mod segment;
+
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;

@@ -1,0 +1,13 @@
+//! The small files beside the segments: checkpoints, properties and producer snapshots.
+
+mod epochs;
+mod lines;
+mod offsets;
+mod producers;
+mod properties;
+
+pub use epochs::{EpochEntry, LeaderEpochs};
+pub use lines::{Malformed, decode_text};
+pub use offsets::OffsetCheckpoint;
+pub use producers::{ProducerEntry, parse_producer_snapshot};
+pub use properties::{MetaProperties, parse_partition_metadata, parse_properties};

@@ -1,0 +1,41 @@
+//! `.txnindex`: one entry for each aborted transaction, kept with the segment of its marker.
+
+use byteorder::{BigEndian, ByteOrder};
+
+use super::{Entry, Index};
+
+pub type TxnIndex<'a> = Index<'a, AbortedTxn>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AbortedTxn {
+    /// Always 0 so far.
+    pub version: i16,
+    pub producer_id: i64,
+    pub first_offset: i64,
+    /// The ABORT marker's.
+    pub last_offset: i64,
+    pub last_stable_offset: i64,
+}
+
+impl Entry for AbortedTxn {
+    const SIZE: usize = 34;
+
+    fn read(bytes: &[u8], _base_offset: i64) -> Self {
+        let field = |number: usize| BigEndian::read_i64(&bytes[2 + 8 * number..]);
+        Self {
+            version: BigEndian::read_i16(bytes),
+            producer_id: field(0),
+            first_offset: field(1),
+            last_offset: field(2),
+            last_stable_offset: field(3),
+        }
+    }
+
+    fn write(&self, _base_offset: i64, out: &mut Vec<u8>) {
+        out.extend(self.version.to_be_bytes());
+        out.extend(self.producer_id.to_be_bytes());
+        out.extend(self.first_offset.to_be_bytes());
+        out.extend(self.last_offset.to_be_bytes());
+        out.extend(self.last_stable_offset.to_be_bytes());
+    }
+}

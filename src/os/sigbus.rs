@@ -1,0 +1,127 @@
+//! Survives SIGBUS, which the kernel sends when a mapped page is past the file's end or unreadable.
+//!
+//! The handler puts a page of zeros over the fault and flags the map. Zeros fail every CRC, so the
+//! reader takes them for damage, and the flag tells it the real cause.
+
+#![expect(unsafe_code, reason = "handling a signal")]
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::{io, mem, ptr};
+
+use parking_lot::Mutex;
+
+/// Well above what the caches hold and the threads use at once.
+const MAX_MAPS: usize = 16 * 1024;
+
+/// A table of atomics, because a signal handler can take no lock.
+static REGIONS: [Region; MAX_MAPS] = [const { Region::unused() }; MAX_MAPS];
+static SLOTS: Mutex<Slots> = Mutex::new(Slots {
+    free: Vec::new(),
+    used: 0,
+});
+static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
+static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+struct Region {
+    start: AtomicUsize,
+    /// 0 while the slot is unused.
+    end: AtomicUsize,
+    faulted: AtomicBool,
+}
+
+impl Region {
+    const fn unused() -> Self {
+        Self {
+            start: AtomicUsize::new(0),
+            end: AtomicUsize::new(0),
+            faulted: AtomicBool::new(false),
+        }
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        // The end is read twice, so that the two bounds cannot come from different maps.
+        let end = self.end.load(SeqCst);
+        (self.start.load(SeqCst)..end).contains(&address) && self.end.load(SeqCst) == end
+    }
+}
+
+struct Slots {
+    free: Vec<usize>,
+    used: usize,
+}
+
+/// Protects one map for as long as it lives.
+#[derive(Debug)]
+pub(super) struct Guard(usize);
+
+impl Guard {
+    pub fn new(map: &[u8]) -> io::Result<Self> {
+        PREVIOUS_ACTION.get_or_init(install);
+        let mut slots = SLOTS.lock();
+        let slot = match slots.free.pop() {
+            Some(slot) => slot,
+            None if slots.used == MAX_MAPS => {
+                return Err(io::Error::other("too many files are mapped at once"));
+            }
+            None => {
+                slots.used += 1;
+                slots.used - 1
+            }
+        };
+        let (region, addresses) = (&REGIONS[slot], map.as_ptr_range());
+        region.faulted.store(false, SeqCst);
+        region.start.store(addresses.start as usize, SeqCst);
+        region.end.store(addresses.end as usize, SeqCst);
+        Ok(Self(slot))
+    }
+
+    pub fn has_faulted(&self) -> bool {
+        REGIONS[self.0].faulted.load(SeqCst)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        REGIONS[self.0].end.store(0, SeqCst);
+        SLOTS.lock().free.push(self.0);
+    }
+}
+
+fn install() -> libc::sigaction {
+    PAGE_SIZE.store(rustix::param::page_size(), SeqCst);
+    // SAFETY: all zeros is a valid `sigaction`, both pointers are to live locals, and the handler
+    // has the signature that SA_SIGINFO calls for.
+    unsafe {
+        let (mut action, mut previous): (libc::sigaction, libc::sigaction) = mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        libc::sigaction(libc::SIGBUS, &action, &mut previous);
+        previous
+    }
+}
+
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `siginfo_t`, which for SIGBUS holds an address.
+    let address = unsafe { (*info).si_addr() } as usize;
+    if let Some(region) = REGIONS.iter().find(|region| region.holds(address)) {
+        region.faulted.store(true, SeqCst);
+        let page_size = PAGE_SIZE.load(SeqCst);
+        let page = (address & !(page_size - 1)) as *mut c_void;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        // SAFETY: the page belongs to a map that the faulting thread has borrowed, so it replaces
+        // nothing else and goes when that map does. `mmap` is a bare system call.
+        if unsafe { libc::mmap(page, page_size, libc::PROT_READ, flags, -1, 0) } == page {
+            return;
+        }
+    }
+    // Not ours to mend: the instruction faults again, and gets what it would have without us.
+    // SAFETY: `sigaction` and `signal` are async-signal-safe, and the action came from the kernel.
+    unsafe {
+        match PREVIOUS_ACTION.get() {
+            Some(previous) => _ = libc::sigaction(signal, previous, ptr::null_mut()),
+            None => _ = libc::signal(signal, libc::SIG_DFL),
+        }
+    }
+}

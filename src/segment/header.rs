@@ -1,0 +1,231 @@
+//! The fixed fields that start a batch.
+//!
+//! ```text
+//! magic 2                                   magic 0 and 1
+//!  0 base offset    i64   27 base time i64   0 offset     i64
+//!  8 length         i32   35 max time  i64   8 length     i32
+//! 12 leader epoch   i32   43 producer  i64  12 CRC-32     u32
+//! 16 magic          i8    51 its epoch i16  16 magic      i8
+//! 17 CRC-32C        u32   53 sequence  i32  17 attributes i8
+//! 21 attributes     i16   57 count     i32  18 timestamp  i64 (magic 1 only)
+//! 23 last delta     i32   61 records           key, value
+//! ```
+
+use super::{Codec, Cursor, Fault, legacy};
+
+/// The offset and the length, which the length does not count.
+pub(super) const LOG_OVERHEAD: usize = 12;
+pub(super) const MAGIC_AT: usize = 16;
+pub(super) const V2_CRC_AT: usize = 17;
+/// Where the bytes under the CRC-32C start.
+pub(super) const V2_SEALED_AT: usize = 21;
+pub(super) const V2_RECORDS_AT: usize = 61;
+
+const CODEC: i16 = 0x07;
+const LOG_APPEND_TIME: i16 = 0x08;
+const TRANSACTIONAL: i16 = 0x10;
+const CONTROL: i16 = 0x20;
+const DELETE_HORIZON: i16 = 0x40;
+
+/// Whose clock a record's timestamp comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimestampType {
+    /// Magic 0 has no timestamps.
+    None,
+    Create,
+    LogAppend,
+}
+
+impl TimestampType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Create => "create",
+            Self::LogAppend => "log_append",
+        }
+    }
+}
+
+/// A batch's header. Fields that a format lacks are -1, as in Kafka.
+///
+/// A compressed magic 0 or 1 wrapper stores only its last offset. Straight from
+/// [`Header::parse`] it looks like one record; a [`Walk`](super::Walk) fills in the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub base_offset: i64,
+    pub last_offset: i64,
+    /// Of the whole batch, offset and length included.
+    pub size: usize,
+    pub leader_epoch: i32,
+    pub magic: u8,
+    pub crc: u32,
+    pub attributes: i16,
+    pub base_timestamp: i64,
+    pub max_timestamp: i64,
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    pub base_sequence: i32,
+    pub count: i32,
+}
+
+impl Header {
+    /// Reads the header of the batch that starts `bytes`, and checks that the batch fits in them.
+    #[inline]
+    pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+        let length = Cursor::at(bytes, 8).i32().ok_or(Fault::Torn)?;
+        let least = match bytes.get(MAGIC_AT) {
+            Some(2) => 49,
+            Some(1) => 22,
+            _ => 14,
+        };
+        if length < least {
+            return Err(Fault::Length(length));
+        }
+        let header = Self::parse_fields(bytes)?;
+        if header.size > bytes.len() {
+            return Err(Fault::Torn);
+        }
+        Ok(header)
+    }
+
+    /// Reads the fields without asking whether the length is possible.
+    #[inline]
+    pub(super) fn parse_fields(bytes: &[u8]) -> Result<Self, Fault> {
+        match *bytes.get(MAGIC_AT).ok_or(Fault::Torn)? {
+            2 => bytes.first_chunk().and_then(Self::v2),
+            0 | 1 => Self::legacy(bytes),
+            magic => return Err(Fault::Magic(magic)),
+        }
+        .ok_or(Fault::Torn)
+    }
+
+    #[inline]
+    fn v2(bytes: &[u8; V2_RECORDS_AT]) -> Option<Self> {
+        let mut at = Cursor::new(bytes);
+        let base_offset = at.i64()?;
+        Some(Self {
+            base_offset,
+            size: LOG_OVERHEAD + at.u32()? as usize,
+            leader_epoch: at.i32()?,
+            magic: at.u8()?,
+            crc: at.u32()?,
+            attributes: at.i16()?,
+            last_offset: base_offset.saturating_add(at.i32()?.into()),
+            base_timestamp: at.i64()?,
+            max_timestamp: at.i64()?,
+            producer_id: at.i64()?,
+            producer_epoch: at.i16()?,
+            base_sequence: at.i32()?,
+            count: at.i32()?,
+        })
+    }
+
+    fn legacy(bytes: &[u8]) -> Option<Self> {
+        let mut at = Cursor::new(bytes);
+        let (offset, length, crc) = (at.i64()?, at.u32()?, at.u32()?);
+        let (magic, attributes) = (at.u8()?, at.u8()?);
+        let timestamp = if magic == 1 { at.i64()? } else { -1 };
+        Some(Self {
+            base_offset: offset,
+            last_offset: offset,
+            size: LOG_OVERHEAD + length as usize,
+            leader_epoch: -1,
+            magic,
+            crc,
+            attributes: attributes.into(),
+            base_timestamp: timestamp,
+            max_timestamp: timestamp,
+            producer_id: -1,
+            producer_epoch: -1,
+            base_sequence: -1,
+            count: 1,
+        })
+    }
+
+    /// The header at the start of `bytes`, if a broker could have written it. Reads no CRC.
+    pub fn plausible(bytes: &[u8]) -> Option<Self> {
+        let header = Self::parse(bytes).ok()?;
+        let framed = header.magic == 2 || legacy::fields(&header, bytes).is_some();
+        (framed && header.has_sane_fields()).then_some(header)
+    }
+
+    pub(super) fn has_sane_fields(&self) -> bool {
+        let known = if self.magic == 2 { 0x7f } else { 0x0f };
+        self.attributes & !known == 0
+            && self.codec().is_ok()
+            && self.base_offset <= self.last_offset
+            && (0..=self.span()).contains(&self.count.into())
+    }
+
+    /// Checks the CRC of `batch`, the `size` bytes that this header starts.
+    #[inline]
+    pub fn check_crc(&self, batch: &[u8]) -> Result<(), Fault> {
+        let computed = match self.magic {
+            2 => crc32c::crc32c(&batch[V2_SEALED_AT..]),
+            _ => crc32fast::hash(&batch[MAGIC_AT..]),
+        };
+        if computed == self.crc {
+            return Ok(());
+        }
+        let stored = self.crc;
+        Err(Fault::Crc { stored, computed })
+    }
+
+    pub fn next_offset(&self) -> i64 {
+        self.last_offset.saturating_add(1)
+    }
+
+    /// How many offsets the batch covers: more than `count` once the cleaner has thinned it.
+    pub fn span(&self) -> i64 {
+        self.next_offset().saturating_sub(self.base_offset)
+    }
+
+    pub fn codec(&self) -> Result<Codec, Fault> {
+        Codec::from_id((self.attributes & CODEC) as u8)
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.attributes & CODEC != 0
+    }
+
+    /// Whether this is a magic 0 or 1 message whose value holds other messages.
+    pub fn is_wrapper(&self) -> bool {
+        self.magic < 2 && self.is_compressed()
+    }
+
+    pub fn timestamp_type(&self) -> TimestampType {
+        match (self.magic, self.attributes & LOG_APPEND_TIME) {
+            (0, _) => TimestampType::None,
+            (_, 0) => TimestampType::Create,
+            _ => TimestampType::LogAppend,
+        }
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.has(TRANSACTIONAL)
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.has(CONTROL)
+    }
+
+    /// When the cleaner may drop this batch's tombstones or marker, once it has stamped them.
+    pub fn delete_horizon(&self) -> Option<i64> {
+        self.has(DELETE_HORIZON).then_some(self.base_timestamp)
+    }
+
+    /// Whether only the cleaner could have written this header.
+    pub fn shows_compaction(&self) -> bool {
+        i64::from(self.count) < self.span() || self.has(DELETE_HORIZON)
+    }
+
+    /// The producer's sequence number for `offset`. It wraps to 0 after `i32::MAX`.
+    pub fn sequence_at(&self, offset: i64) -> Option<i32> {
+        let delta = offset.wrapping_sub(self.base_offset) as i32;
+        (self.base_sequence >= 0).then(|| self.base_sequence.wrapping_add(delta) & i32::MAX)
+    }
+
+    fn has(&self, flag: i16) -> bool {
+        self.magic == 2 && self.attributes & flag != 0
+    }
+}

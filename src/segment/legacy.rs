@@ -1,0 +1,90 @@
+//! Magic 0 and 1: one message an entry, or a compressed wrapper around many.
+
+use super::records::{Field, Slot};
+use super::{Codec, Cursor, Fault, Header, Inflater, TimestampType};
+
+const MALFORMED: Fault = Fault::Records("a message's key and value do not fit its length");
+
+/// The key and value of the message that starts `bytes`, if they fill it exactly.
+pub(super) fn fields(header: &Header, bytes: &[u8]) -> Option<(Field, Field)> {
+    fields_at(header, bytes, 0)
+}
+
+fn fields_at(header: &Header, bytes: &[u8], start: usize) -> Option<(Field, Field)> {
+    let key_at = if header.magic == 0 { 18 } else { 26 };
+    let mut at = Cursor::at(bytes.get(..start + header.size)?, start + key_at);
+    let length = at.i32()?;
+    let key = Field::take(&mut at, length.into())?;
+    let length = at.i32()?;
+    let value = Field::take(&mut at, length.into())?;
+    at.is_empty().then_some((key, value))
+}
+
+fn slot_at(header: &Header, bytes: &[u8], start: usize) -> Result<Slot, Fault> {
+    let (key, value) = fields_at(header, bytes, start).ok_or(MALFORMED)?;
+    Ok(Slot {
+        offset: header.last_offset,
+        timestamp: header.max_timestamp,
+        key,
+        value,
+        headers: Field::NULL,
+    })
+}
+
+/// Fills `slots` with the records of `batch`, and returns the bytes that they point into.
+pub(super) fn read_all<'a>(
+    header: &Header,
+    batch: &'a [u8],
+    inflater: &'a mut Inflater,
+    slots: &mut Vec<Slot>,
+) -> Result<&'a [u8], Fault> {
+    let outer = slot_at(header, batch, 0)?;
+    let codec = header.codec()?;
+    if codec == Codec::None {
+        slots.push(outer);
+        return Ok(batch);
+    }
+    let stored = outer.value.of(batch).ok_or(MALFORMED)?;
+    let bytes = inflater.inflate(codec, header.magic, stored)?;
+    read_inner(bytes, slots)?;
+    place_inner(header, slots)?;
+    Ok(bytes)
+}
+
+fn read_inner(bytes: &[u8], slots: &mut Vec<Slot>) -> Result<(), Fault> {
+    const BAD: Fault = Fault::Records("a message inside the wrapper is bad");
+    let mut start = 0;
+    while start < bytes.len() {
+        // Each is read by its own magic: old cleaners left some unlike their wrapper's.
+        let inner = Header::parse(&bytes[start..]).map_err(|_| BAD)?;
+        let message = &bytes[start..start + inner.size];
+        if inner.magic == 2 || inner.is_compressed() || inner.check_crc(message).is_err() {
+            return Err(BAD);
+        }
+        if slots.last().is_some_and(|s| s.offset >= inner.last_offset) {
+            return Err(Fault::Records("a record's offset is out of order"));
+        }
+        slots.push(slot_at(&inner, bytes, start)?);
+        start += inner.size;
+    }
+    Ok(())
+}
+
+/// Gives inner messages their offsets and times. The wrapper has the last one's offset.
+fn place_inner(wrapper: &Header, slots: &mut [Slot]) -> Result<(), Fault> {
+    let empty = Fault::Records("the wrapper is empty");
+    let last = slots.last().ok_or(empty)?.offset;
+    let shift = match (wrapper.magic, wrapper.last_offset) {
+        (1, 0) => 0,
+        (1, offset) => offset.saturating_sub(last),
+        (_, offset) if offset == last => 0,
+        (_, offset) => return Err(Fault::Offset(offset)),
+    };
+    for slot in slots {
+        slot.offset = slot.offset.saturating_add(shift);
+        if wrapper.timestamp_type() != TimestampType::Create {
+            slot.timestamp = wrapper.max_timestamp;
+        }
+    }
+    Ok(())
+}

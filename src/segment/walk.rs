@@ -1,0 +1,301 @@
+//! Goes through a segment batch by batch, and past damage.
+
+use std::ops::Range;
+
+use super::order::{self, Jump};
+use super::resync::Resync;
+use super::{Bounds, Decoder, Fault, Header, Records};
+
+/// A length above this is believed only once the CRC agrees, and is copied after that.
+const COPIED_ON_TRUST: usize = 1 << 20;
+
+/// A point between two steps. Two walks from equal places take equal steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub position: usize,
+    /// The lowest offset that can come next.
+    pub next_offset: i64,
+}
+
+impl Place {
+    pub fn start(bounds: &Bounds) -> Self {
+        Self {
+            position: 0,
+            next_offset: bounds.base_offset,
+        }
+    }
+
+    pub fn after(position: usize, header: &Header) -> Self {
+        Self {
+            position: position + header.size,
+            next_offset: header.next_offset(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// A batch with a good CRC and a believable offset.
+    Batch(Header),
+    Skipped(Skipped),
+}
+
+/// Everything between two good batches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub bytes: Range<usize>,
+    /// What is wrong where it starts.
+    pub fault: Fault,
+    /// The offsets that it may have held. Empty where it cannot have held any that were complete.
+    pub lost: Range<i64>,
+}
+
+pub struct Walk<'a> {
+    data: &'a [u8],
+    bounds: Bounds,
+    place: Place,
+    resync: Resync<'a>,
+    decoder: &'a mut Decoder,
+    /// Holds the current batch, so that the bytes served are the bytes checked even if a broker
+    /// truncates the file between the two.
+    copy: Option<&'a mut Vec<u8>>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(data: &'a [u8], bounds: Bounds, from: Place, decoder: &'a mut Decoder) -> Self {
+        Self {
+            data,
+            bounds,
+            place: from,
+            resync: Resync::new(data, bounds),
+            decoder,
+            copy: None,
+        }
+    }
+
+    /// Checks and serves each batch from a copy in `buffer`.
+    pub fn copying(mut self, buffer: &'a mut Vec<u8>) -> Self {
+        self.copy = Some(buffer);
+        self
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The first batch that seems to start in `positions`, found without reading what is before.
+    pub fn guess(&mut self, positions: Range<usize>) -> Option<(usize, Header)> {
+        let (position, _) = self.resync.candidate(positions.start, positions.end)?;
+        Some((position, self.peek(position)?))
+    }
+
+    /// Goes on from `place`.
+    pub fn resume(&mut self, place: Place) {
+        self.place = place;
+    }
+
+    /// The header of the batch at `position`, if its CRC is good.
+    pub fn sound_batch(&mut self, position: usize) -> Result<Header, Fault> {
+        let rest = self.data.get(position..).unwrap_or_default();
+        let mut header = Header::parse(rest)?;
+        let mut batch = &rest[..header.size];
+        if let Some(copy) = self.copy.as_deref_mut() {
+            if header.size > COPIED_ON_TRUST {
+                header.check_crc(batch)?;
+            }
+            copy.clear();
+            copy.extend_from_slice(batch);
+            header = Header::parse(copy)?;
+            batch = &copy[..header.size];
+        }
+        header.check_crc(batch)?;
+        Ok(unwrapped(header, batch, self.decoder))
+    }
+
+    /// The header at `position` if there seems to be one, whatever its CRC.
+    pub fn peek(&mut self, position: usize) -> Option<Header> {
+        let header = self.resync.header_at(position)?;
+        let batch = &self.data[position..position + header.size];
+        Some(unwrapped(header, batch, self.decoder))
+    }
+
+    /// The bytes of the batch that the last step gave, and its records if asked for.
+    #[inline]
+    pub fn open(&mut self, header: &Header, decode: bool) -> Result<(&[u8], Records<'_>), Fault> {
+        let end = self.place.position;
+        let batch = match &self.copy {
+            Some(copy) => &copy[..header.size],
+            None => &self.data[end - header.size..end],
+        };
+        match decode {
+            true => Ok((batch, self.decoder.decode(header, batch)?)),
+            false => Ok((batch, Records::default())),
+        }
+    }
+
+    #[inline]
+    pub fn step(&mut self) -> Option<Step> {
+        let position = self.place.position;
+        if position >= self.data.len() {
+            return None;
+        }
+        Some(match self.accept(position, self.place.next_offset) {
+            Ok(header) => {
+                self.place = Place::after(position, &header);
+                Step::Batch(header)
+            }
+            Err(refusal) => Step::Skipped(self.skip(refusal)),
+        })
+    }
+
+    /// The batch at `position`, if it can be served. After damage, `likely_from` is the lowest
+    /// offset that the damaged bytes leave free.
+    #[inline]
+    fn accept(&mut self, position: usize, likely_from: i64) -> Result<Header, Refusal> {
+        let header = self.sound_batch(position).map_err(Refusal::Broken)?;
+        let end = position + header.size;
+        let jump = if !self.bounds.admit(&header, self.place.next_offset) {
+            Jump::Refused
+        } else if header.base_offset == likely_from {
+            Jump::Believed
+        } else {
+            self.judge(position, &header, likely_from)
+        };
+        let end = match jump {
+            Jump::Believed => return Ok(header),
+            Jump::Refused => end,
+            Jump::RefusedWithSuccessor => end + self.peek(end).map_or(0, |next| next.size),
+        };
+        Err(Refusal::Misplaced { header, end })
+    }
+
+    #[cold]
+    fn judge(&mut self, position: usize, header: &Header, likely_from: i64) -> Jump {
+        let next_offset = self.place.next_offset;
+        let mut at = position + header.size;
+        let adjacent = self.peek(at);
+        if header.base_offset < likely_from {
+            // Right only if the damage was inserted and took no offsets.
+            let confirmed = adjacent.map_or(self.bounds.end_with(header), |next| {
+                next.base_offset == header.next_offset()
+            });
+            return if confirmed {
+                Jump::Believed
+            } else {
+                Jump::Refused
+            };
+        }
+        if adjacent.is_none() && at < self.data.len() {
+            at = self.resync.search(at, next_offset);
+        }
+        let Some(successor) = adjacent.or_else(|| self.peek(at)) else {
+            let (bounds, after_batch) = (self.bounds, position == self.place.position);
+            return bounds.judge_last(header, next_offset, || {
+                after_batch && self.is_gapless_before(position)
+            });
+        };
+        let third = || {
+            let third = self
+                .peek(at + successor.size)
+                .map(|third| third.base_offset);
+            third.or(self.bounds.limit)
+        };
+        match order::judge(header, likely_from, &successor, third) {
+            Jump::RefusedWithSuccessor if adjacent.is_none() => Jump::Refused,
+            jump => jump,
+        }
+    }
+
+    fn is_gapless_before(&mut self, end: usize) -> bool {
+        let mut place = Place::start(&self.bounds);
+        while place.position < end {
+            match self.peek(place.position) {
+                Some(header)
+                    if header.base_offset == place.next_offset && !header.shows_compaction() =>
+                {
+                    place = Place::after(place.position, &header);
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Moves to the next batch that can be served.
+    #[cold]
+    fn skip(&mut self, refusal: Refusal) -> Skipped {
+        let start = self.place;
+        let claimed = match &refusal {
+            Refusal::Misplaced { header, .. } => Some(*header),
+            Refusal::Broken(_) => self.resync.claim(start.position, start.next_offset),
+        };
+        // Either field may be the damaged one.
+        let held = claimed.map_or(1, |header| header.span().min(header.count.into()).max(1));
+        let likely_from = start.next_offset.saturating_add(held);
+
+        let (mut position, fault) = self.pass(start.position, refusal);
+        let good = loop {
+            if position >= self.data.len() {
+                break None;
+            }
+            match self.accept(position, likely_from) {
+                Ok(header) => break Some(header.base_offset),
+                Err(refusal) => position = self.pass(position, refusal).0,
+            }
+        };
+        let unfinished = matches!(fault, Fault::ZeroTail | Fault::Torn);
+        let least = if unfinished {
+            start.next_offset
+        } else {
+            likely_from
+        };
+        let reached = self.bounds.reached.unwrap_or(least).max(least);
+        let next_offset = good.or(self.bounds.limit).unwrap_or(reached);
+        self.place = Place {
+            position,
+            next_offset: next_offset.max(start.next_offset),
+        };
+        Skipped {
+            bytes: start.position..position,
+            fault,
+            lost: start.next_offset..self.place.next_offset,
+        }
+    }
+
+    fn pass(&mut self, position: usize, refusal: Refusal) -> (usize, Fault) {
+        match refusal {
+            Refusal::Broken(fault) => self.resync.skip(position, self.place.next_offset, fault),
+            Refusal::Misplaced { header, end } => (end, Fault::Offset(header.base_offset)),
+        }
+    }
+}
+
+enum Refusal {
+    Broken(Fault),
+    /// The CRC is good, so the length is right and the next batch starts at `end`.
+    Misplaced {
+        header: Header,
+        end: usize,
+    },
+}
+
+/// Completes a legacy wrapper's header from its messages. One that does not decode keeps its
+/// stored offset, and fails when it is opened.
+#[inline]
+fn unwrapped(header: Header, batch: &[u8], decoder: &mut Decoder) -> Header {
+    if !header.is_wrapper() {
+        return header;
+    }
+    let Ok(records) = decoder.decode(&header, batch) else {
+        return header;
+    };
+    let offsets = || records.iter().map(|record| record.offset);
+    let newest = records.iter().map(|record| record.timestamp).max();
+    Header {
+        base_offset: offsets().next().unwrap_or(header.base_offset),
+        last_offset: offsets().next_back().unwrap_or(header.last_offset),
+        max_timestamp: newest.unwrap_or(-1),
+        count: records.len() as i32,
+        ..header
+    }
+}
