@@ -1,0 +1,104 @@
+//! Schemas kept as files: `7.avsc`, `8.proto`, `9.json`, and the files that they refer to.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use super::Registry;
+use super::schema::{Format, Schema};
+
+/// Far above what a registry stores, which has to fit in one Kafka record.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+impl Registry {
+    /// Takes in the schema files in and below `folder`, and counts those that are named by an id.
+    pub fn add_folder(&mut self, folder: &Path) -> io::Result<usize> {
+        let mut ids = 0;
+        for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
+            let entry = entry?;
+            let path = entry.path();
+            let name = path.strip_prefix(folder).unwrap_or(path);
+            let id = name
+                .with_extension("")
+                .to_str()
+                .and_then(|stem| stem.parse().ok());
+            let extension = path.extension().unwrap_or_default().to_string_lossy();
+            let wanted = matches!(
+                (&*extension, id),
+                ("avsc" | "proto", _) | ("json" | "", Some(_))
+            );
+            let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            if !wanted || hidden || !path.is_file() {
+                continue;
+            }
+            let text = read(path).map_err(|error| {
+                io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+            })?;
+            let (schema, avro_name) = recognise(text, &extension);
+            let name = avro_name.unwrap_or_else(|| name.to_string_lossy().into_owned());
+            self.add(Schema { id, ..schema }, Some(name));
+            ids += usize::from(id.is_some());
+        }
+        Ok(ids)
+    }
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let mut text = String::new();
+    let length = File::open(path)?
+        .take(MAX_FILE_BYTES)
+        .read_to_string(&mut text)?;
+    if length as u64 == MAX_FILE_BYTES {
+        return Err(io::Error::other("too large for a schema"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Makes a schema of a file's text, and gives the full name of the Avro type that it defines.
+fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
+    // The registry's own answer to `GET /schemas/ids/ID`.
+    if text.trim_start().starts_with('{')
+        && let Ok(answer) = serde_json::from_str::<Schema>(&text)
+    {
+        return (answer, None);
+    }
+    let json = serde_json::from_str::<Value>(&text).ok();
+    let format = match (extension, &json) {
+        ("avsc", _) => Format::Avro,
+        ("proto", _) | ("", None) => Format::Protobuf,
+        (_, Some(json)) if is_avro(json) => Format::Avro,
+        _ => Format::Json,
+    };
+    let schema = Schema {
+        schema_type: Some(format),
+        text,
+        ..Schema::default()
+    };
+    (schema, json.as_ref().and_then(full_name))
+}
+
+/// Whether this can only be Avro. `{"type": "string"}` is a JSON Schema just as well.
+fn is_avro(json: &Value) -> bool {
+    const AVRO_ONLY: [&str; 9] = [
+        "record", "enum", "fixed", "map", "int", "long", "float", "double", "bytes",
+    ];
+    json.is_string()
+        || json.is_array()
+        || json["type"]
+            .as_str()
+            .is_some_and(|name| AVRO_ONLY.contains(&name))
+        || json["type"] == "array" && is_avro(&json["items"])
+}
+
+fn full_name(avro: &Value) -> Option<String> {
+    let name = avro["name"].as_str()?;
+    Some(match avro["namespace"].as_str() {
+        Some(namespace) if !namespace.is_empty() && !name.contains('.') => {
+            format!("{namespace}.{name}")
+        }
+        _ => name.to_owned(),
+    })
+}

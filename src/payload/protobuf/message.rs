@@ -1,0 +1,217 @@
+//! A Protobuf message as JSON.
+//!
+//! This is Protobuf's JSON mapping with the options that show most: fields keep their declared
+//! names, zero values are written out, and 64-bit integers are numbers.
+
+use std::collections::HashMap;
+
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+
+use super::wire::{Field, Fields, WRONG_WIRE_TYPE, Wire};
+use crate::payload::reader::{Decoded, Reader, unzigzag, utf8};
+use crate::payload::writer::Writer;
+use crate::payload::{MAX_DEPTH, too_deep};
+
+/// How many fields one payload may hold, a packed list counting as one. Sorting them takes memory.
+const MAX_FIELDS: u32 = 4_000_000;
+
+pub struct Decoder {
+    pub(super) out: Writer,
+    fields_left: u32,
+    /// The writer counts brackets, but a wrapper type nests without opening one.
+    depth: usize,
+}
+
+impl Decoder {
+    pub fn decode(message: &MessageDescriptor, body: &[u8]) -> Decoded<String> {
+        let mut decoder = Self {
+            out: Writer::for_payload(body),
+            fields_left: MAX_FIELDS,
+            depth: 0,
+        };
+        let whole = Field {
+            number: 0,
+            rank: 0,
+            value: Wire::Bytes(body),
+        };
+        decoder.message(message, &[whole])?;
+        decoder.out.finish()
+    }
+
+    pub(super) fn split<'a>(&mut self, parts: &[Field<'a>]) -> Decoded<Fields<'a>> {
+        Fields::split(parts, &mut self.fields_left)
+    }
+
+    pub(super) fn message(&mut self, message: &MessageDescriptor, parts: &[Field]) -> Decoded {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep().into());
+        }
+        self.depth += 1;
+        let fields = self.split(parts)?;
+        self.well_known(message, &fields).unwrap_or_else(|| {
+            self.out.begin_object()?;
+            self.members(message, &fields)?;
+            self.out.end_object()
+        })?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    pub(super) fn members(&mut self, message: &MessageDescriptor, fields: &Fields) -> Decoded {
+        for field in message.fields() {
+            let found = occurrences(&field, fields);
+            if !found.is_empty() || !field.supports_presence() {
+                self.out.key(field.name())?;
+                self.field(&field, found)
+                    .map_err(|misfit| misfit.in_field(field.name()))?;
+            }
+        }
+        for (number, found) in fields.by_number() {
+            if message.get_field(number).is_none() {
+                self.undeclared(message, number, found)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn field(&mut self, field: &FieldDescriptor, found: &[Field]) -> Decoded {
+        match field.kind() {
+            Kind::Message(entry) if field.is_map() => self.map(&entry, found),
+            kind if field.is_list() => self.list(&kind, found),
+            kind => self.single(&kind, found),
+        }
+    }
+
+    /// An extension goes under its name in brackets, and an unknown field under its number.
+    fn undeclared(&mut self, message: &MessageDescriptor, number: u32, found: &[Field]) -> Decoded {
+        if let Some(extension) = message.get_extension(number) {
+            self.out.key(extension.json_name())?;
+            return match extension.kind() {
+                kind if extension.is_list() => self.list(&kind, found),
+                kind => self.single(&kind, found),
+            };
+        }
+        self.out.key(&number.to_string())?;
+        self.out.begin_array()?;
+        for field in found {
+            match field.value {
+                Wire::Varint(value) | Wire::Fixed64(value) => self.out.value(value)?,
+                Wire::Fixed32(value) => self.out.value(value)?,
+                Wire::Bytes(bytes) => self.out.base64(bytes)?,
+            }
+        }
+        self.out.end_array()
+    }
+
+    fn single(&mut self, kind: &Kind, found: &[Field]) -> Decoded {
+        match (kind, found.last()) {
+            (Kind::Message(message), _) => self.message(message, found),
+            (_, Some(last)) => scalar(kind, last.value, &mut self.out),
+            (_, None) => scalar(kind, zero(kind), &mut self.out),
+        }
+    }
+
+    fn list(&mut self, kind: &Kind, found: &[Field]) -> Decoded {
+        self.out.begin_array()?;
+        let example = zero(kind);
+        for field in found {
+            match field.value {
+                Wire::Bytes(packed) if !matches!(example, Wire::Bytes(_)) => {
+                    let mut input = Reader(packed);
+                    while !input.0.is_empty() {
+                        scalar(kind, example.read_another(&mut input)?, &mut self.out)?;
+                    }
+                }
+                _ => self.single(kind, &[*field])?,
+            }
+        }
+        self.out.end_array()
+    }
+
+    /// Keeps the order of the wire. Of two entries with one key, the later counts.
+    fn map(&mut self, entry: &MessageDescriptor, found: &[Field]) -> Decoded {
+        let (Some(key), Some(value)) = (entry.get_field(1), entry.get_field(2)) else {
+            return Err("the schema's map entry lacks a key or a value".into());
+        };
+        let mut entries = HashMap::with_capacity(found.len());
+        for field in found {
+            let fields = self.split(&[*field])?;
+            entries.insert(map_key(&key.kind(), &fields)?, (field.rank, fields));
+        }
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_unstable_by_key(|(_, (rank, _))| *rank);
+        self.out.begin_object()?;
+        for (key, (_, fields)) in entries {
+            self.out.key(&key)?;
+            self.single(&value.kind(), fields.all(2))?;
+        }
+        self.out.end_object()
+    }
+}
+
+/// The occurrences of a field that count: setting one member of a oneof clears the others.
+pub(super) fn occurrences<'a, 'b>(
+    field: &FieldDescriptor,
+    fields: &'b Fields<'a>,
+) -> &'b [Field<'a>] {
+    let found = fields.all(field.number());
+    let Some(oneof) = field.containing_oneof().filter(|_| !found.is_empty()) else {
+        return found;
+    };
+    let rivals = oneof
+        .fields()
+        .filter(|rival| rival.number() != field.number());
+    let cleared = rivals
+        .filter_map(|rival| Some(fields.all(rival.number()).last()?.rank))
+        .max();
+    &found[found.partition_point(|field| Some(field.rank) < cleared)..]
+}
+
+fn map_key(kind: &Kind, entry: &Fields) -> Decoded<String> {
+    let key = entry.all(1).last().map_or(zero(kind), |field| field.value);
+    if let Kind::String = kind {
+        return Ok(utf8(key.bytes()?)?.to_owned());
+    }
+    let mut text = Writer::for_payload(&[]);
+    scalar(kind, key, &mut text)?;
+    text.finish()
+}
+
+/// The value of a field that is absent.
+fn zero(kind: &Kind) -> Wire<'static> {
+    match kind {
+        Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => Wire::Fixed32(0),
+        Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => Wire::Fixed64(0),
+        Kind::String | Kind::Bytes | Kind::Message(_) => Wire::Bytes(&[]),
+        _ => Wire::Varint(0),
+    }
+}
+
+/// The 32-bit types drop the upper bits of a varint, as in every Protobuf runtime.
+fn scalar(kind: &Kind, value: Wire, out: &mut Writer) -> Decoded {
+    match (kind, value) {
+        (Kind::Bool, Wire::Varint(value)) => out.value(value != 0),
+        (Kind::Int32, Wire::Varint(value)) => out.value(value as i32),
+        (Kind::Int64, Wire::Varint(value)) | (Kind::Sfixed64, Wire::Fixed64(value)) => {
+            out.value(value.cast_signed())
+        }
+        (Kind::Uint32, Wire::Varint(value)) => out.value(value as u32),
+        (Kind::Uint64, Wire::Varint(value)) | (Kind::Fixed64, Wire::Fixed64(value)) => {
+            out.value(value)
+        }
+        (Kind::Sint32, Wire::Varint(value)) => out.value(unzigzag(u64::from(value as u32))),
+        (Kind::Sint64, Wire::Varint(value)) => out.value(unzigzag(value)),
+        (Kind::Fixed32, Wire::Fixed32(value)) => out.value(value),
+        (Kind::Sfixed32, Wire::Fixed32(value)) => out.value(value.cast_signed()),
+        (Kind::Float, Wire::Fixed32(bits)) => out.float(f32::from_bits(bits)),
+        (Kind::Double, Wire::Fixed64(bits)) => out.float(f64::from_bits(bits)),
+        (Kind::String, Wire::Bytes(bytes)) => out.value(utf8(bytes)?),
+        (Kind::Bytes, Wire::Bytes(bytes)) => out.base64(bytes),
+        (Kind::Enum(symbols), Wire::Varint(number)) => match symbols.get_value(number as i32) {
+            Some(_) if symbols.full_name() == "google.protobuf.NullValue" => out.null(),
+            Some(symbol) => out.value(symbol.name()),
+            None => out.value(number as i32),
+        },
+        _ => Err(WRONG_WIRE_TYPE.into()),
+    }
+}

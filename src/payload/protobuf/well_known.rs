@@ -1,0 +1,116 @@
+//! The messages that have a JSON form of their own.
+
+use jiff::SignedDuration;
+use prost_reflect::MessageDescriptor;
+
+use super::message::{Decoder, occurrences};
+use super::wire::Fields;
+use crate::payload::reader::{Decoded, utf8};
+use crate::payload::writer::instant;
+
+#[derive(Clone, Copy)]
+enum Form {
+    /// The JSON of field 1 alone.
+    Wrapper,
+    Value,
+    Timestamp,
+    Duration,
+    FieldMask,
+    Any,
+    Decimal,
+}
+
+fn form(message: &MessageDescriptor) -> Option<Form> {
+    let name = message.full_name();
+    if name == "confluent.type.Decimal" {
+        return Some(Form::Decimal);
+    }
+    Some(match name.strip_prefix("google.protobuf.")? {
+        "BoolValue" | "BytesValue" | "DoubleValue" | "FloatValue" | "Int32Value" | "Int64Value"
+        | "StringValue" | "UInt32Value" | "UInt64Value" | "Struct" | "ListValue" => Form::Wrapper,
+        "Value" => Form::Value,
+        "Timestamp" => Form::Timestamp,
+        "Duration" => Form::Duration,
+        "FieldMask" => Form::FieldMask,
+        "Any" => Form::Any,
+        _ => return None,
+    })
+}
+
+impl Decoder {
+    /// Writes the message in its own form. Gives `None` where it has none or does not fit that
+    /// form, so that it is shown field by field.
+    pub(super) fn well_known(
+        &mut self,
+        message: &MessageDescriptor,
+        fields: &Fields,
+    ) -> Option<Decoded> {
+        let form = form(message)?;
+        if fields
+            .by_number()
+            .any(|(number, _)| message.get_field(number).is_none())
+        {
+            return None;
+        }
+        Some(match form {
+            Form::Wrapper | Form::Value => {
+                let field = match form {
+                    Form::Wrapper => message.get_field(1),
+                    _ => message
+                        .fields()
+                        .find(|field| !occurrences(field, fields).is_empty()),
+                }?;
+                self.field(&field, occurrences(&field, fields))
+            }
+            Form::Timestamp => self.out.value(instant(duration(fields)?)?),
+            Form::Duration => self.out.value(seconds(duration(fields)?)),
+            Form::FieldMask => {
+                let paths = fields.all(1).iter().map(|path| utf8(path.value.bytes()?));
+                self.out
+                    .value(paths.collect::<Decoded<Vec<_>>>().ok()?.join(","))
+            }
+            Form::Any => {
+                let url = fields.bytes(1).and_then(utf8).ok()?;
+                let inner = message
+                    .parent_pool()
+                    .get_message_by_name(url.rsplit('/').next()?)?;
+                self.any(url, &inner, fields)
+            }
+            Form::Decimal => {
+                let scale = fields.varint(3).ok()? as i32;
+                self.out.decimal(fields.bytes(1).ok()?, scale.into())
+            }
+        })
+    }
+
+    fn any(&mut self, url: &str, inner: &MessageDescriptor, fields: &Fields) -> Decoded {
+        let found = fields.all(2);
+        let packed = &found[found.len().saturating_sub(1)..];
+        self.out.begin_object()?;
+        self.out.key("@type")?;
+        self.out.value(url)?;
+        if form(inner).is_some() {
+            self.out.key("value")?;
+            self.message(inner, packed)?;
+        } else {
+            let fields = self.split(packed)?;
+            self.members(inner, &fields)?;
+        }
+        self.out.end_object()
+    }
+}
+
+/// Reads the seconds and nanoseconds that a timestamp and a duration both consist of.
+fn duration(fields: &Fields) -> Option<SignedDuration> {
+    let seconds = SignedDuration::from_secs(fields.varint(1).ok()?.cast_signed());
+    let nanos = fields.varint(2).ok()?.cast_signed();
+    seconds.checked_add(SignedDuration::from_nanos(nanos))
+}
+
+fn seconds(duration: SignedDuration) -> String {
+    let sign = if duration.is_negative() { "-" } else { "" };
+    let length = duration.unsigned_abs();
+    let fraction = format!(".{:09}", length.subsec_nanos());
+    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+    format!("{sign}{}{fraction}s", length.as_secs())
+}

@@ -1,0 +1,144 @@
+//! Protobuf's wire format: a message is a run of numbered fields, in any order.
+
+use crate::payload::reader::{Decoded, Reader};
+
+pub const WRONG_WIRE_TYPE: &str = "the wire type is not that of the schema";
+
+const START_GROUP: u64 = 3;
+const END_GROUP: u64 = 4;
+
+/// A value as far as it can be read without a schema.
+#[derive(Clone, Copy)]
+pub enum Wire<'a> {
+    Varint(u64),
+    Fixed32(u32),
+    Fixed64(u64),
+    /// A string, bytes, a packed list, or a message or group.
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Wire<'a> {
+    pub fn bytes(self) -> Decoded<&'a [u8]> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            _ => Err(WRONG_WIRE_TYPE.into()),
+        }
+    }
+
+    pub fn varint(self) -> Decoded<u64> {
+        match self {
+            Self::Varint(value) => Ok(value),
+            _ => Err(WRONG_WIRE_TYPE.into()),
+        }
+    }
+
+    /// Reads the next value of the same wire type as this one.
+    pub fn read_another(self, input: &mut Reader<'a>) -> Decoded<Self> {
+        Ok(match self {
+            Self::Varint(_) => Self::Varint(input.varint()?),
+            Self::Fixed32(_) => Self::Fixed32(u32::from_le_bytes(input.array()?)),
+            Self::Fixed64(_) => Self::Fixed64(u64::from_le_bytes(input.array()?)),
+            Self::Bytes(_) => {
+                let length = input.varint()?;
+                Self::Bytes(input.take(length)?)
+            }
+        })
+    }
+}
+
+/// One occurrence of a field.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub number: u32,
+    /// How many fields came before it in the message.
+    pub rank: u32,
+    pub value: Wire<'a>,
+}
+
+/// A message's fields, sorted by number and then by rank.
+pub struct Fields<'a>(Vec<Field<'a>>);
+
+impl<'a> Fields<'a> {
+    /// Splits a message that came in `parts`, which Protobuf merges. Each field uses up `budget`.
+    pub fn split(parts: &[Field<'a>], budget: &mut u32) -> Decoded<Self> {
+        let mut fields = Vec::new();
+        let mut rank = 0;
+        for part in parts {
+            let mut input = Reader(part.value.bytes()?);
+            while !input.0.is_empty() {
+                *budget = budget.checked_sub(1).ok_or("it has too many fields")?;
+                let (number, wire_type) = tag(&mut input)?;
+                let value = match wire_type {
+                    START_GROUP => Wire::Bytes(group(&mut input)?),
+                    _ => value(wire_type, &mut input)?,
+                };
+                fields.push(Field {
+                    number,
+                    rank,
+                    value,
+                });
+                rank += 1;
+            }
+        }
+        fields.sort_unstable_by_key(|field| (field.number, field.rank));
+        Ok(Self(fields))
+    }
+
+    /// Every occurrence of one field.
+    pub fn all(&self, number: u32) -> &[Field<'a>] {
+        let rest = &self.0[self.0.partition_point(|field| field.number < number)..];
+        &rest[..rest.partition_point(|field| field.number == number)]
+    }
+
+    /// The occurrences of each field that is present.
+    pub fn by_number(&self) -> impl Iterator<Item = (u32, &[Field<'a>])> {
+        let runs = self.0.chunk_by(|a, b| a.number == b.number);
+        runs.map(|run| (run[0].number, run))
+    }
+
+    pub fn varint(&self, number: u32) -> Decoded<u64> {
+        self.all(number)
+            .last()
+            .map_or(Ok(0), |field| field.value.varint())
+    }
+
+    pub fn bytes(&self, number: u32) -> Decoded<&'a [u8]> {
+        self.all(number)
+            .last()
+            .map_or(Ok(&[]), |field| field.value.bytes())
+    }
+}
+
+fn tag(input: &mut Reader) -> Decoded<(u32, u64)> {
+    let tag = input.varint()?;
+    match u32::try_from(tag) {
+        Ok(short @ 8..) => Ok((short >> 3, tag & 7)),
+        _ => Err(format!("{tag} is not a field's tag").into()),
+    }
+}
+
+fn value<'a>(wire_type: u64, input: &mut Reader<'a>) -> Decoded<Wire<'a>> {
+    let example = match wire_type {
+        0 => Wire::Varint(0),
+        1 => Wire::Fixed64(0),
+        2 => Wire::Bytes(&[]),
+        5 => Wire::Fixed32(0),
+        _ => return Err(format!("wire type {wire_type} is out of place").into()),
+    };
+    example.read_another(input)
+}
+
+/// Reads up to the tag that ends a group, and returns the fields before it.
+fn group<'a>(input: &mut Reader<'a>) -> Decoded<&'a [u8]> {
+    let start = input.0;
+    let mut open_inside = 0_usize;
+    loop {
+        let body = &start[..start.len() - input.0.len()];
+        match tag(input)?.1 {
+            END_GROUP if open_inside == 0 => return Ok(body),
+            END_GROUP => open_inside -= 1,
+            START_GROUP => open_inside += 1,
+            wire_type => _ = value(wire_type, input)?,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+use super::*;
+use crate::payload::Origin;
+
+/// The zigzag varint of 2^62.
+const HUGE: &[u8] = b"\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01";
+
+fn avro(schema: Value, body: &[u8]) -> Result<String, String> {
+    decode(
+        &registry_of([json!({"id": 1, "schema": schema.to_string()})]),
+        1,
+        body,
+    )
+}
+
+fn record(name: &str, field: Value) -> Value {
+    json!({"type": "record", "name": name, "fields": [{"name": "f", "type": field}]})
+}
+
+fn stored(id: u32, subject: &str, schema: Value, uses: Option<&str>) -> Value {
+    let references = uses.map(|subject| json!([{"name": "", "subject": subject, "version": 1}]));
+    json!({"id": id, "subject": subject, "version": 1, "schema": schema.to_string(), "references": references})
+}
+
+#[test]
+fn logical_types_that_python_does_not_write() {
+    let nanos = json!({"type": "long", "logicalType": "timestamp-nanos"});
+    assert_eq!(
+        avro(nanos, &[2]).unwrap(),
+        r#""1970-01-01T00:00:00.000000001Z""#
+    );
+    let duration = json!({"type": "fixed", "name": "D", "size": 12, "logicalType": "duration"});
+    let json = avro(duration, &[1, 0, 0, 0, 2, 0, 0, 0, 0, 1, 0, 0]).unwrap();
+    assert_eq!(json, r#"{"months":1,"days":2,"milliseconds":256}"#);
+    let big = || json!({"type": "bytes", "logicalType": "big-decimal"});
+    assert_eq!(avro(big(), &[6, 2, 123, 2]).unwrap(), r#""12.3""#);
+    assert_eq!(avro(big(), &[6, 2, 123, 3]).unwrap(), r#""123E+2""#);
+    let uuid = json!({"type": "fixed", "name": "U", "size": 16, "logicalType": "uuid"});
+    assert_eq!(
+        avro(uuid, &[0xab; 16]).unwrap(),
+        r#""abababab-abab-abab-abab-abababababab""#
+    );
+}
+
+#[test]
+fn blocks_with_a_size() {
+    let ints = json!({"type": "array", "items": "int"});
+    assert_eq!(avro(ints, &[3, 4, 2, 4, 2, 6, 0]).unwrap(), "[1,2,3]");
+}
+
+#[test]
+fn schemas_that_only_a_registry_accepts() {
+    let schema = json!({"type": "record", "name": "Value", "namespace": "db-1.2024", "fields": [
+        {"name": "first name", "type": "string", "default": null},
+        {"name": "e", "type": {"type": "enum", "name": "E", "symbols": ["a-b"], "default": "?"}},
+        {"name": "again", "type": "db-1.2024.E"},
+    ]});
+    assert_eq!(
+        avro(schema, b"\x02x\0\0").unwrap(),
+        r#"{"first name":"x","e":"a-b","again":"a-b"}"#
+    );
+}
+
+#[test]
+fn a_misfit_names_its_field() {
+    assert_fails(
+        avro(record("R", json!("string")), b"\x0aab"),
+        r#"ends too early, in field "f""#,
+    );
+    assert_fails(avro(json!("int"), &[2, 2]), "after the last field");
+    assert_fails(avro(json!("int"), HUGE), "too large for an int");
+    assert_fails(avro(json!("string"), &[1]), "negative");
+    assert_fails(avro(json!("string"), &[2, 0xff]), "not UTF-8");
+    assert_fails(avro(json!("boolean"), &[2]), "not a boolean");
+    assert_fails(avro(json!(["null", "int"]), &[4]), "no union branch 2");
+}
+
+#[test]
+fn huge_counts_and_sizes_allocate_nothing() {
+    assert_fails(avro(json!("string"), HUGE), "ends too early");
+    assert_fails(
+        avro(
+            json!({"type": "fixed", "name": "F", "size": 1_u64 << 62}),
+            b"",
+        ),
+        "ends too early",
+    );
+    let empty = json!({"type": "record", "name": "Empty", "fields": []});
+    for zero_width in [json!("null"), empty] {
+        assert_fails(
+            avro(json!({"type": "array", "items": zero_width}), HUGE),
+            "would be longer",
+        );
+    }
+    let decimal = |scale: u64| {
+        record(
+            "R",
+            json!({"type": "bytes", "logicalType": "decimal", "precision": scale, "scale": scale}),
+        )
+    };
+    assert_eq!(
+        avro(decimal(1 << 40), &[2, 5]).unwrap(),
+        r#"{"f":"5E-1099511627776"}"#
+    );
+    assert_fails(
+        avro(decimal(1), &[&[0x80, 0x20][..], &[1; 2048]].concat()),
+        "decimal is longer",
+    );
+}
+
+#[test]
+fn a_schema_that_doubles_at_each_level_is_cut_off() {
+    let mut schema = record("R0", json!("null"));
+    for level in 1..35 {
+        let fields = json!([{"name": "a", "type": schema}, {"name": "b", "type": format!("R{}", level - 1)}]);
+        schema = json!({"type": "record", "name": format!("R{level}"), "fields": fields});
+    }
+    assert_fails(avro(schema, b""), "would be longer");
+}
+
+#[test]
+fn recursion_is_cut_off() {
+    assert_fails(avro(record("R", json!("R")), b""), "levels deep");
+    assert_fails(
+        avro(record("R", json!(["null", "R"])), &[2; 100_000]),
+        "levels deep",
+    );
+    let deep = json!({"id": 1, "schema": "[".repeat(100_000)});
+    assert_fails(decode(&registry_of([deep]), 1, b""), "cannot be used");
+}
+
+#[test]
+fn broken_references_are_errors() {
+    let cycle = registry_of([
+        stored(1, "a", record("A", json!("B")), Some("b")),
+        stored(2, "b", record("B", json!("A")), Some("a")),
+        stored(3, "c", record("C", json!("D")), Some("d")),
+    ]);
+    assert_fails(decode(&cycle, 1, b""), "not defined");
+    assert_fails(decode(&cycle, 3, b""), r#"version 1 of subject "d""#);
+    let link = |id: u32| {
+        stored(
+            id,
+            &id.to_string(),
+            json!("int"),
+            Some(&(id + 1).to_string()),
+        )
+    };
+    assert_fails(
+        decode(&registry_of((1..10_000).map(link)), 1, &[0]),
+        "more than 500",
+    );
+}
+
+#[test]
+fn a_reference_outlives_the_reuse_of_its_version() {
+    let registry = registry_of([
+        stored(1, "inner", record("Inner", json!("int")), None),
+        stored(2, "outer", record("Outer", json!("Inner")), Some("inner")),
+        stored(3, "inner", record("Inner", json!("string")), None),
+        stored(4, "outer", record("Outer", json!("Inner")), Some("inner")),
+    ]);
+    assert_eq!(decode(&registry, 2, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
+    assert_eq!(decode(&registry, 4, &[0]).unwrap(), r#"{"f":{"f":""}}"#);
+}
+
+#[test]
+fn the_topic_chooses_among_contexts() {
+    let staging = stored(1, ":.staging:orders-value", json!("string"), None);
+    let other = stored(1, ":.other:users-value", json!("boolean"), None);
+    let default = stored(1, "clicks-value", json!("int"), None);
+    let in_topic = |registry: &Registry, topic| {
+        let origin = Origin {
+            topic,
+            ..Origin::default()
+        };
+        registry.decode_from(origin, &framed(1, &[0])).unwrap().json
+    };
+    let all = registry_of([default, staging.clone(), other.clone()]);
+    assert_eq!(in_topic(&all, "orders").unwrap(), r#""""#);
+    assert_eq!(in_topic(&all, "users").unwrap(), "false");
+    assert_eq!(in_topic(&all, "elsewhere").unwrap(), "0");
+    assert_fails(
+        in_topic(&registry_of([staging, other]), "elsewhere"),
+        "several contexts",
+    );
+}

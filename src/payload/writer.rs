@@ -1,0 +1,159 @@
+//! Writes the JSON of one Avro or Protobuf payload, within limits.
+
+use std::fmt::Display;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, date};
+use num_bigint::{BigInt, Sign};
+use serde::Serialize;
+
+use super::reader::Decoded;
+use super::{MAX_DEPTH, too_deep};
+
+/// A few bytes can stand for any amount of JSON (a billion nulls take six), so the text may be
+/// this long, plus [`MAX_GROWTH`] bytes for each byte of payload, up to [`MAX_TEXT`].
+const FREE_TEXT: usize = 64 << 10;
+const MAX_GROWTH: usize = 256;
+const MAX_TEXT: usize = 256 << 20;
+
+/// Turning binary into digits takes quadratic time. This allows about 2,400 of them.
+const MAX_DECIMAL_BYTES: usize = 1024;
+/// A scale beyond this is written as an exponent, not as zeros.
+const MAX_PLAIN_SCALE: usize = 100;
+
+/// JSON text in the making. Every value is followed by a comma, which a closing bracket takes back.
+pub struct Writer {
+    text: Vec<u8>,
+    limit: usize,
+    depth: usize,
+}
+
+impl Writer {
+    pub fn for_payload(payload: &[u8]) -> Self {
+        let limit = payload
+            .len()
+            .saturating_mul(MAX_GROWTH)
+            .min(MAX_TEXT - FREE_TEXT)
+            + FREE_TEXT;
+        Self {
+            text: Vec::with_capacity(payload.len().min(FREE_TEXT) * 4),
+            limit,
+            depth: 0,
+        }
+    }
+
+    pub fn finish(mut self) -> Decoded<String> {
+        self.text.pop();
+        String::from_utf8(self.text).map_err(|error| error.to_string().into())
+    }
+
+    pub fn begin_object(&mut self) -> Decoded {
+        self.begin(b'{')
+    }
+
+    pub fn end_object(&mut self) -> Decoded {
+        self.end(b'}')
+    }
+
+    pub fn begin_array(&mut self) -> Decoded {
+        self.begin(b'[')
+    }
+
+    pub fn end_array(&mut self) -> Decoded {
+        self.end(b']')
+    }
+
+    pub fn key(&mut self, name: &str) -> Decoded {
+        self.serialize(name, b':')
+    }
+
+    pub fn value(&mut self, value: impl Serialize) -> Decoded {
+        self.serialize(value, b',')
+    }
+
+    pub fn null(&mut self) -> Decoded {
+        self.value(())
+    }
+
+    pub fn text(&mut self, text: impl Display) -> Decoded {
+        self.value(format_args!("{text}"))
+    }
+
+    pub fn base64(&mut self, bytes: &[u8]) -> Decoded {
+        self.value(BASE64_STANDARD.encode(bytes))
+    }
+
+    /// JSON has no number for NaN or infinity, so they become the strings that Protobuf uses.
+    pub fn float(&mut self, value: impl Into<f64> + Serialize + Copy) -> Decoded {
+        match value.into() {
+            f64::INFINITY => self.value("Infinity"),
+            f64::NEG_INFINITY => self.value("-Infinity"),
+            wide if wide.is_nan() => self.value("NaN"),
+            _ => self.value(value),
+        }
+    }
+
+    /// Writes a string, which no reader will round. `unscaled` is big-endian two's complement.
+    pub fn decimal(&mut self, unscaled: &[u8], scale: i64) -> Decoded {
+        if unscaled.len() > MAX_DECIMAL_BYTES {
+            return Err(format!("a decimal is longer than {MAX_DECIMAL_BYTES} bytes").into());
+        }
+        let number = BigInt::from_signed_bytes_be(unscaled);
+        match usize::try_from(scale) {
+            Ok(0) => self.text(number),
+            Ok(scale @ ..=MAX_PLAIN_SCALE) => {
+                let sign = if number.sign() == Sign::Minus {
+                    "-"
+                } else {
+                    ""
+                };
+                let digits = format!("{:0width$}", number.magnitude(), width = scale + 1);
+                let (whole, fraction) = digits.split_at(digits.len() - scale);
+                self.text(format_args!("{sign}{whole}.{fraction}"))
+            }
+            _ => self.text(format_args!("{number}E{:+}", -i128::from(scale))),
+        }
+    }
+
+    fn begin(&mut self, bracket: u8) -> Decoded {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep().into());
+        }
+        self.depth += 1;
+        self.push(bracket)
+    }
+
+    fn end(&mut self, bracket: u8) -> Decoded {
+        self.depth -= 1;
+        self.text.pop_if(|last| *last == b',');
+        self.text.push(bracket);
+        self.push(b',')
+    }
+
+    fn serialize(&mut self, value: impl Serialize, separator: u8) -> Decoded {
+        serde_json::to_writer(&mut self.text, &value).map_err(|error| error.to_string())?;
+        self.push(separator)
+    }
+
+    fn push(&mut self, byte: u8) -> Decoded {
+        if self.text.len() >= self.limit {
+            return Err(format!("its JSON would be longer than {} bytes", self.limit).into());
+        }
+        self.text.push(byte);
+        Ok(())
+    }
+}
+
+/// The date and time that long after the start of 1970.
+pub fn local(since_epoch: SignedDuration) -> Option<DateTime> {
+    date(1970, 1, 1)
+        .at(0, 0, 0, 0)
+        .checked_add(since_epoch)
+        .ok()
+}
+
+/// The same in RFC 3339. `jiff::Timestamp` ends before 9999-12-31, a common stand-in for "never".
+pub fn instant(since_epoch: SignedDuration) -> Option<String> {
+    Some(format!("{}Z", local(since_epoch)?))
+}
