@@ -19,6 +19,7 @@ use super::{Setup, java};
 
 /// Longer than any wait on the Java side, whose errors say more.
 const PATIENCE: Duration = Duration::from_secs(300);
+const BACKGROUND_PATIENCE: Duration = Duration::from_secs(90);
 const LOG_FILE: &str = "kafka.log";
 /// How much of Kafka's log goes into an error.
 const LOG_LINES: usize = 60;
@@ -110,7 +111,7 @@ impl Broker {
 
     /// Polls for something that the broker does in the background.
     pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + BACKGROUND_PATIENCE;
         while !condition() {
             assert!(
                 Instant::now() < deadline,
