@@ -3,6 +3,7 @@
 mod checkpoint;
 mod index;
 mod internal;
+mod log;
 mod os;
 mod payload;
 mod segment;

@@ -17,6 +17,14 @@ pub struct AbortedTxn {
     pub last_stable_offset: i64,
 }
 
+impl TxnIndex<'_> {
+    /// The entries whose marker is at or after `offset`.
+    pub fn from_marker(&self, offset: i64) -> impl Iterator<Item = AbortedTxn> {
+        let first = self.count_while(|entry| entry.last_offset < offset);
+        (first..self.len()).filter_map(|slot| self.get(slot))
+    }
+}
+
 impl Entry for AbortedTxn {
     const SIZE: usize = 34;
 

@@ -171,6 +171,11 @@ impl Header {
         Err(Fault::Crc { stored, computed })
     }
 
+    /// The length field as stored.
+    pub fn length(&self) -> i32 {
+        (self.size - LOG_OVERHEAD) as i32
+    }
+
     pub fn next_offset(&self) -> i64 {
         self.last_offset.saturating_add(1)
     }

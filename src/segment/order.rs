@@ -32,7 +32,7 @@ pub(super) enum Jump {
 
 impl Bounds {
     /// Whether `batch` lies between `next_offset` and the next segment.
-    pub(super) fn admit(&self, batch: &Header, next_offset: i64) -> bool {
+    pub fn admit(&self, batch: &Header, next_offset: i64) -> bool {
         next_offset <= batch.base_offset
             && batch.base_offset <= batch.last_offset
             && batch.last_offset < self.limit.unwrap_or(i64::MAX)

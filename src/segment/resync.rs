@@ -175,6 +175,12 @@ impl<'a> Resync<'a> {
         }
     }
 
+    /// Whether a large batch deserves a CRC: its length leads somewhere, or there is time to spare.
+    pub fn is_worth_checking(&mut self, at: usize, header: &Header) -> bool {
+        let end = at + header.size;
+        end == self.data.len() || self.header_at(end).is_some() || self.is_sound(at, header)
+    }
+
     fn is_sound(&mut self, at: usize, header: &Header) -> bool {
         if header.size > self.allowance {
             return false;

@@ -6,8 +6,10 @@ use super::order::{self, Jump};
 use super::resync::Resync;
 use super::{Bounds, Decoder, Fault, Header, Records};
 
-/// A length above this is believed only once the CRC agrees, and is copied after that.
-const COPIED_ON_TRUST: usize = 1 << 20;
+/// A length above this is not acted on until something bears it out.
+const LARGE_BATCH: usize = 1 << 20;
+/// The size of every COMMIT and ABORT batch.
+const MARKER_SIZE: usize = 78;
 
 /// A point between two steps. Two walks from equal places take equal steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,20 @@ pub struct Skipped {
     pub fault: Fault,
     /// The offsets that it may have held. Empty where it cannot have held any that were complete.
     pub lost: Range<i64>,
+    /// False where it is plainly one data batch, so that no transaction can have ended in it.
+    pub may_hold_marker: bool,
+}
+
+impl Skipped {
+    /// A batch whose CRC is good but whose records cannot be had.
+    pub fn batch(position: usize, header: &Header, fault: Fault) -> Self {
+        Self {
+            bytes: position..position + header.size,
+            fault,
+            lost: header.base_offset..header.next_offset(),
+            may_hold_marker: header.is_control(),
+        }
+    }
 }
 
 pub struct Walk<'a> {
@@ -62,11 +78,11 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(data: &'a [u8], bounds: Bounds, from: Place, decoder: &'a mut Decoder) -> Self {
+    pub fn new(data: &'a [u8], bounds: Bounds, decoder: &'a mut Decoder) -> Self {
         Self {
             data,
             bounds,
-            place: from,
+            place: Place::start(&bounds),
             resync: Resync::new(data, bounds),
             decoder,
             copy: None,
@@ -99,8 +115,11 @@ impl<'a> Walk<'a> {
         let rest = self.data.get(position..).unwrap_or_default();
         let mut header = Header::parse(rest)?;
         let mut batch = &rest[..header.size];
+        if header.size > LARGE_BATCH && !self.resync.is_worth_checking(position, &header) {
+            return Err(Fault::Length(header.length()));
+        }
         if let Some(copy) = self.copy.as_deref_mut() {
-            if header.size > COPIED_ON_TRUST {
+            if header.size > LARGE_BATCH {
                 header.check_crc(batch)?;
             }
             copy.clear();
@@ -152,7 +171,10 @@ impl<'a> Walk<'a> {
     /// offset that the damaged bytes leave free.
     #[inline]
     fn accept(&mut self, position: usize, likely_from: i64) -> Result<Header, Refusal> {
-        let header = self.sound_batch(position).map_err(Refusal::Broken)?;
+        let mut header = self.sound_batch(position).map_err(Refusal::Broken)?;
+        if header.is_wrapper() && header.count == 0 {
+            header.base_offset = self.place.next_offset.min(header.last_offset);
+        }
         let end = position + header.size;
         let jump = if !self.bounds.admit(&header, self.place.next_offset) {
             Jump::Refused
@@ -255,7 +277,10 @@ impl<'a> Walk<'a> {
             position,
             next_offset: next_offset.max(start.next_offset),
         };
+        let size = position - start.position;
+        let is_data = |header: Header| header.size == size && !header.is_control();
         Skipped {
+            may_hold_marker: size == MARKER_SIZE || !claimed.is_some_and(is_data),
             bytes: start.position..position,
             fault,
             lost: start.next_offset..self.place.next_offset,
@@ -279,15 +304,15 @@ enum Refusal {
     },
 }
 
-/// Completes a legacy wrapper's header from its messages. One that does not decode keeps its
-/// stored offset, and fails when it is opened.
+/// Completes a legacy wrapper's header from its messages. One that does not decode gets a count
+/// of 0, and fails when it is opened.
 #[inline]
 fn unwrapped(header: Header, batch: &[u8], decoder: &mut Decoder) -> Header {
     if !header.is_wrapper() {
         return header;
     }
     let Ok(records) = decoder.decode(&header, batch) else {
-        return header;
+        return Header { count: 0, ..header };
     };
     let offsets = || records.iter().map(|record| record.offset);
     let newest = records.iter().map(|record| record.timestamp).max();

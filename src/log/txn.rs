@@ -1,0 +1,298 @@
+//! Each transaction's fate, from the markers in the log.
+//!
+//! A batch shares the fate of the next marker with its producer id, whatever the epoch. The ledger
+//! reads ahead only as far as that marker. Where offsets are missing in between, the marker may
+//! have been among them: then only `.txnindex` can tell, and otherwise the fate is unknown.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use hashbrown::HashMap;
+
+use super::scan::stop_if;
+use super::{ALL_OFFSETS, Depth, Event, FileKind, Log, scan_all};
+use crate::index::{AbortedTxn, TxnIndex};
+use crate::segment::{Header, Marker};
+
+/// The least that one look-ahead reads, so that its seek is paid for.
+const BATCHES_AHEAD: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Committed,
+    Aborted,
+    Open,
+    /// Damage may have taken its marker.
+    Unknown,
+}
+
+impl Fate {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Committed => "committed",
+            Self::Aborted => "aborted",
+            Self::Open => "open",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Isolation {
+    #[default]
+    ReadUncommitted,
+    ReadCommitted,
+}
+
+impl Isolation {
+    /// Whether a batch within [`Log::visible`] is shown. Asks for its fate only if that matters.
+    pub fn shows(self, fate: impl FnOnce() -> Option<Fate>) -> bool {
+        self == Self::ReadUncommitted || matches!(fate(), None | Some(Fate::Committed))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OpenTxn {
+    pub producer_id: i64,
+    pub first_offset: i64,
+}
+
+/// What has been learnt from reading `read`.
+#[derive(Clone, Default)]
+pub(super) struct Ledger {
+    read: Range<i64>,
+    at_end: bool,
+    pending: HashMap<i64, Pending>,
+    /// For each producer, ascending: the fate of its batches up to an offset.
+    ended: HashMap<i64, Vec<(i64, Fate)>>,
+}
+
+/// A producer's batches that have met no marker yet.
+#[derive(Clone, Copy, Default)]
+struct Pending {
+    /// The first batch after the last missing offsets.
+    first_offset: Option<i64>,
+    /// A marker may be missing after this offset.
+    doubt: Option<i64>,
+    /// An ABORT may be missing after this offset.
+    abort_doubt: Option<i64>,
+}
+
+/// What a batch or damage means to the ledger.
+struct Entry {
+    offsets: Range<i64>,
+    kind: EntryKind,
+}
+
+enum EntryKind {
+    Plain,
+    Data(i64),
+    Marker(i64, Marker),
+    MaybeMarker,
+}
+
+impl Entry {
+    fn of(event: Event<'_>) -> Self {
+        let (offsets, kind) = match event {
+            Event::Damage(damage) if damage.may_hold_marker => {
+                (damage.lost, EntryKind::MaybeMarker)
+            }
+            Event::Damage(damage) => (damage.lost, EntryKind::Plain),
+            Event::Batch(batch) => {
+                let (header, producer) = (batch.header, batch.header.producer_id);
+                let key = batch.records.iter().next().and_then(|record| record.key);
+                let kind = match (header.is_control(), key.and_then(Marker::from_key)) {
+                    (true, Some(marker)) => EntryKind::Marker(producer, marker),
+                    (false, _) if header.is_transactional() => EntryKind::Data(producer),
+                    _ => EntryKind::Plain,
+                };
+                (header.base_offset..header.next_offset(), kind)
+            }
+        };
+        Self { offsets, kind }
+    }
+}
+
+impl Log {
+    /// How a transactional data batch ended; `None` for any other batch.
+    #[inline]
+    pub fn fate(&self, batch: &Header) -> Option<Fate> {
+        let is_data = batch.is_transactional() && !batch.is_control();
+        is_data.then(|| {
+            self.with_markers()
+                .fate_of(batch.producer_id, batch.base_offset)
+        })
+    }
+
+    /// In offset order. Reads the whole log, once.
+    pub fn open_transactions(&self) -> Vec<OpenTxn> {
+        let log = self.with_markers();
+        let mut ledger = log.ledger.lock();
+        if ledger.read.start != ALL_OFFSETS.start {
+            *ledger = Ledger::from(ALL_OFFSETS.start);
+        }
+        if !ledger.at_end {
+            let scan = log.scan(ledger.read.end..i64::MAX).depth(Depth::Batches);
+            let note = |(): &(), entries: &mut Vec<Entry>, event: Event<'_>| {
+                entries.push(Entry::of(event));
+            };
+            let Ok(()) = scan_all([(scan, ())], note, |(), piece| {
+                piece
+                    .output
+                    .drain(..)
+                    .for_each(|entry| ledger.enter(log, entry));
+                Ok::<_, Infallible>(())
+            });
+            ledger.at_end = true;
+        }
+        let open = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
+            let first_offset = pending.first_offset?;
+            Some(OpenTxn {
+                producer_id,
+                first_offset,
+            })
+        });
+        let mut open: Vec<_> = open.collect();
+        open.sort_by_key(|txn| txn.first_offset);
+        open
+    }
+
+    fn with_markers(&self) -> &Self {
+        self.whole.as_deref().map_or(self, Self::with_markers)
+    }
+
+    fn fate_of(&self, producer: i64, offset: i64) -> Fate {
+        let mut ledger = self.ledger.lock();
+        let segment = self.segment_index(offset);
+        if ledger.read.is_empty() || segment > self.segment_index(ledger.read.end) + 1 {
+            *ledger = Ledger::from(offset);
+        } else if offset < ledger.read.start {
+            // Going back a whole segment keeps a reader who walks backwards from starting over often.
+            let base = self
+                .segments
+                .get(segment)
+                .map_or(offset, |s| s.base_offset());
+            *ledger = Ledger::from(base.min(offset));
+        }
+        if ledger.ended(producer, offset).is_none() && !ledger.at_end {
+            let mut count = 0;
+            let scan = self.scan(ledger.read.end..i64::MAX).depth(Depth::Batches);
+            let stopped = scan.run(|event| {
+                ledger.enter(self, Entry::of(event));
+                count += 1;
+                stop_if(count >= BATCHES_AHEAD && ledger.ended(producer, offset).is_some())
+            });
+            ledger.at_end = stopped.is_none();
+        }
+        ledger.ended(producer, offset).unwrap_or_else(|| {
+            match ledger.pending.get(&producer).and_then(|p| p.first_offset) {
+                Some(first) if first <= offset => Fate::Open,
+                _ => Fate::Unknown,
+            }
+        })
+    }
+
+    /// The `.txnindex` entries for markers in `offsets`, and whether there can be no others: the
+    /// file is appended in order, so an entry beyond them shows that none is missing.
+    fn aborts_in(&self, offsets: &Range<i64>) -> (Vec<AbortedTxn>, bool) {
+        let segments = self.scan(offsets.clone()).segments();
+        let (mut aborts, mut complete) = (Vec::new(), false);
+        for segment in segments {
+            let file = segment.hint(FileKind::TxnIndex);
+            for entry in TxnIndex::new(&file, 0).from_marker(offsets.start) {
+                if !offsets.contains(&entry.last_offset) {
+                    let inside = offsets.end..segment.limit().unwrap_or(i64::MAX);
+                    complete = segments.len() == 1 && inside.contains(&entry.last_offset);
+                    break;
+                }
+                aborts.push(entry);
+            }
+        }
+        (aborts, complete)
+    }
+}
+
+impl Ledger {
+    fn from(offset: i64) -> Self {
+        Self {
+            read: offset..offset,
+            ..Self::default()
+        }
+    }
+
+    fn ended(&self, producer: i64, offset: i64) -> Option<Fate> {
+        let runs = self.ended.get(&producer)?;
+        let run = runs.get(runs.partition_point(|&(last, _)| last < offset))?;
+        Some(run.1)
+    }
+
+    fn enter(&mut self, log: &Log, entry: Entry) {
+        let (gap, offset) = (self.read.end..entry.offsets.start, entry.offsets.start);
+        if !gap.is_empty() && !self.pending.is_empty() {
+            // The cleaner never removes a marker while its transaction has data.
+            self.missing(log, &gap, log.was_salvaged(&gap) || !log.shows_compaction());
+        }
+        match entry.kind {
+            EntryKind::Plain => {}
+            EntryKind::Data(producer) => {
+                let pending = self.pending.entry(producer).or_default();
+                pending.first_offset.get_or_insert(offset);
+            }
+            EntryKind::Marker(producer, marker) => self.marker(log, producer, marker, offset),
+            EntryKind::MaybeMarker if entry.offsets.is_empty() => {}
+            EntryKind::MaybeMarker => self.missing(log, &entry.offsets, true),
+        }
+        self.read.end = self.read.end.max(entry.offsets.end);
+    }
+
+    fn marker(&mut self, log: &Log, producer: i64, marker: Marker, offset: i64) {
+        let Some(pending) = self.pending.remove(&producer) else {
+            return;
+        };
+        let (unknown_up_to, fate) = match marker {
+            Marker::Commit => (pending.abort_doubt, Fate::Committed),
+            Marker::Abort => {
+                let doubt = pending.doubt.map(|doubt| {
+                    let (aborts, _) = log.aborts_in(&(offset..offset.saturating_add(1)));
+                    let first = aborts.first().map_or(i64::MAX, |entry| entry.first_offset);
+                    doubt.min(first.saturating_sub(1))
+                });
+                (doubt, Fate::Aborted)
+            }
+        };
+        self.close(producer, unknown_up_to, offset, fate);
+    }
+
+    /// Accounts for offsets that are not there. `is_loss` unless the cleaner explains them.
+    fn missing(&mut self, log: &Log, offsets: &Range<i64>, is_loss: bool) {
+        let (aborts, complete) = log.aborts_in(offsets);
+        for entry in aborts {
+            if self.pending.remove(&entry.producer_id).is_some() {
+                let before = Some(entry.first_offset.saturating_sub(1).min(entry.last_offset));
+                self.close(entry.producer_id, before, entry.last_offset, Fate::Aborted);
+            }
+        }
+        if is_loss {
+            for pending in self.pending.values_mut() {
+                pending.first_offset = None;
+                pending.doubt = Some(offsets.start);
+                if !complete {
+                    pending.abort_doubt = pending.doubt;
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, producer: i64, unknown_up_to: Option<i64>, marker: i64, fate: Fate) {
+        let runs = self.ended.entry(producer).or_default();
+        let unknown = unknown_up_to.map(|offset| (offset, Fate::Unknown));
+        for (offset, fate) in unknown.into_iter().chain([(marker, fate)]) {
+            match runs.last_mut() {
+                Some(last) if last.0 >= offset => {}
+                // Commits in a row take one entry, so memory grows with aborts alone.
+                Some(last) if last.1 == fate => last.0 = offset,
+                _ => runs.push((offset, fate)),
+            }
+        }
+    }
+}
