@@ -23,6 +23,16 @@ impl Damage {
         matches!(self.fault, Fault::ZeroTail | Fault::Torn) && self.lost.is_empty()
     }
 
+    /// The cause and the cost.
+    pub fn summary(&self) -> String {
+        let (fault, offsets) = (&self.fault, describe_offsets(&self.lost));
+        match fault {
+            _ if self.lost.is_empty() => format!("{fault}; no offsets are lost"),
+            Fault::OverLimit(_) | Fault::Unreadable(_) => format!("{fault}; skipped {offsets}"),
+            _ => format!("{fault}; lost {offsets}"),
+        }
+    }
+
     pub(super) fn touches(&self, offsets: &Range<i64>) -> bool {
         match self.lost.is_empty() {
             true => offsets.contains(&self.lost.start),
@@ -34,13 +44,7 @@ impl Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (path, position) = (self.path.display(), self.bytes.start);
-        write!(f, "{path}: byte {position}: {}; ", self.fault)?;
-        let offsets = describe_offsets(&self.lost);
-        match self.fault {
-            _ if self.lost.is_empty() => write!(f, "skipped {} bytes", self.bytes.len()),
-            Fault::OverLimit(_) | Fault::Unreadable(_) => write!(f, "skipped {offsets}"),
-            _ => write!(f, "lost {offsets}"),
-        }
+        write!(f, "{path}: byte {position}: {}", self.summary())
     }
 }
 

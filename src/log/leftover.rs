@@ -1,9 +1,9 @@
 //! Records still on disk that no consumer would get.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::{ALL_OFFSETS, Checkpoints, Log, Segment};
+use super::{ALL_OFFSETS, Checkpoints, Depth, Event, Log, Segment};
 
 /// Why records are no longer visible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +44,21 @@ pub struct Leftover {
     /// Holds only `segment`.
     pub log: Log,
     pub offsets: Range<i64>,
+}
+
+impl Leftover {
+    /// The bytes up to the batch in which the leftover records end.
+    pub fn size(&self) -> u64 {
+        let rest = self
+            .log
+            .scan(self.offsets.end..i64::MAX)
+            .depth(Depth::Batches);
+        let position = rest.run(|event| match event {
+            Event::Batch(batch) => ControlFlow::Break(batch.position as u64),
+            Event::Damage(_) => ControlFlow::Continue(()),
+        });
+        position.unwrap_or_else(|| self.segment.size())
+    }
 }
 
 impl Log {

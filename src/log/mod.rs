@@ -5,6 +5,7 @@ mod ends;
 mod files;
 mod leftover;
 mod parallel;
+mod refresh;
 mod scan;
 mod seek;
 mod segment;
@@ -136,6 +137,11 @@ impl Log {
     /// Whether this is only some of a partition's segments.
     pub fn is_part(&self) -> bool {
         self.whole.is_some()
+    }
+
+    /// The log of which this is a part, or else itself.
+    pub fn whole(&self) -> &Self {
+        self.whole.as_deref().map_or(self, Self::whole)
     }
 
     /// The live segments in offset order. The last is the active one.

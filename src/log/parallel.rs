@@ -30,6 +30,9 @@ pub trait Output: Default + Send {
     /// About how many bytes it holds.
     fn size(&self) -> usize;
 
+    /// Called once it is complete, on the thread that filled it: the place for heavy work.
+    fn seal(&mut self) {}
+
     /// Empties it for another chunk. Worth overriding to keep a buffer.
     fn reset(&mut self) {
         *self = Self::default();
@@ -134,6 +137,7 @@ impl<C> Chunk<'_, C> {
             stop_if(output.size() >= FULL_OUTPUT)
         };
         let _ = scan.advance(segment, progress, self.positions.end, scratch, &mut visit);
+        output.seal();
     }
 }
 

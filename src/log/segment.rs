@@ -94,6 +94,14 @@ impl Segment {
         &self.path
     }
 
+    pub fn file_name(&self) -> String {
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
     /// The path of one of the segment's files, if it has that one.
     pub fn path_of(&self, kind: FileKind) -> Option<PathBuf> {
         if kind == FileKind::Log {

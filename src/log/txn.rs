@@ -118,15 +118,12 @@ impl Log {
     #[inline]
     pub fn fate(&self, batch: &Header) -> Option<Fate> {
         let is_data = batch.is_transactional() && !batch.is_control();
-        is_data.then(|| {
-            self.with_markers()
-                .fate_of(batch.producer_id, batch.base_offset)
-        })
+        is_data.then(|| self.whole().fate_of(batch.producer_id, batch.base_offset))
     }
 
     /// In offset order. Reads the whole log, once.
     pub fn open_transactions(&self) -> Vec<OpenTxn> {
-        let log = self.with_markers();
+        let log = self.whole();
         let mut ledger = log.ledger.lock();
         if ledger.read.start != ALL_OFFSETS.start {
             *ledger = Ledger::from(ALL_OFFSETS.start);
@@ -155,10 +152,6 @@ impl Log {
         let mut open: Vec<_> = open.collect();
         open.sort_by_key(|txn| txn.first_offset);
         open
-    }
-
-    fn with_markers(&self) -> &Self {
-        self.whole.as_deref().map_or(self, Self::with_markers)
     }
 
     fn fate_of(&self, producer: i64, offset: i64) -> Fate {

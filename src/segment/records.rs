@@ -104,6 +104,11 @@ impl<'a> Records<'a> {
         self.slots.len()
     }
 
+    /// The bytes that the records were read from, inflated.
+    pub fn stored(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }

@@ -1,0 +1,145 @@
+//! The arguments that several commands share.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::output;
+use crate::checkpoint::parse_properties;
+use crate::dir::{Selection, Source, Warnings};
+use crate::log::{Isolation, ReadOptions};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Dirs {
+    /// Log directories, folders above them, partition directories or .log files
+    #[arg(value_name = "DIR", required = true, num_args = 1..)]
+    pub dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+impl Dirs {
+    pub fn open(&self) -> anyhow::Result<Source> {
+        open(&self.dirs, self.limits.options())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Limits {
+    /// The most that one batch may take once decompressed (up to 2GiB)
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = text::parse_size, display_order = 900)]
+    max_batch_bytes: usize,
+}
+
+impl Limits {
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions {
+            max_batch_bytes: self.max_batch_bytes,
+            ..ReadOptions::default()
+        }
+    }
+}
+
+/// Opens a source whose warnings go to stderr.
+pub fn open(paths: &[impl AsRef<Path>], options: ReadOptions) -> anyhow::Result<Source> {
+    let warnings = Warnings::new(|message| output::warn(message));
+    Ok(Source::open(paths, options, warnings)?)
+}
+
+#[derive(clap::Args)]
+pub struct Narrow {
+    /// Only this topic; may repeat
+    #[arg(short, long = "topic", value_name = "TOPIC")]
+    pub topics: Vec<String>,
+    /// Only this partition; may repeat
+    #[arg(short, long = "partition", value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    pub partitions: Vec<i32>,
+}
+
+impl Narrow {
+    /// Kafka's own topics included.
+    pub fn selection(&self) -> Selection {
+        Selection {
+            topics: self.topics.clone(),
+            partitions: self.partitions.clone(),
+            skip_internal: false,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct IsolationArg {
+    /// read_committed hides aborted records, and all from the first open transaction on
+    #[arg(long, value_name = "LEVEL", default_value = "read_uncommitted", value_parser = isolation_parser())]
+    pub isolation: Isolation,
+}
+
+fn isolation_parser() -> impl TypedValueParser<Value = Isolation> {
+    PossibleValuesParser::new(["read_uncommitted", "read_committed"]).map(|level| match &*level {
+        "read_committed" => Isolation::ReadCommitted,
+        _ => Isolation::ReadUncommitted,
+    })
+}
+
+/// The group is called `key_args`, for a command that needs a key.
+#[derive(clap::Args)]
+#[group(id = "key_args")]
+pub struct Keys {
+    /// Records with this key
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    key: Vec<OsString>,
+    /// The same, in hexadecimal
+    #[arg(long, value_name = "HEX", value_parser = |text: &str| hex::decode(text).map(Vec::into_boxed_slice))]
+    key_hex: Vec<Box<[u8]>>,
+    /// The same, in base64
+    #[arg(long, value_name = "BASE64", value_parser = |text: &str| STANDARD_PAD_INDIFFERENT.decode(text).map(Vec::into_boxed_slice))]
+    key_base64: Vec<Box<[u8]>>,
+}
+
+impl Keys {
+    pub fn all(&self) -> Vec<Vec<u8>> {
+        let typed = self.key.iter().map(|key| key.clone().into_vec());
+        let encoded = self
+            .key_hex
+            .iter()
+            .chain(&self.key_base64)
+            .map(|key| key.to_vec());
+        typed.chain(encoded).collect()
+    }
+}
+
+/// A broker's static settings, which are not on its disk.
+#[derive(clap::Args)]
+pub struct BrokerConfig {
+    /// The broker's settings; without them Kafka's defaults are assumed
+    #[arg(long, value_name = "FILE", display_order = 800)]
+    server_properties: Option<PathBuf>,
+    /// One setting, by its broker or topic name; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting, display_order = 801)]
+    config: Vec<(String, String)>,
+}
+
+impl BrokerConfig {
+    /// The file's settings, with each `--config` laid over them.
+    pub fn read(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let mut settings = BTreeMap::new();
+        if let Some(path) = &self.server_properties {
+            let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
+            settings = parse_properties(&bytes);
+        }
+        settings.extend(self.config.iter().cloned());
+        Ok(settings)
+    }
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

@@ -1,0 +1,117 @@
+//! `cat`: records on stdout.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Context;
+
+use super::args::Dirs;
+use super::records::{self, RecordArgs};
+use super::{Status, output};
+use crate::log::Output;
+use crate::query::{Delivery, Tally, Target};
+use crate::render::{Format, JsonWriter, Row, escape_for_terminal};
+use crate::text::count;
+
+/// Print records, in topic, partition and offset order
+///
+/// The flags follow kcat. Without -t, every topic whose name does not start with __ is read. Damage
+/// is skipped and named on stderr, and the exit status is then 1.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    #[command(flatten)]
+    records: RecordArgs,
+    /// Add records that no consumer would get: deleted topics and segments, stray replicas, and
+    /// records below the log start. --json marks each
+    #[arg(long, conflicts_with = "latest")]
+    leftovers: bool,
+    /// Add transaction markers and other control records
+    #[arg(long, conflicts_with = "latest")]
+    control: bool,
+    /// One JSON object a record
+    #[arg(long, conflicts_with_all = ["format", "delimiter", "key_delimiter"])]
+    json: bool,
+    /// %t topic, %p partition, %o offset, %T timestamp, %k key, %K its length, %s value, %S its
+    /// length, %R the same as 4 bytes, %h headers; \n \r \t \xNN
+    #[arg(short, long, allow_hyphen_values = true, value_parser = Format::parse)]
+    format: Option<Format>,
+    /// What to print after each value [default: \n]
+    #[arg(short = 'D', long, value_name = "TEXT", allow_hyphen_values = true)]
+    delimiter: Option<String>,
+    /// Print the key, and then this, before each value
+    #[arg(short = 'K', long, value_name = "TEXT", allow_hyphen_values = true)]
+    key_delimiter: Option<String>,
+    /// Print NULL for a null key or value
+    #[arg(short = 'Z')]
+    spell_null: bool,
+    /// kcat's flags to consume, to exit at the end and to be quiet about it, as `cat` always does.
+    #[arg(short = 'C', short_aliases = ['e', 'q'], hide = true, action = clap::ArgAction::Count)]
+    _habit: u8,
+}
+
+const EXAMPLES: &str = r#"Examples:
+  kafkafs-offline cat DIR -t orders -p 0 -o 42 -c 1
+  kafkafs-offline cat DIR -t orders -o s@2026-03-01T09:00:00Z -o e@2026-03-01T10:00:00Z --json
+  kafkafs-offline cat DIR -t orders --grep '"status":"failed"' -f '%p %o %k\n'
+  kafkafs-offline cat DIR -t customers --latest -K '\t'"#;
+
+#[derive(Default)]
+struct Lines {
+    bytes: Vec<u8>,
+    json: JsonWriter,
+}
+
+impl Output for Lines {
+    fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn reset(&mut self) {
+        self.bytes.reset();
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let source = args.dirs.open()?;
+    let targets = Target::select(&source, &args.records.selection(&source), args.leftovers)?;
+    let mut query = args.records.query(&source)?;
+    query.control = args.control;
+
+    let is_terminal = io::stdout().is_terminal();
+    let mut format = args.format.unwrap_or_else(|| {
+        Format::delimited(
+            args.key_delimiter.as_deref(),
+            args.delimiter.as_deref().unwrap_or("\n"),
+        )
+    });
+    (format.spell_null, format.escape) = (args.spell_null, is_terminal);
+    let visit = |lines: &mut Lines, row: &Row<'_>| match args.json {
+        true => lines.json.write(&mut lines.bytes, row),
+        false => format.write(&mut lines.bytes, row),
+    };
+
+    let (mut stdout, mut tally) = (output::raw_stdout()?, Tally::default());
+    let printed = query.run(&targets, &mut tally, visit, |delivery| {
+        match delivery {
+            Delivery::Records { output, .. } if args.json && is_terminal => {
+                stdout.write_all(&escape_for_terminal(&output.bytes))?;
+            }
+            Delivery::Records { output, .. } => stdout.write_all(&output.bytes)?,
+            Delivery::Damage(damage) => records::report_damage(damage),
+            Delivery::Warning(warning) => output::warn(warning),
+            Delivery::Finished(_) => {}
+        }
+        io::Result::Ok(())
+    });
+    if !printed.as_ref().is_err_and(output::is_closed_pipe) {
+        printed.context("cannot write to stdout")?;
+        if tally.leftovers > 0 && !args.json {
+            let leftovers = count(tally.leftovers, "leftover record");
+            output::warn(format!("printed {leftovers}; --json marks each"));
+        }
+        records::summarise(&tally, "printed");
+    }
+    Ok(records::status(&tally, &source))
+}

@@ -1,0 +1,11 @@
+//! `compaction`.
+
+use super::Status;
+
+/// Not built yet.
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("`compaction` is not built yet")
+}

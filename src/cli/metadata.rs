@@ -1,0 +1,11 @@
+//! `metadata`.
+
+use super::Status;
+
+/// Not built yet.
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("`metadata` is not built yet")
+}

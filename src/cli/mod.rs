@@ -1,0 +1,121 @@
+//! The command line: one file a command, each with its `Args` and its `run`.
+
+mod args;
+mod cat;
+mod compaction;
+mod diff;
+mod dump;
+#[cfg(feature = "export")]
+mod export;
+mod findings;
+mod groups;
+mod history;
+mod ls;
+mod metadata;
+mod mount;
+mod output;
+mod records;
+mod salvage;
+mod txns;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Read a Kafka broker's log directory with no broker running.
+///
+/// The source is never changed. Exit status: 0 nothing wrong; 1 found damage, a violation or a
+/// difference; 2 could not do the job.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline ls /var/lib/kafka/data
+  kafkafs-offline verify /var/lib/kafka/data
+  kafkafs-offline cat /var/lib/kafka/data -t orders -p 0 -o 42 -c 1
+  kafkafs-offline mount /var/lib/kafka/data /mnt/x";
+
+#[derive(Subcommand)]
+enum Command {
+    Mount(mount::Args),
+    Ls(ls::Args),
+    Cat(cat::Args),
+    Verify(verify::Args),
+    Salvage(salvage::Args),
+    History(history::Args),
+    Compaction(compaction::Args),
+    Diff(diff::Args),
+    Groups(groups::Args),
+    Txns(txns::Args),
+    Metadata(metadata::Args),
+    #[cfg(feature = "export")]
+    Export(export::Args),
+    Dump(dump::Args),
+}
+
+/// How a command ended, if it could do its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Clean,
+    /// Damage, a violation or a difference.
+    Found,
+}
+
+impl Status {
+    fn found_if(found: bool) -> Self {
+        if found { Self::Found } else { Self::Clean }
+    }
+}
+
+/// Runs the command in the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // Like Kafka's tool, `dump` exits 1 where it does not run.
+            let is_dump = std::env::args_os()
+                .nth(1)
+                .is_some_and(|word| word == "dump");
+            return ExitCode::from(if is_dump { 1 } else { error.exit_code() as u8 });
+        }
+    };
+    let failure = if matches!(cli.command, Command::Dump(_)) {
+        1
+    } else {
+        2
+    };
+    match run(cli.command) {
+        Ok(Status::Clean) => ExitCode::SUCCESS,
+        Ok(Status::Found) => ExitCode::from(1),
+        Err(error) => {
+            output::error(format!("{error:#}"));
+            ExitCode::from(failure)
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Mount(args) => mount::run(args),
+        Command::Ls(args) => ls::run(args),
+        Command::Cat(args) => cat::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Salvage(args) => salvage::run(args),
+        Command::History(args) => history::run(args),
+        Command::Compaction(args) => compaction::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Groups(args) => groups::run(args),
+        Command::Txns(args) => txns::run(args),
+        Command::Metadata(args) => metadata::run(args),
+        #[cfg(feature = "export")]
+        Command::Export(args) => export::run(args),
+        Command::Dump(args) => dump::run(args),
+    }
+}

@@ -1,0 +1,149 @@
+//! Results to stdout; warnings and progress to stderr. Whatever passes through here is escaped.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::LazyLock;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+use comfy_table::{CellAlignment, presets};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::render::escape_for_terminal;
+use crate::text;
+
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+/// Lets a message clear the bar first. It draws on a terminal only.
+static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn error(message: impl AsRef<str>) {
+    say(BAD, "error", message.as_ref());
+}
+
+pub fn warn(message: impl AsRef<str>) {
+    say(DOUBTFUL, "warning", message.as_ref());
+}
+
+pub fn note(message: impl AsRef<str>) {
+    say(STRONG, "note", message.as_ref());
+}
+
+fn say(style: Style, label: &str, message: &str) {
+    let line = format!("{style}{label}:{style:#} {}\n", text::escape(message));
+    // There is nowhere to report that stderr is closed.
+    let _ = PROGRESS.suspend(|| anstream::stderr().write_all(line.as_bytes()));
+}
+
+/// A bar over `total` bytes, which clears itself when dropped.
+pub fn progress(what: &'static str, total: u64) -> ProgressBar {
+    let template = "{msg} {wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left";
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = PROGRESS.add(ProgressBar::new(total));
+    bar.with_style(style)
+        .with_message(what)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// Stdout without the line buffer, for output that comes in large pieces.
+pub fn raw_stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
+/// Whether the reader has left, as `head` does.
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// A reader who leaves early changes nothing: the exit status still tells what was found.
+fn unless_closed(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        Err(error) if is_closed_pipe(&error) => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+/// Prints a report whose text from the log is escaped already. Its styles are dropped unless
+/// stdout is a terminal and `NO_COLOR` is unset.
+pub fn print(report: &str) -> anyhow::Result<()> {
+    unless_closed(anstream::stdout().lock().write_all(report.as_bytes()))
+}
+
+pub fn print_json(report: &impl Serialize) -> anyhow::Result<()> {
+    let mut stdout = BufWriter::new(raw_stdout()?);
+    let written = match stdout.get_ref().is_terminal() {
+        true => stdout.write_all(&escape_for_terminal(&serde_json::to_vec_pretty(report)?)),
+        false => serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from),
+    };
+    unless_closed(
+        written
+            .and_then(|()| stdout.write_all(b"\n"))
+            .and_then(|()| stdout.flush()),
+    )
+}
+
+/// Columns of plain text, which `awk` and `sort` can take too.
+pub struct Table {
+    table: comfy_table::Table,
+    right_aligned: Vec<bool>,
+}
+
+impl Table {
+    /// A heading that starts with `>` makes its column right-aligned.
+    pub fn new(headings: &[&str]) -> Self {
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING);
+        table.set_header(
+            headings
+                .iter()
+                .map(|heading| heading.trim_start_matches('>')),
+        );
+        let right_aligned = headings
+            .iter()
+            .map(|heading| heading.starts_with('>'))
+            .collect();
+        Self {
+            table,
+            right_aligned,
+        }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        self.table.add_row(cells.into_iter().map(text::escape));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    /// Ends with a newline.
+    pub fn render(mut self) -> String {
+        for (column, right) in self.table.column_iter_mut().zip(self.right_aligned) {
+            column.set_padding((0, 2));
+            if right {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        let lines = self
+            .table
+            .lines()
+            .enumerate()
+            .map(|(index, line)| match index {
+                0 => format!("{STRONG}{}{STRONG:#}\n", line.trim_end()),
+                _ => format!("{}\n", line.trim_end()),
+            });
+        lines.collect()
+    }
+}
+
+/// A cell for something that may not be known.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}

@@ -1,0 +1,166 @@
+//! What `cat` and `export` share: the flags that choose records, and the closing words.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::args::{IsolationArg, Keys, Narrow};
+use super::{Status, output};
+use crate::decode::{DecodeOptions, Decoder};
+use crate::dir::{Selection, Source};
+use crate::log::Damage;
+use crate::query::{Filter, OffsetRange, Query, Tally};
+use crate::segment::Fault;
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct RecordArgs {
+    #[command(flatten)]
+    narrow: Narrow,
+    /// beginning, end, N, -N (from the end), N:M (M not included), s@TIME or e@TIME; may repeat.
+    /// TIME is milliseconds or RFC 3339
+    #[arg(short, long, value_name = "OFFSET", allow_hyphen_values = true)]
+    offset: Vec<OffsetRange>,
+    /// Stop after this many records
+    #[arg(short, long, value_name = "N")]
+    count: Option<u64>,
+    #[command(flatten)]
+    isolation: IsolationArg,
+    #[command(flatten)]
+    keys: Keys,
+    /// Records with this header; without =VALUE any value will do; may repeat
+    #[arg(long, value_name = "NAME=VALUE")]
+    header: Vec<OsString>,
+    /// Records whose value matches this regular expression
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true, value_parser = parse_pattern)]
+    grep: Option<Regex>,
+    /// Only each key's newest committed record, and no deleted key
+    #[arg(long)]
+    latest: bool,
+    /// Decode Avro, Protobuf, JSON and Kafka's own topics
+    #[arg(long)]
+    pub decode: bool,
+    #[command(flatten)]
+    decoding: DecodeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct DecodeArgs {
+    /// More schemas: another broker's directory, or a folder of files named by schema id
+    #[arg(long, value_name = "PATH")]
+    schemas: Vec<PathBuf>,
+    /// Do not redact passwords, SCRAM credentials and tokens when decoding
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+impl DecodeArgs {
+    pub fn options(&self) -> DecodeOptions {
+        DecodeOptions {
+            schemas: self.schemas.clone(),
+            show_secrets: self.show_secrets,
+        }
+    }
+}
+
+impl RecordArgs {
+    /// Without `-t`, every topic but Kafka's own, unless the user has pointed right at one.
+    pub fn selection(&self, source: &Source) -> Selection {
+        let is_pointed_at = source.log_dirs().iter().all(|dir| !dir.is_whole())
+            && source.partitions().len() == 1
+            && source.paths().iter().all(|path| {
+                path.is_file() || path.ends_with(source.partitions()[0].name().to_string())
+            });
+        Selection {
+            skip_internal: !is_pointed_at,
+            ..self.narrow.selection()
+        }
+    }
+
+    pub fn query(&self, source: &Source) -> anyhow::Result<Query> {
+        anyhow::ensure!(
+            self.decode || self.decoding.schemas.is_empty(),
+            "--schemas needs --decode"
+        );
+        let header = |text: &OsString| {
+            let mut parts = text
+                .as_bytes()
+                .splitn(2, |&byte| byte == b'=')
+                .map(<[u8]>::to_vec);
+            (parts.next().unwrap_or_default(), parts.next())
+        };
+        let decoder = self
+            .decode
+            .then(|| Decoder::new(source, &self.decoding.options()));
+        Ok(Query {
+            range: self
+                .offset
+                .iter()
+                .copied()
+                .fold(OffsetRange::default(), OffsetRange::then),
+            isolation: self.isolation.isolation,
+            filter: Filter {
+                keys: self.keys.all(),
+                headers: self.header.iter().map(header).collect(),
+                pattern: self.grep.clone(),
+            },
+            latest: self.latest,
+            control: false,
+            limit: self.count,
+            decoder: decoder.transpose()?,
+        })
+    }
+}
+
+/// In a pattern of plain ASCII, `.` and `\xff` mean bytes, so that it works on binary values.
+fn parse_pattern(pattern: &str) -> Result<Regex, regex::Error> {
+    let build = |unicode| RegexBuilder::new(pattern).unicode(unicode).build();
+    build(!pattern.is_ascii()).or_else(|_| build(true))
+}
+
+/// Tells of damage as it is met. A zero tail is not worth a word.
+pub fn report_damage(damage: &Damage) {
+    match damage.fault {
+        Fault::ZeroTail if damage.is_harmless() => {}
+        _ if damage.is_harmless() => output::warn(damage.to_string()),
+        _ => output::error(damage.to_string()),
+    }
+}
+
+/// Says what among the records, which were `done` (printed, say), may mislead.
+pub fn summarise(tally: &Tally, done: &str) {
+    let unsettled = [
+        (tally.aborted, "aborted"),
+        (tally.open, "open"),
+        (tally.unknown, "unknown"),
+    ];
+    let unsettled = unsettled.iter().filter(|(number, _)| *number > 0);
+    let unsettled: Vec<_> = unsettled
+        .map(|(number, fate)| format!("{number} {fate}"))
+        .collect();
+    if !unsettled.is_empty() {
+        output::warn(format!(
+            "{done} records of transactions that are not committed: {}; \
+             --isolation read_committed hides them",
+            unsettled.join(", ")
+        ));
+    }
+    if tally.withheld > 0 {
+        let records = count(tally.withheld, "record");
+        output::warn(format!(
+            "hid {records} whose transaction marker may be lost"
+        ));
+    }
+    if tally.damaged > 0 {
+        let places = count(tally.damaged, "place");
+        output::error(format!(
+            "skipped damage in {places}; `verify` says what to do"
+        ));
+    }
+}
+
+pub(super) fn status(tally: &Tally, source: &Source) -> Status {
+    Status::found_if(tally.damaged > 0 || source.warnings().is_anything_left_out())
+}

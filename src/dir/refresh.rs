@@ -1,0 +1,1 @@
+//! Looks again at the directories of a running broker.

@@ -1,0 +1,38 @@
+//! The part of `salvage-report.json` that readers need: which offsets were dropped.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::TopicPartition;
+use crate::checkpoint::{Malformed, decode_text};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SalvageReport {
+    pub format_version: u32,
+    pub dropped: Vec<Dropped>,
+}
+
+/// Offsets that a salvaged partition lacks, both ends included.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub topic: String,
+    pub partition: i32,
+    pub first_offset: i64,
+    pub last_offset: i64,
+}
+
+impl SalvageReport {
+    pub const FILE_NAME: &str = "salvage-report.json";
+    pub const FORMAT_VERSION: u32 = 1;
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
+        serde_json::from_str(&decode_text(bytes)).map_err(|error| Malformed(error.to_string()))
+    }
+
+    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<Range<i64>> {
+        let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
+        let offsets = |d: &Dropped| d.first_offset..d.last_offset.saturating_add(1);
+        self.dropped.iter().filter(is_here).map(offsets).collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! `-t` and `-p`: which partitions a command works on.
+
+use std::sync::Arc;
+
+use super::{Partition, Replica, Source, TopicPartition};
+
+/// Empty lists select everything.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub topics: Vec<String>,
+    pub partitions: Vec<i32>,
+    /// Leaves out Kafka's own topics, unless they are named.
+    pub skip_internal: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotFound {
+    #[error("there is no topic {0:?} here; `ls` lists the topics")]
+    Topic(String),
+    #[error("topic {0:?} is only here as a leftover; `cat --leftovers` reads it")]
+    OnlyLeftover(String),
+    #[error("there is no partition {0} here; `ls` lists the partitions")]
+    Partition(i32),
+}
+
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        self.topics.is_empty() && self.partitions.is_empty()
+    }
+
+    pub fn matches(&self, name: &TopicPartition) -> bool {
+        let topic = match self.topics.is_empty() {
+            true => !(self.skip_internal && name.is_internal()),
+            false => self.topics.contains(&name.topic),
+        };
+        topic && (self.partitions.is_empty() || self.partitions.contains(&name.partition))
+    }
+
+    /// Fails if a topic or a partition that was asked for is not among `names`.
+    pub fn check<'a>(
+        &self,
+        names: impl Iterator<Item = &'a TopicPartition> + Clone,
+    ) -> Result<(), NotFound> {
+        if let Some(topic) = self
+            .topics
+            .iter()
+            .find(|t| !names.clone().any(|n| n.topic == **t))
+        {
+            return Err(NotFound::Topic(topic.clone()));
+        }
+        let is_here = |p: i32| names.clone().any(|n| n.partition == p && self.matches(n));
+        match self
+            .partitions
+            .iter()
+            .find(|&&partition| !is_here(partition))
+        {
+            Some(&partition) => Err(NotFound::Partition(partition)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Source {
+    /// The live partitions that `selection` names, in topic and partition order.
+    pub fn select(&self, selection: &Selection) -> Result<Vec<&Partition>, NotFound> {
+        let is_leftover = |topic: &str| self.replicas.iter().any(|r| r.name().topic == topic);
+        match selection.check(self.partitions.iter().map(Partition::name)) {
+            Err(NotFound::Topic(topic)) if is_leftover(&topic) => {
+                Err(NotFound::OnlyLeftover(topic))
+            }
+            checked => checked,
+        }?;
+        Ok(self
+            .partitions
+            .iter()
+            .filter(|p| selection.matches(p.name()))
+            .collect())
+    }
+
+    /// Every folder that `selection` names: all replicas, and leftover folders too.
+    pub fn select_replicas(&self, selection: &Selection) -> Result<Vec<&Arc<Replica>>, NotFound> {
+        selection.check(self.replicas.iter().map(|replica| replica.name()))?;
+        Ok(self
+            .replicas
+            .iter()
+            .filter(|r| selection.matches(r.name()))
+            .collect())
+    }
+}

@@ -1,0 +1,1 @@
+//! Looks again at the partition directory of a running broker.

@@ -1,0 +1,37 @@
+//! Which records are wanted, by their content.
+
+use regex::bytes::Regex;
+
+use crate::segment::Record;
+
+/// A record must pass every test that is set.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Any one of them.
+    pub keys: Vec<Vec<u8>>,
+    /// Each a name and, unless any will do, a value.
+    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    /// Over the value as shown.
+    pub pattern: Option<Regex>,
+}
+
+impl Filter {
+    #[inline]
+    pub(super) fn passes_key(&self, record: &Record<'_>) -> bool {
+        self.keys.is_empty() || self.keys.iter().any(|key| Some(&key[..]) == record.key)
+    }
+
+    #[inline]
+    pub(super) fn passes_headers(&self, record: &Record<'_>) -> bool {
+        self.headers.iter().all(|(name, value)| {
+            let mut headers = record.headers;
+            headers.any(|found| found.0 == name && (value.is_none() || found.1 == value.as_deref()))
+        })
+    }
+}
+
+/// Each thread has its own copy of the pattern, since a shared one contends for its caches.
+#[inline]
+pub(super) fn passes_pattern(pattern: Option<&Regex>, value: Option<&[u8]>) -> bool {
+    pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.is_match(value)))
+}

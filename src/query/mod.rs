@@ -1,0 +1,149 @@
+//! The records that `cat` and `export` are asked for.
+
+mod filter;
+mod latest;
+mod range;
+mod run;
+
+use std::ops::Range;
+
+pub use filter::Filter;
+pub use range::OffsetRange;
+pub use run::{Delivery, Tally};
+
+use crate::decode::Decoder;
+use crate::dir::{NotFound, Partition, Replica, Selection, Source};
+use crate::log::{Damage, Isolation, Leftover, Log, describe_offsets};
+use crate::render::Origin;
+
+#[derive(Default)]
+pub struct Query {
+    pub range: OffsetRange,
+    pub isolation: Isolation,
+    pub filter: Filter,
+    /// Only each key's newest committed record, and no deleted key.
+    pub latest: bool,
+    /// Control records too.
+    pub control: bool,
+    /// At most this many records in all.
+    pub limit: Option<u64>,
+    pub decoder: Option<Decoder>,
+}
+
+/// One log to read.
+pub enum Target<'a> {
+    Live(&'a Partition),
+    /// A replica that the caller has picked.
+    Replica(&'a Replica),
+    Leftover(&'a Replica, Box<Leftover>),
+}
+
+impl<'a> Target<'a> {
+    /// In topic and partition order, each partition's leftovers before its live log.
+    pub fn select(
+        source: &'a Source,
+        selection: &Selection,
+        leftovers: bool,
+    ) -> Result<Vec<Self>, NotFound> {
+        if !leftovers {
+            return Ok(source
+                .select(selection)?
+                .into_iter()
+                .map(Self::Live)
+                .collect());
+        }
+        let mut targets = Vec::new();
+        for group in source
+            .select_replicas(selection)?
+            .chunk_by(|a, b| a.name() == b.name())
+        {
+            for replica in group {
+                let leftovers = replica.leftovers().into_iter();
+                targets.extend(leftovers.map(|left| Self::Leftover(replica, Box::new(left))));
+            }
+            let name = group[0].name();
+            targets.extend(
+                source
+                    .partition(&name.topic, name.partition)
+                    .map(Self::Live),
+            );
+        }
+        Ok(targets)
+    }
+
+    pub fn replica(&self) -> &'a Replica {
+        match self {
+            Self::Live(partition) => partition.replica(),
+            Self::Replica(replica) | Self::Leftover(replica, _) => replica,
+        }
+    }
+
+    /// `None`, after a warning, if the folder cannot be listed.
+    pub fn log(&self) -> Option<&Log> {
+        match self {
+            Self::Leftover(_, leftover) => Some(&leftover.log),
+            _ => self.replica().log().map(|log| &**log),
+        }
+    }
+}
+
+/// A target with the query worked out for it.
+struct Resolved<'a> {
+    target: &'a Target<'a>,
+    log: &'a Log,
+    origin: Origin,
+    offsets: Range<i64>,
+    /// With `latest`, the only offsets wanted.
+    newest: Option<Vec<i64>>,
+    /// Damage before `offsets` that may have held records asked for.
+    lost: Option<Damage>,
+    warnings: Vec<String>,
+}
+
+impl Query {
+    fn effective_isolation(&self) -> Isolation {
+        if self.latest {
+            Isolation::ReadCommitted
+        } else {
+            self.isolation
+        }
+    }
+
+    fn resolve<'a>(&self, target: &'a Target<'a>) -> Option<Resolved<'a>> {
+        let (log, isolation) = (target.log()?, self.effective_isolation());
+        let (mut offsets, lost) = self.range.resolve(log, isolation);
+        let (origin, warnings) = match target {
+            Target::Leftover(replica, leftover) => {
+                offsets = offsets.start.max(leftover.offsets.start)
+                    ..offsets.end.min(leftover.offsets.end);
+                (Origin::leftover(replica, leftover), Vec::new())
+            }
+            _ => (Origin::live(target.replica()), self.warnings(log, &offsets)),
+        };
+        let newest = self
+            .latest
+            .then(|| latest::newest_offsets(log, &offsets, &self.filter));
+        Some(Resolved {
+            target,
+            log,
+            origin,
+            offsets,
+            newest,
+            lost,
+            warnings,
+        })
+    }
+
+    /// What the records read from `offsets` may lack, though no bytes are damaged.
+    fn warnings(&self, log: &Log, offsets: &Range<i64>) -> Vec<String> {
+        let (folder, mut warnings) = (log.folder().display(), Vec::new());
+        let stable = log.visible(self.effective_isolation()).end;
+        if stable < i64::MAX && offsets.end == stable {
+            warnings.push(format!(
+                "{folder}: an open transaction holds back {}; `txns` shows it",
+                describe_offsets(&(stable..log.whole().log_end_offset())),
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,79 @@
+//! kcat's `-o`: where to start and where to stop.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use crate::log::{Damage, Isolation, Log};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Point {
+    Beginning,
+    Offset(i64),
+    /// This many offsets before the log's end.
+    FromEnd(i64),
+    /// The first record at or after a time.
+    Time(i64),
+}
+
+/// One `-o`, or several combined. The end is exclusive.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OffsetRange {
+    start: Option<Point>,
+    end: Option<Point>,
+}
+
+impl FromStr for OffsetRange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let point = |word: &str| match (word, word.parse::<i64>()) {
+            ("", _) if text.len() > 1 => Ok(None),
+            ("beginning", _) => Ok(Some(Point::Beginning)),
+            ("end", _) => Ok(Some(Point::FromEnd(0))),
+            (_, Ok(number)) if word.starts_with('-') => {
+                Ok(Some(Point::FromEnd(number.saturating_neg())))
+            }
+            (_, Ok(number)) => Ok(Some(Point::Offset(number))),
+            _ => Err("expected beginning, end, N, -N, N:M, s@TIME or e@TIME".to_owned()),
+        };
+        let time = |word| text::parse_time(word).map(|time| Some(Point::Time(time)));
+        let (start, end) = match (text.split_once('@'), text.split_once(':')) {
+            (Some(("s", word)), _) => (time(word)?, None),
+            (Some(("e", word)), _) => (None, time(word)?),
+            (_, Some((start, end))) => (point(start)?, point(end)?),
+            _ => (point(text)?, None),
+        };
+        Ok(Self { start, end })
+    }
+}
+
+impl OffsetRange {
+    /// As in kcat, a later start or end replaces an earlier one.
+    pub fn then(self, later: Self) -> Self {
+        Self {
+            start: later.start.or(self.start),
+            end: later.end.or(self.end),
+        }
+    }
+
+    /// The offsets meant in `log`, and any damage that may have held the first of them.
+    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Option<Damage>) {
+        let visible = log.visible(isolation);
+        let find = |point| match point {
+            Point::Beginning => (visible.start, None),
+            Point::Offset(offset) => (offset, None),
+            Point::FromEnd(count) => {
+                let end = log.whole().log_end_offset().min(visible.end);
+                (end.saturating_sub(count), None)
+            }
+            Point::Time(time) => {
+                let hit = log.offset_for_time(time, isolation);
+                (hit.offset.unwrap_or(i64::MAX), hit.lost)
+            }
+        };
+        let (start, lost) = self.start.map_or((visible.start, None), find);
+        let end = self.end.map_or(visible.end, |point| find(point).0);
+        (start.max(visible.start)..end.min(visible.end), lost)
+    }
+}
