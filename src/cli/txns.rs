@@ -1,11 +1,147 @@
-//! `txns`.
+//! `txns`: open transactions, and whether anything will end them.
+
+use serde::Serialize;
 
 use super::Status;
+use super::args::{BrokerConfig, Dirs, Narrow};
+use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
+use crate::cluster::{self, Cluster, Given, Transaction, TxnState};
+use crate::text;
 
-/// Not built yet.
+/// Show open transactions, what they hold back, and whether they hang
+///
+/// A read_committed consumer stops at LSO, the first offset of a partition's oldest open
+/// transaction. HIDDEN counts the records from a transaction's first offset to the log's end. AGE
+/// is at the time of the copy.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// One JSON document instead of a table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: BrokerConfig,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`txns` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline txns /var/lib/kafka/data
+  kafkafs-offline txns broker-1 broker-2 broker-3 -t payments
+  kafkafs-offline txns DIR --json | jq '.open[] | select(.state == \"hanging\")'";
+
+#[derive(Serialize)]
+struct Report<'a> {
+    open: Vec<Row<'a>>,
+    copy_timestamp: Option<i64>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    txn: &'a Transaction,
+    abort_command: Option<String>,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let source = args.dirs.open()?;
+    let partitions = source.select(&args.narrow.selection())?;
+    let cluster = Cluster::load(&source, Given::new(args.config.read()?)?);
+    let mut caveats = cluster.caveats();
+    let open = cluster::transactions(&source, &cluster, &partitions, &mut caveats);
+    let warnings = caveats.messages();
+    warnings.iter().for_each(output::warn);
+    if args.json {
+        let open = open
+            .iter()
+            .map(|txn| Row {
+                txn,
+                abort_command: abort_command(txn),
+            })
+            .collect();
+        output::print_json(&Report {
+            open,
+            copy_timestamp: cluster.copy_time(&source),
+            warnings,
+        })?;
+    } else if open.is_empty() {
+        output::print(&format!(
+            "No open transactions in {}\n",
+            text::count(partitions.len(), "partition")
+        ))?;
+    } else {
+        output::print(&format!(
+            "{}\n{}",
+            table(&open).render(),
+            open.iter().map(verdict).collect::<String>()
+        ))?;
+    }
+    Ok(Status::found_if(
+        caveats.has_losses() || source.warnings().is_anything_left_out(),
+    ))
+}
+
+fn abort_command(txn: &Transaction) -> Option<String> {
+    let Transaction {
+        partition,
+        first_offset,
+        ..
+    } = txn;
+    (txn.state == TxnState::Hanging).then(|| {
+        format!(
+            "kafka-transactions.sh --bootstrap-server HOST:PORT abort --topic {} --partition {partition} --start-offset {first_offset}",
+            text::shell_word(&txn.topic)
+        )
+    })
+}
+
+fn table(open: &[Transaction]) -> Table {
+    let mut table = Table::new(&[
+        "PARTITION",
+        ">FIRST",
+        ">LSO",
+        ">HIDDEN",
+        ">AGE",
+        ">PRODUCER",
+        "TRANSACTIONAL ID",
+        "STATE",
+    ]);
+    for txn in open {
+        table.row([
+            format!("{}-{}", txn.topic, txn.partition),
+            txn.first_offset.to_string(),
+            txn.last_stable_offset.to_string(),
+            txn.hidden_records.to_string(),
+            or_dash(txn.age_ms.map(text::duration)),
+            txn.producer_id.to_string(),
+            or_dash(txn.transactional_id.as_ref()),
+            txn.state.name().to_owned(),
+        ]);
+    }
+    table
+}
+
+fn verdict(txn: &Transaction) -> String {
+    let style = match txn.state {
+        TxnState::Ongoing => GOOD,
+        TxnState::Hanging => BAD,
+        TxnState::Unknown => DOUBTFUL,
+    };
+    let place = text::escape(format!(
+        "{}-{} at {}",
+        txn.topic, txn.partition, txn.first_offset
+    ));
+    let remedy = abort_command(txn).map(|command| {
+        format!("  If the running cluster's `kafka-transactions.sh find-hanging` names it too, abort it:\n    {command}\n")
+    });
+    format!(
+        "{style}{}:{style:#} {place}: {}\n{}",
+        txn.state.name(),
+        text::escape(&txn.reason),
+        remedy.unwrap_or_default()
+    )
 }

@@ -1,1 +1,100 @@
-//! `dump`.
+//! The text of Kafka's `kafka-dump-log`, byte for byte as release 4.4 prints it.
+//!
+//! Unlike every other reader here, this one shows a file as it is and stops where Kafka's tool
+//! would: scripts depend on both. `docs/internals.md` lists the deliberate differences.
+
+mod batch;
+mod frames;
+mod indexes;
+mod java;
+mod log;
+mod payload;
+mod pool;
+mod remote_log;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub use payload::Payload;
+
+use crate::os::Map;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Print a line for each record.
+    pub deep: bool,
+    pub record_metadata: bool,
+    pub payload: Option<Payload>,
+    /// Read no further into a log.
+    pub max_bytes: Option<usize>,
+    pub max_batch_bytes: usize,
+    pub index_sanity_only: bool,
+    pub verify_index_only: bool,
+}
+
+pub struct Dump<'a> {
+    pub options: Options,
+    pub out: &'a mut dyn Write,
+    /// Takes what Kafka reports on stderr without failing.
+    pub remarks: &'a mut dyn Write,
+}
+
+impl Dump<'_> {
+    /// Fails where Kafka's tool throws, after printing what it would have printed.
+    pub fn file(&mut self, name: &str) -> Result<()> {
+        let name = java::file_path(name);
+        writeln!(self.out, "Dumping {name}")?;
+        let path = Path::new(&name);
+        let result = match file_name(path).rsplit_once('.') {
+            Some((_, "log")) => self.log(path),
+            Some((_, "checkpoint")) => self.kraft_snapshot(path),
+            Some((_, "index")) => self.offset_index(path),
+            Some((_, "timeindex")) => self.time_index(path),
+            Some((_, "txnindex")) => self.txn_index(path),
+            Some((_, "snapshot")) => self.producer_snapshot(path),
+            _ => Ok(writeln!(self.remarks, "Ignoring unknown file {name}")?),
+        };
+        result.context(name)
+    }
+
+    fn remark_on(&mut self, path: &Path, heading: &str, lines: &[u8]) -> Result<()> {
+        if !lines.is_empty() {
+            self.out.flush()?;
+            writeln!(
+                self.remarks,
+                "{heading}{}",
+                std::path::absolute(path)?.display()
+            )?;
+            self.remarks.write_all(lines)?;
+        }
+        Ok(())
+    }
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
+}
+
+/// The file's name up to its first dot.
+fn stem(path: &Path) -> &str {
+    file_name(path).split('.').next().unwrap_or_default()
+}
+
+fn base_offset(path: &Path) -> Result<i64> {
+    let offset = stem(path).parse().ok();
+    offset
+        .context("the file's name must start with its base offset, as in 00000000000000000000.log")
+}
+
+/// Pages that could not be read show as zeros, which must not pass for the file's contents.
+fn ensure_read(file: &Map) -> Result<()> {
+    ensure!(
+        !file.has_faulted(),
+        "the disk gave an I/O error, or the file was truncated meanwhile"
+    );
+    Ok(())
+}

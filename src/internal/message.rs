@@ -132,7 +132,7 @@ impl Coordinator {
         }
     }
 
-    pub fn key(self, key: &[u8]) -> Result<Message<'_>> {
+    pub(super) fn key(self, key: &[u8]) -> Result<Message<'_>> {
         let (id, body) = split_i16(key)?;
         let layout = find(self.layouts(), id)?;
         let (kind, version) = (layout.name, 0);
@@ -151,8 +151,19 @@ impl Coordinator {
         }
     }
 
+    /// A key, and its value unless the record is a tombstone.
+    pub fn record<'a>(
+        self,
+        key: &'a [u8],
+        value: Option<&'a [u8]>,
+    ) -> Result<(Message<'a>, Option<Message<'a>>)> {
+        let key = self.key(key)?;
+        let value = value.map(|value| self.value(key.id, value)).transpose()?;
+        Ok((key, value))
+    }
+
     /// The value of a record whose key has this type id.
-    pub fn value(self, id: i16, value: &[u8]) -> Result<Message<'_>> {
+    pub(super) fn value(self, id: i16, value: &[u8]) -> Result<Message<'_>> {
         let (version, body) = split_i16(value)?;
         let mut message = read(self.layouts(), id, version, body, Trailing::Ignore)?;
         match message.kind {

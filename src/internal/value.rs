@@ -71,6 +71,13 @@ impl<'a> Struct<'a> {
         self.get(name)?.int()
     }
 
+    pub fn float(&self, name: &str) -> Option<f64> {
+        match self.get(name)? {
+            Value::Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
     pub fn str(&self, name: &str) -> Option<&str> {
         self.get(name)?.str()
     }

@@ -1,0 +1,102 @@
+//! Who may do what, and how fast: ACLs, quotas and SCRAM users.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::internal::Struct;
+
+const RESOURCE_TYPES: &[&str] = &[
+    "TOPIC",
+    "GROUP",
+    "CLUSTER",
+    "TRANSACTIONAL_ID",
+    "DELEGATION_TOKEN",
+    "USER",
+];
+const OPERATIONS: &[&str] = &[
+    "ALL",
+    "READ",
+    "WRITE",
+    "CREATE",
+    "DELETE",
+    "ALTER",
+    "DESCRIBE",
+    "CLUSTER_ACTION",
+    "DESCRIBE_CONFIGS",
+    "ALTER_CONFIGS",
+    "IDEMPOTENT_WRITE",
+    "CREATE_TOKENS",
+    "DESCRIBE_TOKENS",
+    "TWO_PHASE_COMMIT",
+];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Acl {
+    pub resource_type: &'static str,
+    pub resource_name: String,
+    pub pattern_type: &'static str,
+    pub principal: String,
+    pub host: String,
+    pub operation: &'static str,
+    pub permission: &'static str,
+}
+
+impl Acl {
+    pub(super) fn read(data: &Struct) -> Option<Self> {
+        Some(Self {
+            resource_type: enum_name(data, "resourceType", 2, RESOURCE_TYPES),
+            resource_name: data.string("resourceName")?,
+            pattern_type: enum_name(data, "patternType", 3, &["LITERAL", "PREFIXED"]),
+            principal: data.string("principal")?,
+            host: data.string("host")?,
+            operation: enum_name(data, "operation", 2, OPERATIONS),
+            permission: enum_name(data, "permissionType", 2, &["DENY", "ALLOW"]),
+        })
+    }
+}
+
+/// Whom a quota binds: a name for each of `user`, `client-id` or `ip`, with `None` for the default.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Entity(pub BTreeMap<String, Option<String>>);
+
+impl Entity {
+    pub(super) fn read(data: &Struct) -> Option<Self> {
+        let part = |part: &Struct| Some((part.string("entityType")?, part.string("entityName")));
+        data.structs("entity")
+            .map(part)
+            .collect::<Option<_>>()
+            .map(Self)
+    }
+}
+
+/// That a user has a credential. The credential itself is not kept.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ScramUser {
+    pub name: String,
+    pub mechanism: &'static str,
+}
+
+impl ScramUser {
+    pub(super) fn read(data: &Struct) -> Option<Self> {
+        Some(Self {
+            name: data.string("name")?,
+            mechanism: enum_name(data, "mechanism", 1, &["SCRAM-SHA-256", "SCRAM-SHA-512"]),
+        })
+    }
+}
+
+/// The name of a field's code, where `names` starts at the code `first`.
+pub(super) fn enum_name(
+    data: &Struct,
+    field: &str,
+    first: usize,
+    names: &[&'static str],
+) -> &'static str {
+    let index = data
+        .int::<usize>(field)
+        .and_then(|code| code.checked_sub(first));
+    index
+        .and_then(|index| names.get(index))
+        .unwrap_or(&"UNKNOWN")
+}

@@ -1,0 +1,138 @@
+//! Reads a coordinator's partition as the coordinator does when it loads it.
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use hashbrown::HashMap;
+use serde::Serialize;
+
+use super::{Caveats, Cluster, Settings};
+use crate::dir::Source;
+use crate::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
+use crate::log::{Event, Fate, Isolation, Log};
+
+#[derive(Default)]
+struct Latest {
+    offset: i64,
+    value: Option<Vec<u8>>,
+}
+
+/// Visits the newest committed record of each key, in the log's order: its key, and its value
+/// unless it is a tombstone.
+///
+/// Unlike a consumer, a coordinator reads on past an open transaction.
+pub fn load(
+    coordinator: Coordinator,
+    log: &Log,
+    caveats: &mut Caveats,
+    mut visit: impl FnMut(&Message, Option<&Message>),
+) {
+    let topic = if coordinator == Coordinator::Group {
+        CONSUMER_OFFSETS
+    } else {
+        TRANSACTION_STATE
+    };
+    // Nearly all records are superseded, and those need no decoding.
+    let mut records: Vec<_> = latest(log, caveats).into_iter().collect();
+    records.sort_unstable_by_key(|(_, latest)| latest.offset);
+    for (key, Latest { value, .. }) in &records {
+        match coordinator.record(key, value.as_deref()) {
+            Ok((key, value)) => visit(&key, value.as_ref()),
+            Err(error) => caveats.skip(topic, error),
+        }
+    }
+}
+
+fn latest(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, Latest> {
+    let mut latest: HashMap<Vec<u8>, Latest> = HashMap::new();
+    let mut in_doubt = false;
+    log.scan(log.visible(Isolation::ReadUncommitted))
+        .run(|event| {
+            match event {
+                Event::Damage(damage) if damage.is_harmless() => {}
+                Event::Damage(damage) => caveats.lose(damage),
+                Event::Batch(batch) if batch.header.is_control() => {}
+                Event::Batch(batch) => match batch.fate() {
+                    Some(Fate::Aborted | Fate::Open) => {}
+                    Some(Fate::Unknown) => in_doubt = true,
+                    Some(Fate::Committed) | None => {
+                        for record in batch.records.iter() {
+                            let entry = latest
+                                .entry_ref(record.key.unwrap_or_default())
+                                .or_default();
+                            entry.offset = record.offset;
+                            match (&mut entry.value, record.value) {
+                                (Some(old), Some(new)) => new.clone_into(old),
+                                (old, new) => *old = new.map(<[u8]>::to_vec),
+                            }
+                        }
+                    }
+                },
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    if in_doubt {
+        let folder = log.folder().display();
+        caveats.lose(format_args!(
+            "{folder}: left out transactional commits whose marker is lost"
+        ));
+    }
+    latest
+}
+
+/// How much of a coordinator's topic the source holds. Each group and each transactional id lives
+/// in just one of its partitions.
+#[derive(Debug, Serialize)]
+pub struct Coverage {
+    pub held: Vec<i32>,
+    pub total: i64,
+    /// Nothing here says how many there are.
+    pub total_is_assumed: bool,
+}
+
+impl Coverage {
+    pub fn of(topic: &str, source: &Source, cluster: &Cluster) -> Self {
+        let readable = source
+            .topic(topic)
+            .iter()
+            .filter(|partition| partition.log().is_some());
+        let held: Vec<_> = readable
+            .map(|partition| partition.name().partition)
+            .collect();
+        let count =
+            Settings::new(topic, None, None, cluster.image(), &cluster.given).partition_count();
+        let is_uncreated = cluster
+            .image()
+            .is_some_and(|image| !image.has_gaps && image.topics.by_name(topic).is_none());
+        let (total, total_is_assumed) = match count {
+            Some(count) if !(is_uncreated && held.is_empty()) => (count.value, count.is_assumed()),
+            _ => (0, false),
+        };
+        let at_least = held.last().map_or(0, |&last| i64::from(last) + 1);
+        Self {
+            held,
+            total: total.max(at_least),
+            total_is_assumed,
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.held.len() as i64 == self.total
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let assumed = if self.total_is_assumed {
+            "an assumed "
+        } else {
+            ""
+        };
+        write!(
+            f,
+            "{} of {assumed}{} partitions",
+            self.held.len(),
+            self.total
+        )
+    }
+}

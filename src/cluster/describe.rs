@@ -1,0 +1,171 @@
+//! The metadata as a report: what was asked for, without its secrets.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::access::{Acl, Entity, ScramUser};
+use super::image::{Config, Resource};
+use super::topics::{Assignment, Stamp, Topic};
+use super::{Metadata, Node};
+use crate::dir::{Selection, TopicPartition};
+use crate::internal::{REDACTED, is_secret_config};
+
+#[derive(Serialize)]
+pub struct Description<'a> {
+    pub cluster_id: Option<&'a str>,
+    /// The last record covered.
+    #[serde(flatten)]
+    pub last: Stamp,
+    pub snapshot: Option<String>,
+    pub history_from_offset: i64,
+    pub brokers: Vec<&'a Node>,
+    pub controllers: Vec<&'a Node>,
+    pub features: &'a BTreeMap<String, i16>,
+    pub topics: Vec<TopicRow<'a>>,
+    pub deleted_topics: Vec<TopicRow<'a>>,
+    pub configs: Vec<ConfigRow<'a>>,
+    pub acls: Vec<&'a Acl>,
+    pub quotas: Vec<QuotaRow<'a>>,
+    pub scram_users: Vec<&'a ScramUser>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct TopicRow<'a> {
+    pub name: &'a str,
+    pub id: &'a str,
+    pub config: BTreeMap<&'a str, &'a str>,
+    pub partitions: Vec<&'a Assignment>,
+    pub created: Option<Stamp>,
+    pub deleted: Option<Stamp>,
+    pub config_changes: Vec<ChangeRow<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct ChangeRow<'a> {
+    #[serde(flatten)]
+    pub stamp: Stamp,
+    pub name: &'a str,
+    pub old: Option<&'a str>,
+    pub new: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct ConfigRow<'a> {
+    pub resource: Resource,
+    pub name: &'a str,
+    pub config: BTreeMap<&'a str, &'a str>,
+}
+
+#[derive(Serialize)]
+pub struct QuotaRow<'a> {
+    pub entity: &'a Entity,
+    pub values: &'a BTreeMap<String, f64>,
+}
+
+/// What a description includes.
+pub struct Scope {
+    pub selection: Selection,
+    pub show_secrets: bool,
+}
+
+impl Scope {
+    /// `None` if the metadata covers no record.
+    pub fn describe<'a>(
+        &self,
+        metadata: &'a Metadata,
+        cluster_id: Option<&'a str>,
+    ) -> Option<Description<'a>> {
+        let image = &metadata.image;
+        let mut acls: Vec<_> = image.acls.values().collect();
+        acls.sort();
+        let configs = image
+            .configs
+            .iter()
+            .map(|((resource, name), config)| ConfigRow {
+                resource: *resource,
+                name,
+                config: self.config(config),
+            });
+        Some(Description {
+            cluster_id,
+            last: metadata.last?,
+            snapshot: metadata
+                .snapshot
+                .as_ref()
+                .map(|path| path.display().to_string()),
+            history_from_offset: metadata.history_from,
+            brokers: image.brokers.values().collect(),
+            controllers: image.controllers.values().collect(),
+            features: &image.features,
+            topics: image
+                .topics
+                .live()
+                .filter_map(|topic| self.topic(topic))
+                .collect(),
+            deleted_topics: image
+                .topics
+                .deleted()
+                .into_iter()
+                .filter_map(|topic| self.topic(topic))
+                .collect(),
+            configs: configs.collect(),
+            acls,
+            quotas: image
+                .quotas
+                .iter()
+                .map(|(entity, values)| QuotaRow { entity, values })
+                .collect(),
+            scram_users: image.scram_users.iter().collect(),
+            warnings: metadata.caveats.messages(),
+        })
+    }
+
+    fn topic<'a>(&self, topic: &'a Topic) -> Option<TopicRow<'a>> {
+        if !self.selection.topics.is_empty() && !self.selection.topics.contains(&topic.name) {
+            return None;
+        }
+        let is_selected = |assignment: &&Assignment| {
+            self.selection
+                .matches(&TopicPartition::new(&topic.name, assignment.partition))
+        };
+        let changes = topic.config_changes.iter().map(|change| {
+            let value = |value: &'a Option<String>| {
+                value
+                    .as_deref()
+                    .map(|value| self.value(&change.name, value))
+            };
+            ChangeRow {
+                stamp: change.stamp,
+                name: &change.name,
+                old: value(&change.old),
+                new: value(&change.new),
+            }
+        });
+        Some(TopicRow {
+            name: &topic.name,
+            id: &topic.id,
+            config: self.config(&topic.config),
+            partitions: topic.partitions.values().filter(is_selected).collect(),
+            created: topic.created,
+            deleted: topic.deleted,
+            config_changes: changes.collect(),
+        })
+    }
+
+    fn config<'a>(&self, config: &'a Config) -> BTreeMap<&'a str, &'a str> {
+        config
+            .iter()
+            .map(|(name, value)| (name.as_str(), self.value(name, value)))
+            .collect()
+    }
+
+    fn value<'a>(&self, name: &str, value: &'a str) -> &'a str {
+        if self.show_secrets || !is_secret_config(name) {
+            value
+        } else {
+            REDACTED
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Groups, their members and their committed offsets, from `__consumer_offsets`.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::{Caveats, Cluster, coordinator};
+use crate::dir::Source;
+use crate::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
+
+/// The protocol by which members join.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GroupType {
+    /// Also a group that only ever committed offsets.
+    #[default]
+    Classic,
+    Consumer,
+    Share,
+    Streams,
+}
+
+impl GroupType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Consumer => "consumer",
+            Self::Share => "share",
+            Self::Streams => "streams",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Group {
+    pub kind: GroupType,
+    /// Of a classic group: `consumer`, `connect` and so on.
+    pub protocol_type: Option<String>,
+    /// A classic group's generation, or another group's epoch.
+    pub epoch: Option<i32>,
+    /// By id, as of the last rebalance.
+    pub members: BTreeMap<String, Member>,
+    /// By topic and partition.
+    pub offsets: BTreeMap<(String, i32), Commit>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Member {
+    pub member_id: String,
+    pub instance_id: Option<String>,
+    pub client_id: Option<String>,
+    pub host: Option<String>,
+    pub subscription: Vec<String>,
+    pub assignment: Vec<Assigned>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Assigned {
+    /// Its id, where the group stores that and the name is unknown.
+    pub topic: String,
+    pub partition: i32,
+}
+
+#[derive(Debug)]
+pub struct Commit {
+    pub offset: i64,
+    pub leader_epoch: Option<i32>,
+    pub metadata: String,
+    pub timestamp: i64,
+    /// Only recent brokers store it.
+    pub topic_id: Option<String>,
+}
+
+/// Groups by name.
+#[derive(Debug, Default)]
+pub struct Groups(pub BTreeMap<String, Group>);
+
+impl Groups {
+    pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> Self {
+        // Groups of the new protocols name topics by id.
+        let names_here: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
+            let replicas = source.replicas().iter();
+            replicas
+                .filter_map(|replica| Some((replica.topic_id()?, &replica.name().topic)))
+                .collect()
+        });
+        let topic_name = |id: &str| {
+            cluster
+                .topic_name(id)
+                .or_else(|| names_here.get(id).map(|&name| name.clone()))
+        };
+        let mut groups = Self::default();
+        for log in source
+            .topic(CONSUMER_OFFSETS)
+            .iter()
+            .filter_map(|partition| partition.log())
+        {
+            coordinator::load(Coordinator::Group, log, caveats, |key, value| {
+                groups.apply(key, value, &topic_name);
+            });
+        }
+        groups
+            .0
+            .retain(|_, group| group.epoch.is_some() || !group.offsets.is_empty());
+        groups
+    }
+
+    /// Each key comes once, so a tombstone has nothing to undo. A group that was deleted, or that
+    /// changed its protocol, has one for each of its old records.
+    fn apply(
+        &mut self,
+        key: &Message,
+        value: Option<&Message>,
+        topic_name: &impl Fn(&str) -> Option<String>,
+    ) -> Option<()> {
+        let name = key.data.str("group").or_else(|| key.data.str("groupId"))?;
+        let partition = || key.data.string("topic").zip(key.data.int("partition"));
+        let Some(value) = value.map(|value| &value.data) else {
+            // But for this: an offset has two forms of key, and the new one deletes both.
+            return self
+                .0
+                .get_mut(name)?
+                .offsets
+                .remove(&partition()?)
+                .map(drop);
+        };
+        let group = self.0.entry(name.to_owned()).or_default();
+        let (kind, record) = match key.kind.split_once("_GROUP_") {
+            Some(("CONSUMER", record)) => (GroupType::Consumer, record),
+            Some(("SHARE", record)) => (GroupType::Share, record),
+            Some(("STREAMS", record)) => (GroupType::Streams, record),
+            _ if key.kind == "GROUP_METADATA" => return group.set_classic(value),
+            _ => {
+                return group
+                    .offsets
+                    .insert(partition()?, Commit::read(value)?)
+                    .map(drop);
+            }
+        };
+        match record {
+            "METADATA" => (group.kind, group.epoch) = (kind, value.int("epoch")),
+            "MEMBER_METADATA" => {
+                let member = group.member(&key.data)?;
+                member.instance_id = value.string("instanceId");
+                member.client_id = value.string("clientId");
+                member.host = value.string("clientHost");
+                member.subscription = value.strings("subscribedTopicNames");
+            }
+            "CURRENT_MEMBER_ASSIGNMENT" => {
+                let name = |topic: &Struct| {
+                    topic
+                        .uuid("topicId")
+                        .map(|id| topic_name(&id).unwrap_or(id))
+                };
+                group.member(&key.data)?.assignment = assignment(value, name);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+impl Group {
+    fn set_classic(&mut self, data: &Struct) -> Option<()> {
+        self.kind = GroupType::Classic;
+        self.protocol_type = data.string("protocolType").filter(|name| !name.is_empty());
+        self.epoch = data.int("generation");
+        for data in data.structs("members") {
+            let member = self.member(data)?;
+            member.instance_id = data.string("groupInstanceId");
+            member.client_id = data.string("clientId");
+            member.host = data.string("clientHost");
+            if let Some(subscription) = data.child("subscription") {
+                member.subscription = subscription.strings("topics");
+            }
+            if let Some(assigned) = data.child("assignment") {
+                member.assignment = assignment(assigned, |topic| topic.string("topic"));
+            }
+        }
+        Some(())
+    }
+
+    fn member(&mut self, data: &Struct) -> Option<&mut Member> {
+        let member_id = data.string("memberId")?;
+        Some(self.members.entry(member_id.clone()).or_insert(Member {
+            member_id,
+            ..Member::default()
+        }))
+    }
+}
+
+fn assignment(data: &Struct, name: impl Fn(&Struct) -> Option<String>) -> Vec<Assigned> {
+    let mut assignment = Vec::new();
+    for entry in data.structs("assignedPartitions") {
+        let (topic, partitions) = name(entry)
+            .zip(entry.ints("partitions"))
+            .unwrap_or_default();
+        assignment.extend(partitions.into_iter().map(|partition| Assigned {
+            topic: topic.clone(),
+            partition,
+        }));
+    }
+    assignment.sort();
+    assignment
+}
+
+impl Commit {
+    fn read(data: &Struct) -> Option<Self> {
+        Some(Self {
+            offset: data.int("offset")?,
+            leader_epoch: data.int("leaderEpoch").filter(|&epoch| epoch >= 0),
+            metadata: data.string("metadata").unwrap_or_default(),
+            timestamp: data.int("commitTimestamp")?,
+            topic_id: data.uuid("topicId"),
+        })
+    }
+}

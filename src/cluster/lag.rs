@@ -1,0 +1,75 @@
+//! Committed offsets set against the logs that are here.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::groups::{Commit, Group};
+use crate::dir::Source;
+
+#[derive(Debug, Serialize)]
+pub struct Position<'a> {
+    pub group: &'a str,
+    pub topic: &'a str,
+    pub partition: i32,
+    pub offset: i64,
+    /// In offsets, up to the log's end. `None` if the partition is not here, or ends before `offset`.
+    pub lag: Option<i64>,
+    pub log_start_offset: Option<i64>,
+    pub log_end_offset: Option<i64>,
+    pub commit_timestamp: i64,
+    pub leader_epoch: Option<i32>,
+    pub metadata: &'a str,
+    /// The member that has the partition.
+    pub member_id: Option<&'a str>,
+}
+
+impl Group {
+    /// In topic and partition order.
+    pub fn positions<'a>(
+        &'a self,
+        name: &'a str,
+        source: &'a Source,
+    ) -> impl Iterator<Item = Position<'a>> {
+        let members = self.members.values();
+        let owners = members.flat_map(|m| {
+            m.assignment
+                .iter()
+                .map(|a| ((a.topic.as_str(), a.partition), m.member_id.as_str()))
+        });
+        let owners: HashMap<_, _> = owners.collect();
+        self.offsets
+            .iter()
+            .map(move |((topic, partition), commit)| {
+                let ends = log_ends(source, topic, *partition, commit);
+                Position {
+                    group: name,
+                    topic,
+                    partition: *partition,
+                    offset: commit.offset,
+                    lag: ends
+                        .filter(|&(_, end)| (0..=end).contains(&commit.offset))
+                        .map(|(_, end)| end - commit.offset),
+                    log_start_offset: ends.map(|(start, _)| start),
+                    log_end_offset: ends.map(|(_, end)| end),
+                    commit_timestamp: commit.timestamp,
+                    leader_epoch: commit.leader_epoch,
+                    metadata: &commit.metadata,
+                    member_id: owners.get(&(topic.as_str(), *partition)).copied(),
+                }
+            })
+    }
+}
+
+/// `None` also where the log here belongs to another topic of the same name.
+fn log_ends(source: &Source, topic: &str, partition: i32, commit: &Commit) -> Option<(i64, i64)> {
+    let replica = source.partition(topic, partition)?.replica();
+    let is_other_topic = commit
+        .topic_id
+        .as_ref()
+        .is_some_and(|id| replica.topic_id().is_some_and(|here| here != *id));
+    let log = replica
+        .log()
+        .filter(|log| !is_other_topic && !log.is_part())?;
+    Some((log.log_start_offset(), log.log_end_offset()))
+}

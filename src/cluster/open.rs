@@ -1,0 +1,168 @@
+//! A partition's open transactions, found as a broker finds them: from the newest producer
+//! snapshot and the log after it.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use super::Caveats;
+use crate::checkpoint::{ProducerEntry, parse_producer_snapshot};
+use crate::log::{Batch, Depth, Event, FileKind, FileName, Log, describe_offsets};
+use crate::os;
+use crate::segment::Marker;
+
+#[derive(Debug, Default)]
+pub struct Open {
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    /// Below the log start, if retention has overtaken it.
+    pub first_offset: i64,
+    /// Of its first batch that is still here, by the producer's clock.
+    pub first_timestamp: Option<i64>,
+    /// Its own records that are still here.
+    pub records: u64,
+    /// Everyone's data records from its first offset on.
+    pub hidden_records: u64,
+    /// Its marker may be among lost offsets.
+    pub in_doubt: bool,
+}
+
+/// In offset order.
+pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
+    let (start, producers) =
+        newest_snapshot(log, caveats).unwrap_or((log.local_start_offset(), Vec::new()));
+    let mut open: BTreeMap<i64, Open> = producers.iter().filter_map(from_snapshot).collect();
+    let mut next_offset = start;
+    log.scan(start..i64::MAX)
+        .depth(Depth::Batches)
+        .run(|event| {
+            let offsets = match &event {
+                Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
+                Event::Damage(damage) => damage.lost.clone(),
+            };
+            let gap = next_offset..offsets.start;
+            // The cleaner never removes a marker while its transaction has data.
+            if !gap.is_empty()
+                && !open.is_empty()
+                && (log.was_salvaged(&gap) || !log.shows_compaction())
+            {
+                caveats.warn(format_args!(
+                    "{}: a marker may be missing with {}",
+                    log.folder().display(),
+                    describe_offsets(&gap)
+                ));
+                open.values_mut().for_each(|txn| txn.in_doubt = true);
+            }
+            next_offset = next_offset.max(offsets.end);
+            match event {
+                Event::Batch(batch) => follow(&mut open, &batch),
+                Event::Damage(damage) if damage.is_harmless() => {}
+                Event::Damage(damage) => {
+                    open.values_mut()
+                        .for_each(|txn| txn.in_doubt |= damage.may_hold_marker);
+                    caveats.lose(damage);
+                }
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    let mut open: Vec<_> = open.into_values().collect();
+    open.sort_by_key(|txn| txn.first_offset);
+    measure(log, &mut open, start, caveats);
+    open
+}
+
+/// Its offset and its producers.
+fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<ProducerEntry>)> {
+    let entries = os::list(log.folder()).ok()?;
+    let mut names: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| FileName::parse(&entry.name))
+        .collect();
+    let held = log.local_start_offset()..=log.log_end_offset();
+    names.retain(|name| {
+        *name == FileName::new(name.offset, FileKind::Snapshot) && held.contains(&name.offset)
+    });
+    names.sort_unstable();
+    names.iter().rev().find_map(|name| {
+        let path = log.folder().join(name.to_string());
+        let producers = os::Map::open(&path)
+            .map_err(anyhow::Error::from)
+            .and_then(|file| Ok(parse_producer_snapshot(&file)?));
+        let producers = producers.inspect_err(|why| {
+            caveats.warn(format_args!(
+                "{}: {why}; skipped this snapshot",
+                path.display()
+            ))
+        });
+        Some((name.offset, producers.ok()?))
+    })
+}
+
+fn from_snapshot(producer: &ProducerEntry) -> Option<(i64, Open)> {
+    let ProducerEntry {
+        producer_id,
+        producer_epoch,
+        ..
+    } = *producer;
+    let first_offset = producer.txn_first_offset?;
+    Some((
+        producer_id,
+        Open {
+            producer_id,
+            producer_epoch,
+            first_offset,
+            ..Open::default()
+        },
+    ))
+}
+
+fn follow(open: &mut BTreeMap<i64, Open>, batch: &Batch) {
+    let (producer_id, first_offset) = (batch.header.producer_id, batch.header.base_offset);
+    if batch.header.is_control() {
+        if batch
+            .records
+            .iter()
+            .any(|record| record.key.and_then(Marker::from_key).is_some())
+        {
+            open.remove(&producer_id);
+        }
+    } else if batch.header.is_transactional() {
+        let txn = open.entry(producer_id).or_insert(Open {
+            producer_id,
+            first_offset,
+            ..Open::default()
+        });
+        txn.producer_epoch = batch.header.producer_epoch;
+    }
+}
+
+/// Counts records from the first open transaction on. Damage from `reported` on is known already.
+fn measure(log: &Log, open: &mut [Open], reported: i64, caveats: &mut Caveats) {
+    let Some(first) = open.first() else { return };
+    let start = first.first_offset.max(log.local_start_offset());
+    log.scan(start..i64::MAX)
+        .depth(Depth::Batches)
+        .run(|event| {
+            match event {
+                Event::Damage(damage) if damage.lost.start < reported && !damage.is_harmless() => {
+                    caveats.lose(damage)
+                }
+                Event::Batch(Batch { header, .. }) if !header.is_control() => {
+                    let records = i64::from(header.count)
+                        .min(header.next_offset() - start)
+                        .unsigned_abs();
+                    for txn in open
+                        .iter_mut()
+                        .take_while(|txn| txn.first_offset <= header.last_offset)
+                    {
+                        txn.hidden_records += records;
+                        if header.is_transactional() && header.producer_id == txn.producer_id {
+                            txn.records += records;
+                            txn.first_timestamp.get_or_insert(header.max_timestamp);
+                        }
+                    }
+                }
+                _ => {}
+            }
+            ControlFlow::<()>::Continue(())
+        });
+}

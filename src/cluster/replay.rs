@@ -1,0 +1,215 @@
+//! Builds the metadata image from a snapshot and the log after it.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use super::Caveats;
+use super::image::Image;
+use super::snapshot::Snapshot;
+use super::topics::Stamp;
+use crate::internal::{self, Message};
+use crate::log::{Event, Log, ReadOptions, describe_offsets};
+use crate::segment::{Decoder, Record};
+
+/// The last record to replay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Until {
+    End,
+    Offset(i64),
+    Time(i64),
+}
+
+impl Until {
+    pub fn includes(self, stamp: Stamp) -> bool {
+        match self {
+            Self::End => true,
+            Self::Offset(offset) => stamp.offset <= offset,
+            Self::Time(time) => stamp.timestamp <= time,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Metadata {
+    pub image: Image,
+    /// The snapshot that the state was built on.
+    pub snapshot: Option<PathBuf>,
+    /// The last record covered.
+    pub last: Option<Stamp>,
+    /// The offset from which creations, changes and deletions of topics are known.
+    pub history_from: i64,
+    pub caveats: Caveats,
+}
+
+impl Metadata {
+    /// The state alone, from the newest snapshot that is whole and not too new.
+    pub fn state(log: &Log, until: Until) -> Self {
+        let mut caveats = Caveats::default();
+        let snapshots = snapshots(log);
+        let mut usable = snapshots
+            .iter()
+            .rev()
+            .filter(|(_, last)| until.includes(*last));
+        let start =
+            usable.find_map(|(snapshot, last)| Replay::of_snapshot(snapshot, *last, &mut caveats));
+        let mut replay = start.unwrap_or_default();
+        replay.metadata.caveats.extend(caveats);
+        replay.run(log, until)
+    }
+
+    /// The same state, and all that the older parts of the log remember.
+    pub fn with_history(log: &Log, until: Until) -> Self {
+        let mut metadata = Self::state(log, until);
+        let (start, end) = (log.local_start_offset(), metadata.history_from);
+        let snapshots = snapshots(log);
+        let mut older = snapshots
+            .iter()
+            .filter(|(snapshot, _)| (start..end).contains(&snapshot.id.end_offset));
+        let replay = match start {
+            0 if end > 0 => Some(Replay::default()),
+            _ => older.find_map(|(snapshot, last)| {
+                Replay::of_snapshot(snapshot, *last, &mut Caveats::default())
+            }),
+        };
+        if let Some(earlier) = replay.map(|replay| replay.run(log, Until::Offset(end - 1))) {
+            metadata.history_from = earlier.history_from;
+            metadata.image.inherit_history(earlier.image);
+            metadata.caveats.extend(earlier.caveats);
+        }
+        metadata
+    }
+
+    /// The last record of the oldest state that can still be rebuilt, if the log's start is gone.
+    pub fn earliest(log: &Log) -> Option<Stamp> {
+        let oldest = snapshots(log).into_iter().next().map(|(_, last)| last);
+        oldest.filter(|_| log.local_start_offset() > 0)
+    }
+}
+
+/// Oldest first, each with the last record that it covers.
+fn snapshots(log: &Log) -> Vec<(Snapshot, Stamp)> {
+    let mut decoder = decoder();
+    // The one at offset 0 comes from formatting, and the controller repeats it in the log.
+    let snapshots = Snapshot::list(log.folder())
+        .into_iter()
+        .filter(|snapshot| snapshot.id.end_offset > 0);
+    let dated = snapshots.map(|snapshot| {
+        let timestamp = snapshot.timestamp(&mut decoder).unwrap_or(-1);
+        let offset = snapshot.id.end_offset - 1;
+        (snapshot, Stamp { offset, timestamp })
+    });
+    dated.collect()
+}
+
+fn decoder() -> Decoder {
+    Decoder::new(ReadOptions::DEFAULT_MAX_BATCH_BYTES)
+}
+
+#[derive(Default)]
+struct Replay {
+    metadata: Metadata,
+    /// The records of a metadata transaction, which count only once it ends.
+    transaction: Option<Vec<(Vec<u8>, Option<Stamp>)>>,
+}
+
+impl Replay {
+    fn of_snapshot(snapshot: &Snapshot, last: Stamp, caveats: &mut Caveats) -> Option<Self> {
+        let mut replay = Self::default();
+        if let Err(why) = snapshot.read(&mut decoder(), |record| replay.record(record, None)) {
+            caveats.lose(format_args!(
+                "{}: {why:#}; skipped this snapshot",
+                snapshot.path.display()
+            ));
+            return None;
+        }
+        replay.metadata.snapshot = Some(snapshot.path.clone());
+        replay.metadata.last = Some(last);
+        replay.metadata.history_from = snapshot.id.end_offset;
+        Some(replay)
+    }
+
+    fn run(mut self, log: &Log, until: Until) -> Metadata {
+        let mut next_offset = self.metadata.history_from;
+        let end = match until {
+            Until::Offset(offset) => offset.saturating_add(1),
+            Until::End | Until::Time(_) => i64::MAX,
+        };
+        log.scan(next_offset..end).run(|event| {
+            let offsets = match &event {
+                Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
+                Event::Damage(damage) => damage.lost.clone(),
+            };
+            if offsets.start > next_offset {
+                let missing = describe_offsets(&(next_offset..offsets.start));
+                self.lose(format!(
+                    "{}: no segment or snapshot holds {missing}",
+                    log.folder().display()
+                ));
+            }
+            next_offset = next_offset.max(offsets.end);
+            match event {
+                Event::Damage(damage) if damage.is_harmless() => {}
+                Event::Damage(damage) => self.lose(damage.to_string()),
+                Event::Batch(batch) => {
+                    for record in batch.records.iter() {
+                        let stamp = Stamp {
+                            offset: record.offset,
+                            timestamp: record.timestamp,
+                        };
+                        if !until.includes(stamp) {
+                            return ControlFlow::Break(());
+                        }
+                        self.metadata.last = Some(stamp);
+                        if !batch.header.is_control() {
+                            self.record(&record, Some(stamp));
+                        }
+                    }
+                }
+            }
+            ControlFlow::Continue(())
+        });
+        if self.transaction.is_some_and(|records| !records.is_empty()) {
+            self.metadata
+                .caveats
+                .warn("left out a metadata transaction that had not ended");
+        }
+        self.metadata
+    }
+
+    fn record(&mut self, record: &Record, stamp: Option<Stamp>) {
+        let bytes = record.value.unwrap_or_default();
+        let message = match internal::metadata(bytes) {
+            Ok(message) => message,
+            Err(error) => return self.metadata.caveats.skip("the metadata log", error),
+        };
+        match (message.kind, &mut self.transaction) {
+            ("BEGIN_TRANSACTION_RECORD", _) => self.transaction = Some(Vec::new()),
+            ("ABORT_TRANSACTION_RECORD", _) => self.transaction = None,
+            ("END_TRANSACTION_RECORD", _) => self.commit(),
+            (_, Some(records)) => records.push((bytes.to_vec(), stamp)),
+            (_, None) => self.apply(&message, stamp),
+        }
+    }
+
+    fn commit(&mut self) {
+        for (bytes, stamp) in self.transaction.take().unwrap_or_default() {
+            if let Ok(message) = internal::metadata(&bytes) {
+                self.apply(&message, stamp);
+            }
+        }
+    }
+
+    fn apply(&mut self, message: &Message, stamp: Option<Stamp>) {
+        if self.metadata.image.apply(message, stamp).is_none() {
+            let why = format_args!("a {} for something that does not exist", message.kind);
+            self.metadata.caveats.skip("the metadata log", why);
+        }
+    }
+
+    fn lose(&mut self, what: String) {
+        self.metadata.caveats.lose(what);
+        self.metadata.image.has_gaps = true;
+        // The end of an open transaction may be among the lost, and all that follows would wait for it.
+        self.commit();
+    }
+}

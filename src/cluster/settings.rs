@@ -1,0 +1,378 @@
+//! A topic's effective settings, and where each comes from.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::image::{Config, Image};
+use super::topics::{Topic, lists_compact};
+use crate::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
+
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
+
+/// From the strongest to the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The topic's override.
+    Topic,
+    /// A dynamic setting of this broker.
+    Broker,
+    /// A dynamic default of all brokers.
+    Cluster,
+    /// `--server-properties` or `--config`.
+    Given,
+    /// Kafka's default, for want of anything better.
+    Assumed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Setting<T> {
+    pub value: T,
+    pub source: Source,
+}
+
+impl<T> Setting<T> {
+    pub fn is_assumed(&self) -> bool {
+        self.source == Source::Assumed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CleanupPolicy {
+    pub compact: bool,
+    pub delete: bool,
+}
+
+impl fmt::Display for CleanupPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.compact, self.delete) {
+            (true, true) => "compact,delete",
+            (true, false) => "compact",
+            (false, true) => "delete",
+            (false, false) => "none",
+        })
+    }
+}
+
+impl Serialize for CleanupPolicy {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A type that settings can have.
+trait Parse: Copy {
+    const EXPECTED: &str;
+
+    /// `name` tells the unit.
+    fn parse(name: &str, text: &str) -> Option<Self>;
+}
+
+impl Parse for i64 {
+    const EXPECTED: &str = "a whole number";
+
+    fn parse(name: &str, text: &str) -> Option<Self> {
+        let unit = match name.rsplit('.').next() {
+            Some("hours") => HOUR,
+            Some("minutes") => MINUTE,
+            _ => 1,
+        };
+        Some(text.parse::<i64>().ok()?.saturating_mul(unit).max(-1))
+    }
+}
+
+impl Parse for f64 {
+    const EXPECTED: &str = "a number from 0 to 1";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        text.parse()
+            .ok()
+            .filter(|ratio| (0.0..=1.0).contains(ratio))
+    }
+}
+
+impl Parse for bool {
+    const EXPECTED: &str = "true or false";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        text.to_ascii_lowercase().parse().ok()
+    }
+}
+
+impl Parse for CleanupPolicy {
+    const EXPECTED: &str = "delete, compact or compact,delete";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        let text = text.to_ascii_lowercase();
+        let known = text
+            .split(',')
+            .all(|part| matches!(part.trim(), "compact" | "delete" | ""));
+        known.then(|| Self {
+            compact: lists_compact(&text),
+            delete: text.contains("delete"),
+        })
+    }
+}
+
+/// A setting's names for a topic and then for a broker, strongest first, and Kafka's default.
+struct Key<T>(&'static [&'static str], T);
+
+const CLEANUP_POLICY: Key<CleanupPolicy> = Key(
+    &["cleanup.policy", "log.cleanup.policy"],
+    CleanupPolicy {
+        compact: false,
+        delete: true,
+    },
+);
+const RETENTION_MS: Key<i64> = Key(
+    &[
+        "retention.ms",
+        "log.retention.ms",
+        "log.retention.minutes",
+        "log.retention.hours",
+    ],
+    168 * HOUR,
+);
+const RETENTION_BYTES: Key<i64> = Key(&["retention.bytes", "log.retention.bytes"], -1);
+const SEGMENT_MS: Key<i64> = Key(&["segment.ms", "log.roll.ms", "log.roll.hours"], 168 * HOUR);
+const SEGMENT_BYTES: Key<i64> = Key(
+    &[
+        "internal.segment.bytes",
+        "segment.bytes",
+        "log.segment.bytes",
+    ],
+    1 << 30,
+);
+const DELETE_RETENTION_MS: Key<i64> = Key(
+    &["delete.retention.ms", "log.cleaner.delete.retention.ms"],
+    24 * HOUR,
+);
+const MIN_COMPACTION_LAG_MS: Key<i64> = Key(
+    &["min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"],
+    0,
+);
+const MAX_COMPACTION_LAG_MS: Key<i64> = Key(
+    &["max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
+    i64::MAX,
+);
+const MIN_CLEANABLE_DIRTY_RATIO: Key<f64> = Key(
+    &[
+        "min.cleanable.dirty.ratio",
+        "log.cleaner.min.cleanable.ratio",
+    ],
+    0.5,
+);
+const REMOTE_STORAGE_ENABLE: Key<bool> = Key(&["remote.storage.enable"], false);
+const CLEANER_ENABLE: Key<bool> = Key(&["log.cleaner.enable"], true);
+const OFFSETS_PARTITIONS: Key<i64> = Key(&["offsets.topic.num.partitions"], 50);
+const TRANSACTION_PARTITIONS: Key<i64> = Key(&["transaction.state.log.num.partitions"], 50);
+
+impl<T: Parse> Key<T> {
+    /// Where `config` has this setting: under which name, and as what text.
+    fn find<'a>(&self, config: &'a Config) -> Option<(&'static str, &'a str)> {
+        self.0
+            .iter()
+            .find_map(|&name| Some((name, config.get(name)?.trim())))
+    }
+
+    fn check(&self, config: &Config) -> Result<(), BadSetting> {
+        match self.find(config) {
+            Some((name, text)) if T::parse(name, text).is_none() => Err(BadSetting {
+                name,
+                text: text.to_owned(),
+                expected: T::EXPECTED,
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{name} is {text:?}, but must be {expected}")]
+pub struct BadSetting {
+    name: &'static str,
+    text: String,
+    expected: &'static str,
+}
+
+/// The broker's static settings, which are not on its disk and come from the user. A topic's name
+/// for a setting serves as well as the broker's.
+#[derive(Clone, Debug, Default)]
+pub struct Given(Config);
+
+impl Given {
+    /// Checks the settings that are used here, and ignores all others.
+    pub fn new(config: Config) -> Result<Self, BadSetting> {
+        for key in [
+            RETENTION_MS,
+            RETENTION_BYTES,
+            SEGMENT_MS,
+            SEGMENT_BYTES,
+            DELETE_RETENTION_MS,
+            MIN_COMPACTION_LAG_MS,
+            MAX_COMPACTION_LAG_MS,
+            OFFSETS_PARTITIONS,
+            TRANSACTION_PARTITIONS,
+        ] {
+            key.check(&config)?;
+        }
+        CLEANUP_POLICY.check(&config)?;
+        MIN_CLEANABLE_DIRTY_RATIO.check(&config)?;
+        REMOTE_STORAGE_ENABLE.check(&config)?;
+        CLEANER_ENABLE.check(&config)?;
+        Ok(Self(config))
+    }
+}
+
+/// One topic's settings on one broker. Limits are in milliseconds and bytes, and -1 means none.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings<'a> {
+    name: &'a str,
+    topic: Option<&'a Topic>,
+    image: Option<&'a Image>,
+    broker: Option<i32>,
+    given: &'a Given,
+}
+
+impl<'a> Settings<'a> {
+    /// With a `topic_id`, this finds a deleted topic too, and never another topic of the same name.
+    pub fn new(
+        name: &'a str,
+        topic_id: Option<&str>,
+        broker: Option<i32>,
+        image: Option<&'a Image>,
+        given: &'a Given,
+    ) -> Self {
+        let topic = image.and_then(|image| match topic_id {
+            Some(id) => image.topics.by_id(id),
+            None => image.topics.by_name(name),
+        });
+        Self {
+            name,
+            topic,
+            image,
+            broker,
+            given,
+        }
+    }
+
+    /// If not, the topic may have overrides that no value here reflects.
+    pub fn knows_overrides(&self) -> bool {
+        self.topic.is_some()
+    }
+
+    pub fn cleanup_policy(&self) -> Setting<CleanupPolicy> {
+        // Kafka creates these two with an override.
+        if self.topic.is_none() && [CONSUMER_OFFSETS, TRANSACTION_STATE].contains(&self.name) {
+            return Setting {
+                value: CleanupPolicy {
+                    compact: true,
+                    delete: false,
+                },
+                source: Source::Assumed,
+            };
+        }
+        self.get(CLEANUP_POLICY)
+    }
+
+    pub fn retention_ms(&self) -> Setting<i64> {
+        self.get(RETENTION_MS)
+    }
+
+    pub fn retention_bytes(&self) -> Setting<i64> {
+        self.get(RETENTION_BYTES)
+    }
+
+    pub fn segment_ms(&self) -> Setting<i64> {
+        self.get(SEGMENT_MS)
+    }
+
+    pub fn segment_bytes(&self) -> Setting<i64> {
+        self.get(SEGMENT_BYTES)
+    }
+
+    pub fn delete_retention_ms(&self) -> Setting<i64> {
+        self.get(DELETE_RETENTION_MS)
+    }
+
+    pub fn min_compaction_lag_ms(&self) -> Setting<i64> {
+        self.get(MIN_COMPACTION_LAG_MS)
+    }
+
+    pub fn max_compaction_lag_ms(&self) -> Setting<i64> {
+        self.get(MAX_COMPACTION_LAG_MS)
+    }
+
+    pub fn min_cleanable_dirty_ratio(&self) -> Setting<f64> {
+        self.get(MIN_CLEANABLE_DIRTY_RATIO)
+    }
+
+    pub fn remote_storage_enable(&self) -> Setting<bool> {
+        self.get(REMOTE_STORAGE_ENABLE)
+    }
+
+    pub fn cleaner_enable(&self) -> Setting<bool> {
+        self.get(CLEANER_ENABLE)
+    }
+
+    /// How many partitions the topic has, where anything tells.
+    pub fn partition_count(&self) -> Option<Setting<i64>> {
+        match (self.topic, self.name) {
+            (Some(topic), _) => Some(Setting {
+                value: topic.partitions.len() as i64,
+                source: Source::Topic,
+            }),
+            (None, CONSUMER_OFFSETS) => Some(self.get(OFFSETS_PARTITIONS)),
+            (None, TRANSACTION_STATE) => Some(self.get(TRANSACTION_PARTITIONS)),
+            (None, _) => None,
+        }
+    }
+
+    /// Whether the settings ask for compaction, or were seen to in the past. `None` where they do
+    /// not, but the topic's overrides are unknown or the metadata log is damaged.
+    pub fn ever_compacted(&self) -> Option<bool> {
+        let policy = self.cleanup_policy();
+        if policy.value.compact {
+            return Some(true);
+        }
+        let (topic, image) = self.topic.zip(self.image)?;
+        let always_overridden = policy.source == Source::Topic
+            && topic.created.is_some()
+            && topic
+                .config_changes
+                .iter()
+                .all(|change| change.name != "cleanup.policy");
+        let default_compacts = image.default_has_been_compact
+            || CLEANUP_POLICY
+                .find(&self.given.0)
+                .is_some_and(|(_, text)| lists_compact(text));
+        let compacted = topic.has_been_compact || (default_compacts && !always_overridden);
+        (compacted || !image.has_gaps).then_some(compacted)
+    }
+
+    fn get<T: Parse>(&self, key: Key<T>) -> Setting<T> {
+        let dynamic = |id| self.image?.broker_config(id);
+        let layers = [
+            (Source::Topic, self.topic.map(|topic| &topic.config)),
+            (Source::Broker, self.broker.and_then(|id| dynamic(Some(id)))),
+            (Source::Cluster, dynamic(None)),
+            (Source::Given, Some(&self.given.0)),
+        ];
+        let found = layers.into_iter().find_map(|(source, config)| {
+            let (name, text) = key.find(config?)?;
+            // A broker stores any name that it is given, but heeds only its own.
+            let heeded =
+                matches!(source, Source::Topic | Source::Given) || name.starts_with("log.");
+            Some(Setting {
+                value: T::parse(name, text).filter(|_| heeded)?,
+                source,
+            })
+        });
+        found.unwrap_or(Setting {
+            value: key.1,
+            source: Source::Assumed,
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! KRaft's snapshots: the whole image below one offset, as records.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::internal;
+use crate::os::{self, Map};
+use crate::segment::{Decoder, Header, Record};
+
+/// From a name such as `00000000000000000042-0000000001.checkpoint`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SnapshotId {
+    /// The first offset of the log that it does not cover.
+    pub end_offset: i64,
+    pub epoch: i32,
+}
+
+impl SnapshotId {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (offset, epoch) = name.strip_suffix(".checkpoint")?.split_once('-')?;
+        Some(Self {
+            end_offset: offset.parse().ok()?,
+            epoch: epoch.parse().ok()?,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub id: SnapshotId,
+    pub path: PathBuf,
+}
+
+impl Snapshot {
+    /// The finished snapshots in the metadata log's folder, oldest first.
+    pub fn list(folder: &Path) -> Vec<Self> {
+        let entries = os::list(folder).unwrap_or_default();
+        let snapshots = entries.iter().filter_map(|entry| {
+            let id = SnapshotId::parse(entry.name.to_str()?)?;
+            Some(Self {
+                id,
+                path: folder.join(&entry.name),
+            })
+        });
+        let mut snapshots: Vec<_> = snapshots.collect();
+        snapshots.sort_by_key(|snapshot| snapshot.id);
+        snapshots
+    }
+
+    /// The time of the last record that it covers, if its header can be read.
+    pub fn timestamp(&self, decoder: &mut Decoder) -> Option<i64> {
+        let file = Map::open(&self.path).ok()?;
+        let header = Header::parse(&file).ok()?;
+        header.check_crc(&file[..header.size]).ok()?;
+        let record = decoder
+            .decode(&header, &file[..header.size])
+            .ok()?
+            .iter()
+            .next()?;
+        let (id, _) = internal::control_type(record.key?).ok()?;
+        internal::control(id, record.value?)
+            .ok()?
+            .data
+            .int("lastContainedLogTimestamp")
+    }
+
+    /// Visits the data records. A snapshot is of use only whole, so any flaw is an error.
+    pub fn read(&self, decoder: &mut Decoder, mut visit: impl FnMut(&Record)) -> Result<()> {
+        let file = Map::open(&self.path)?;
+        let (mut position, mut next_offset) = (0, 0);
+        while position < file.len() {
+            let place = || format!("byte {position}");
+            let header = Header::parse(&file[position..]).with_context(place)?;
+            let batch = &file[position..][..header.size];
+            header.check_crc(batch).with_context(place)?;
+            ensure!(
+                header.base_offset == next_offset,
+                "byte {position}: records are missing"
+            );
+            for record in decoder.decode(&header, batch).with_context(place)?.iter() {
+                if !header.is_control() {
+                    visit(&record);
+                } else if let Ok((_, Some("SNAPSHOT_FOOTER"))) =
+                    internal::control_type(record.key.unwrap_or_default())
+                {
+                    return Ok(());
+                }
+            }
+            (position, next_offset) = (position + header.size, header.next_offset());
+        }
+        bail!("it ends without a footer")
+    }
+}

@@ -1,0 +1,231 @@
+//! The topics of a metadata image, deleted ones included.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::image::{Config, set};
+use crate::internal::Struct;
+
+pub const NO_LEADER: i32 = -1;
+
+/// A record's place in the metadata log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Stamp {
+    pub offset: i64,
+    pub timestamp: i64,
+}
+
+#[derive(Debug, Default)]
+pub struct Topic {
+    pub name: String,
+    pub id: String,
+    pub partitions: BTreeMap<i32, Assignment>,
+    /// The overrides, with their secrets.
+    pub config: Config,
+    /// `None` if that was before the part of the log that was read.
+    pub created: Option<Stamp>,
+    pub deleted: Option<Stamp>,
+    /// Those after its creation, oldest first.
+    pub config_changes: Vec<ConfigChange>,
+    /// Whether an override was ever seen to ask for compaction.
+    pub has_been_compact: bool,
+}
+
+#[derive(Debug)]
+pub struct ConfigChange {
+    pub stamp: Stamp,
+    pub name: String,
+    /// `None` where there was, or is, no override.
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// Where one partition lives.
+#[derive(Debug, Serialize)]
+pub struct Assignment {
+    pub partition: i32,
+    pub leader: i32,
+    pub leader_epoch: i32,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+    pub adding_replicas: Vec<i32>,
+    pub removing_replicas: Vec<i32>,
+    /// Out of the ISR, yet known to hold every committed record.
+    pub eligible_leader_replicas: Vec<i32>,
+}
+
+impl Assignment {
+    /// Whether this broker's replica holds all that was committed.
+    pub fn is_complete_on(&self, broker: i32) -> bool {
+        self.replicas == [broker]
+            || self.isr.contains(&broker)
+            || self.eligible_leader_replicas.contains(&broker)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Topics {
+    by_id: HashMap<String, Topic>,
+    /// The ids of those that exist, by name.
+    live: BTreeMap<String, String>,
+}
+
+impl Topics {
+    /// The topic that has this name now.
+    pub fn by_name(&self, name: &str) -> Option<&Topic> {
+        self.by_id.get(self.live.get(name)?)
+    }
+
+    /// Finds deleted topics too.
+    pub fn by_id(&self, id: &str) -> Option<&Topic> {
+        self.by_id.get(id)
+    }
+
+    pub fn assignment(&self, topic: &str, partition: i32) -> Option<&Assignment> {
+        self.by_name(topic)?.partitions.get(&partition)
+    }
+
+    /// In order of name.
+    pub fn live(&self) -> impl Iterator<Item = &Topic> {
+        self.live.values().filter_map(|id| self.by_id.get(id))
+    }
+
+    /// In order of deletion.
+    pub fn deleted(&self) -> Vec<&Topic> {
+        let mut topics: Vec<_> = self
+            .by_id
+            .values()
+            .filter(|topic| topic.deleted.is_some())
+            .collect();
+        topics.sort_by_key(|topic| topic.deleted.map(|stamp| stamp.offset));
+        topics
+    }
+
+    pub(super) fn create(&mut self, data: &Struct, created: Option<Stamp>) -> Option<()> {
+        let (name, id) = (data.string("name")?, data.uuid("topicId")?);
+        self.live.insert(name.clone(), id.clone());
+        // A migration from ZooKeeper that was restarted names its topics twice.
+        self.by_id
+            .entry(id.clone())
+            .or_insert(Topic {
+                name,
+                id,
+                created,
+                ..Topic::default()
+            })
+            .deleted = None;
+        Some(())
+    }
+
+    pub(super) fn remove(&mut self, data: &Struct, deleted: Option<Stamp>) -> Option<()> {
+        let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
+        topic.deleted = deleted;
+        if self.live.get(&topic.name) == Some(&topic.id) {
+            self.live.remove(&topic.name);
+        }
+        Some(())
+    }
+
+    pub(super) fn configure(
+        &mut self,
+        topic: &str,
+        name: &str,
+        new: Option<String>,
+        stamp: Option<Stamp>,
+    ) -> Option<()> {
+        let topic = self.by_id.get_mut(self.live.get(topic)?)?;
+        topic.has_been_compact |=
+            name == "cleanup.policy" && new.as_deref().is_some_and(lists_compact);
+        let old = topic.config.get(name).cloned();
+        set(&mut topic.config, name, new.clone());
+        // A new topic's overrides come before its partitions.
+        if let Some(stamp) = stamp.filter(|_| !topic.partitions.is_empty() && old != new) {
+            topic.config_changes.push(ConfigChange {
+                stamp,
+                name: name.to_owned(),
+                old,
+                new,
+            });
+        }
+        Some(())
+    }
+
+    pub(super) fn set_partition(&mut self, data: &Struct) -> Option<()> {
+        let mut assignment = Assignment {
+            partition: data.int("partitionId")?,
+            leader: data.int("leader")?,
+            leader_epoch: data.int("leaderEpoch")?,
+            replicas: Vec::new(),
+            isr: Vec::new(),
+            adding_replicas: Vec::new(),
+            removing_replicas: Vec::new(),
+            eligible_leader_replicas: Vec::new(),
+        };
+        set_replica_lists(&mut assignment, data);
+        let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
+        topic.partitions.insert(assignment.partition, assignment);
+        Some(())
+    }
+
+    pub(super) fn change_partition(&mut self, data: &Struct) -> Option<()> {
+        let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
+        let assignment = topic.partitions.get_mut(&data.int("partitionId")?)?;
+        set_replica_lists(assignment, data);
+        // Naming the leader starts a new epoch, even if it is the same broker.
+        if let Some(leader @ NO_LEADER..) = data.int("leader") {
+            assignment.leader = leader;
+            assignment.leader_epoch = assignment.leader_epoch.saturating_add(1);
+        }
+        Some(())
+    }
+
+    /// An empty name stands for all topics.
+    pub(super) fn clear_eligible_leaders(&mut self, name: &str) {
+        let topics = self
+            .by_id
+            .values_mut()
+            .filter(|topic| name.is_empty() || topic.name == name);
+        for assignment in topics.flat_map(|topic| topic.partitions.values_mut()) {
+            assignment.eligible_leader_replicas.clear();
+        }
+    }
+
+    pub(super) fn inherit_history(&mut self, earlier: Self) {
+        for (id, mut before) in earlier.by_id {
+            if let Some(topic) = self.by_id.get_mut(&id) {
+                topic.created = before.created.or(topic.created);
+                topic.has_been_compact |= before.has_been_compact;
+                before.config_changes.append(&mut topic.config_changes);
+                topic.config_changes = before.config_changes;
+            } else if before.deleted.is_some() {
+                self.by_id.insert(id, before);
+            }
+        }
+    }
+}
+
+/// Takes the lists that the record has, and leaves the others.
+fn set_replica_lists(assignment: &mut Assignment, data: &Struct) {
+    for (field, list) in [
+        ("replicas", &mut assignment.replicas),
+        ("isr", &mut assignment.isr),
+        ("addingReplicas", &mut assignment.adding_replicas),
+        ("removingReplicas", &mut assignment.removing_replicas),
+        (
+            "eligibleLeaderReplicas",
+            &mut assignment.eligible_leader_replicas,
+        ),
+    ] {
+        if let Some(brokers) = data.ints(field) {
+            *list = brokers;
+        }
+    }
+}
+
+/// Whether a `cleanup.policy` includes compaction.
+pub(super) fn lists_compact(policy: &str) -> bool {
+    policy
+        .split(',')
+        .any(|part| part.trim().eq_ignore_ascii_case("compact"))
+}

@@ -1,0 +1,123 @@
+//! The lines of one batch and of its records.
+
+use anyhow::Result;
+
+use super::Options;
+use super::frames::Frame;
+use super::java::Text;
+use super::payload::print_control;
+use crate::segment::{Decoder, Header, Record, TimestampType};
+
+pub struct Printer {
+    options: Options,
+    decoder: Decoder,
+}
+
+impl Printer {
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            decoder: Decoder::new(options.max_batch_bytes),
+        }
+    }
+
+    /// Calls `on_record` with the offset of each record printed.
+    pub fn print(
+        &mut self,
+        out: &mut Vec<u8>,
+        frame: Frame,
+        mut on_record: impl FnMut(i64),
+    ) -> Result<()> {
+        let header = frame.header()?;
+        let is_valid = header.check_crc(frame.bytes).is_ok();
+        batch_line(out, frame, &header, is_valid)?;
+        if !self.options.deep {
+            return Ok(());
+        }
+        let records = self.decoder.decode(&header, frame.bytes)?;
+        let mut legacy_messages = records.stored();
+        for record in records.iter() {
+            let mut prefix = "| ";
+            if self.options.record_metadata {
+                record_metadata(out, &header, &record);
+                if header.magic < 2 {
+                    // The decoder has checked the CRCs of the messages inside a wrapper.
+                    let message = Header::parse(legacy_messages)?;
+                    legacy_messages = &legacy_messages[message.size..];
+                    out.flag(" isValid: ", is_valid || header.is_wrapper())
+                        .number(" crc: ", message.crc);
+                }
+                if header.is_control() {
+                    print_control(out, &record)?;
+                }
+                prefix = " ";
+            }
+            if let Some(payload) = self.options.payload.filter(|_| !header.is_control()) {
+                payload.print(out, prefix, &record)?;
+            }
+            out.push(b'\n');
+            on_record(record.offset);
+        }
+        Ok(())
+    }
+}
+
+fn batch_line(out: &mut Vec<u8>, frame: Frame, header: &Header, is_valid: bool) -> Result<()> {
+    if header.magic == 2 {
+        out.number("baseOffset: ", header.base_offset)
+            .number(" lastOffset: ", header.last_offset)
+            .number(" count: ", header.count)
+            .number(" baseSequence: ", header.base_sequence)
+            .number(
+                " lastSequence: ",
+                header.sequence_at(header.last_offset).unwrap_or(-1),
+            )
+            .number(" producerId: ", header.producer_id)
+            .number(" producerEpoch: ", header.producer_epoch)
+            .number(" partitionLeaderEpoch: ", header.leader_epoch)
+            .flag(" isTransactional: ", header.is_transactional())
+            .flag(" isControl: ", header.is_control())
+            .optional_long(" deleteHorizonMs: ", header.delete_horizon());
+    } else {
+        out.number("offset: ", header.last_offset);
+    }
+    let codec = header.codec()?;
+    out.number(" position: ", frame.position)
+        .number(timestamp_label(header), header.max_timestamp)
+        .number(" size: ", header.size)
+        .number(" magic: ", frame.magic())
+        .text(" compresscodec: ")
+        .text(codec.name())
+        .number(" crc: ", header.crc)
+        .flag(" isvalid: ", is_valid)
+        .push(b'\n');
+    Ok(())
+}
+
+#[inline]
+fn record_metadata(out: &mut Vec<u8>, header: &Header, record: &Record) {
+    let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
+    out.number("| offset: ", record.offset)
+        .number(timestamp_label(header), record.timestamp)
+        .number(" keySize: ", size(record.key))
+        .number(" valueSize: ", size(record.value));
+    if header.magic == 2 {
+        out.number(
+            " sequence: ",
+            header.sequence_at(record.offset).unwrap_or(-1),
+        )
+        .text(" headerKeys: [");
+        for (index, (name, _)) in record.headers.enumerate() {
+            out.text(if index == 0 { "" } else { "," }).lossy(name);
+        }
+        out.push(b']');
+    }
+}
+
+fn timestamp_label(header: &Header) -> &'static str {
+    match header.timestamp_type() {
+        TimestampType::None => " NoTimestampType: ",
+        TimestampType::Create => " CreateTime: ",
+        TimestampType::LogAppend => " LogAppendTime: ",
+    }
+}

@@ -1,0 +1,234 @@
+//! The files beside a segment: its three indexes and the producer snapshots.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::frames::{End, Frames};
+use super::java::Text;
+use super::log::damage_at;
+use super::{Dump, base_offset, ensure_read, stem};
+use crate::checkpoint::parse_producer_snapshot;
+use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry, TimeIndex};
+use crate::os::Map;
+use crate::segment::{Fault, Header};
+
+impl Dump<'_> {
+    pub(super) fn offset_index(&mut self, path: &Path) -> Result<()> {
+        let (base_offset, log, file) = (base_offset(path)?, log_beside(path)?, Map::open(path)?);
+        let Some(last) = entries::<OffsetEntry>(&file, base_offset).next_back() else {
+            return Ok(writeln!(self.out, "{} is empty.", path.display())?);
+        };
+        if self.options.index_sanity_only {
+            ensure!(
+                last.offset >= base_offset,
+                "the last offset, {}, is below the base offset",
+                last.offset
+            );
+            return self.pass_sanity_check::<OffsetEntry>(path, &file);
+        }
+        let mut mismatches = Vec::new();
+        for OffsetEntry { offset, position } in
+            written(&file, base_offset, |entry: &OffsetEntry| entry.offset)
+        {
+            if (offset, position) != (base_offset, 0) {
+                let batch = next_header(&log, &mut Frames::new(&log, position))?;
+                let batch = batch.with_context(|| {
+                    format!(
+                        "the log has no batch at byte {position}, where offset {offset} should be"
+                    )
+                })?;
+                if batch.last_offset != offset {
+                    mismatches
+                        .number("  Index offset: ", offset)
+                        .number(", log offset: ", batch.last_offset)
+                        .push(b'\n');
+                }
+            }
+            if !self.options.verify_index_only {
+                writeln!(self.out, "offset: {offset} position: {position}")?;
+            }
+        }
+        ensure_read(&file)?;
+        self.remark_on(path, "Mismatches in :", &mismatches)
+    }
+
+    pub(super) fn time_index(&mut self, path: &Path) -> Result<()> {
+        let (base_offset, log, file) = (base_offset(path)?, log_beside(path)?, Map::open(path)?);
+        if self.options.index_sanity_only {
+            let index = TimeIndex::new(&file, base_offset);
+            if let Some((first, last)) = index.iter().next().zip(index.iter().next_back()) {
+                ensure!(
+                    last.timestamp >= first.timestamp,
+                    "the last timestamp, {}, is below the first",
+                    last.timestamp
+                );
+                ensure!(
+                    last.offset >= base_offset,
+                    "the last offset, {}, is below the base offset",
+                    last.offset
+                );
+            }
+            return self.pass_sanity_check::<TimeEntry>(path, &file);
+        }
+        let (mut mismatched, mut out_of_order, mut not_found) =
+            (Vec::new(), Vec::new(), Vec::new());
+        let (mut frames, mut previous) = (Frames::new(&log, 0), -1);
+        let mut batch = next_header(&log, &mut frames)?;
+        for TimeEntry { timestamp, offset } in
+            written(&file, base_offset, |entry: &TimeEntry| entry.offset)
+        {
+            while batch.is_some_and(|batch| batch.last_offset < offset) {
+                batch = next_header(&log, &mut frames)?;
+            }
+            match batch {
+                _ if (timestamp, offset) == (0, base_offset) => {}
+                Some(batch) if batch.last_offset == offset => {
+                    if batch.max_timestamp != timestamp {
+                        writeln!(
+                            mismatched,
+                            "  Index timestamp: {timestamp}, log timestamp: {}",
+                            batch.max_timestamp
+                        )?;
+                    }
+                    if previous >= timestamp {
+                        writeln!(
+                            out_of_order,
+                            "  Index timestamp: {timestamp}, Previously indexed timestamp: {previous}"
+                        )?;
+                    }
+                }
+                _ => {
+                    let found = batch.map_or(-1, |batch| batch.last_offset);
+                    writeln!(
+                        not_found,
+                        "Indexed offset: {offset}, found log offset: {found}"
+                    )?;
+                }
+            }
+            if !self.options.verify_index_only {
+                writeln!(self.out, "timestamp: {timestamp} offset: {offset}")?;
+            }
+            previous = timestamp;
+        }
+        ensure_read(&file)?;
+        self.remark_on(path, "Found timestamp mismatch in :", &mismatched)?;
+        self.remark_on(path, "Found out of order timestamp in :", &out_of_order)?;
+        self.remark_on(
+            path,
+            "The following indexed offsets are not found in :",
+            &not_found,
+        )
+    }
+
+    fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Map) -> Result<()> {
+        ensure_read(file)?;
+        ensure!(
+            file.len().is_multiple_of(E::SIZE),
+            "its size, {} bytes, is not a multiple of {}",
+            file.len(),
+            E::SIZE
+        );
+        Ok(writeln!(
+            self.out,
+            "{} passed sanity check.",
+            path.display()
+        )?)
+    }
+
+    pub(super) fn txn_index(&mut self, path: &Path) -> Result<()> {
+        let file = match Map::open(path) {
+            // To Kafka, a segment without this file has an empty one.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(writeln!(
+                    self.remarks,
+                    "There is no file {}",
+                    path.display()
+                )?);
+            }
+            opened => opened?,
+        };
+        if let Some(unknown) = entries::<AbortedTxn>(&file, 0).find(|txn| txn.version != 0) {
+            bail!("an entry has the unknown version {}", unknown.version);
+        }
+        for txn in entries::<AbortedTxn>(&file, 0) {
+            writeln!(
+                self.out,
+                "version: 0 producerId: {} firstOffset: {} lastOffset: {} lastStableOffset: {}",
+                txn.producer_id, txn.first_offset, txn.last_offset, txn.last_stable_offset
+            )?;
+        }
+        ensure_read(&file)
+    }
+
+    pub(super) fn producer_snapshot(&mut self, path: &Path) -> Result<()> {
+        let producers = match parse_producer_snapshot(&Map::open(path)?) {
+            Ok(producers) => producers,
+            Err(why) => {
+                return Ok(writeln!(
+                    self.remarks,
+                    "Snapshot is corrupt: {}: {why}",
+                    path.display()
+                )?);
+            }
+        };
+        let mut line = Vec::new();
+        for producer in producers {
+            line.number("producerId: ", producer.producer_id)
+                .number(" producerEpoch: ", producer.producer_epoch)
+                .number(" coordinatorEpoch: ", producer.coordinator_epoch)
+                .optional_long(" currentTxnFirstOffset: ", producer.txn_first_offset)
+                .number(" lastTimestamp: ", producer.timestamp);
+            if producer.last_offset >= 0 {
+                // Sequences wrap to 0 after the largest i32.
+                line.number(
+                    " firstSequence: ",
+                    producer.last_sequence.wrapping_sub(producer.offset_delta) & i32::MAX,
+                )
+                .number(" lastSequence: ", producer.last_sequence)
+                .number(" lastOffset: ", producer.last_offset)
+                .number(" offsetDelta: ", producer.offset_delta)
+                .number(" timestamp: ", producer.timestamp);
+            }
+            self.out.write_all(line.text("\n"))?;
+            line.clear();
+        }
+        Ok(())
+    }
+}
+
+fn log_beside(index: &Path) -> Result<Map> {
+    let path = index.with_file_name(format!("{}.log", stem(index)));
+    Map::open(&path).with_context(|| format!("cannot read its segment {}", path.display()))
+}
+
+fn next_header(log: &Map, frames: &mut Frames) -> Result<Option<Header>> {
+    let position = frames.next_position();
+    let header = match frames.next() {
+        Some(frame) => frame.header().map(Some),
+        None => match frames.end(log.zeros_from()) {
+            End::BadLength(length) => Err(Fault::Length(length)),
+            End::Short | End::Zeros => Ok(None),
+        },
+    };
+    header.map_err(|fault| damage_at(position, fault.into()).context("in its segment"))
+}
+
+/// All of a file's slots, padding included.
+fn entries<E: Entry>(file: &[u8], base_offset: i64) -> impl DoubleEndedIterator<Item = E> {
+    file.chunks_exact(E::SIZE)
+        .map(move |bytes| E::read(bytes, base_offset))
+}
+
+/// The entries that Kafka prints: up to the padding, but always the first.
+fn written<E: Entry>(
+    file: &[u8],
+    base_offset: i64,
+    offset: fn(&E) -> i64,
+) -> impl Iterator<Item = E> {
+    let slots = entries(file, base_offset).enumerate();
+    slots.map_while(move |(slot, entry)| {
+        (slot == 0 || offset(&entry) != base_offset).then_some(entry)
+    })
+}

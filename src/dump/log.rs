@@ -1,0 +1,154 @@
+//! `.log` files, and KRaft's `.checkpoint` snapshots, which have the same format.
+
+use std::mem;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, bail};
+use parking_lot::Mutex;
+
+use super::batch::Printer;
+use super::frames::{End, Frames};
+use super::java::Text;
+use super::{Dump, base_offset, ensure_read, file_name, pool};
+use crate::cluster::SnapshotId;
+use crate::os::Map;
+use crate::segment::Fault;
+
+/// Small enough that a job's text stays in the processor's cache.
+const JOB_BYTES: usize = 256 << 10;
+const FULL_TEXT: usize = 1 << 20;
+
+/// The output for a run of batches.
+#[derive(Default)]
+struct Piece {
+    text: Vec<u8>,
+    /// The offsets printed, as runs without a gap: first and last.
+    runs: Vec<(i64, i64)>,
+    /// Ends the dump, after the text.
+    failure: Option<Error>,
+}
+
+impl Dump<'_> {
+    pub(super) fn log(&mut self, path: &Path) -> Result<()> {
+        writeln!(self.out, "Log starting offset: {}", base_offset(path)?)?;
+        self.batches(path)
+    }
+
+    pub(super) fn kraft_snapshot(&mut self, path: &Path) -> Result<()> {
+        if file_name(path) == "bootstrap.checkpoint" {
+            writeln!(self.out, "KRaft bootstrap snapshot")?;
+        } else {
+            let SnapshotId { end_offset, epoch } = SnapshotId::parse(file_name(path))
+                .context("a snapshot's name must be its offset and epoch, as in 00000000000000000042-0000000001.checkpoint")?;
+            writeln!(
+                self.out,
+                "Snapshot end offset: {end_offset}, epoch: {epoch}"
+            )?;
+        }
+        self.batches(path)
+    }
+
+    fn batches(&mut self, path: &Path) -> Result<()> {
+        let map = Map::open(path)?;
+        let file = &map[..map.len().min(self.options.max_bytes.unwrap_or(usize::MAX))];
+        let mut frames = Frames::new(file, 0);
+        let jobs = std::iter::from_fn(|| {
+            let start = frames.next_position();
+            frames.find(|frame| frame.position + frame.bytes.len() >= start + JOB_BYTES);
+            Some(start..frames.next_position()).filter(|job| !job.is_empty())
+        });
+        let gaps = self.print_jobs(file, jobs);
+        ensure_read(&map)?;
+        let gaps = gaps?;
+
+        let (position, left) = (frames.next_position(), file.len() - frames.next_position());
+        match frames.end(map.zeros_from()) {
+            End::BadLength(length) => bail!(damage_at(position, Fault::Length(length).into())),
+            End::Zeros => {
+                self.out.flush()?;
+                writeln!(
+                    self.remarks,
+                    "Ignoring {left} preallocated bytes at the end of {}",
+                    file_name(path)
+                )?;
+            }
+            End::Short if left > 0 && self.options.max_bytes.is_none() => {
+                writeln!(
+                    self.out,
+                    "Found {left} invalid bytes at the end of {}",
+                    file_name(path)
+                )?;
+            }
+            End::Short => {}
+        }
+        self.remark_on(path, "Non-consecutive offsets in ", &gaps)
+    }
+
+    /// Returns a line for each gap in the offsets.
+    fn print_jobs(
+        &mut self,
+        file: &[u8],
+        jobs: impl Iterator<Item = Range<usize>>,
+    ) -> Result<Vec<u8>> {
+        let (options, spare) = (self.options, &Mutex::new(Vec::new()));
+        let new_piece = || Piece {
+            text: spare.lock().pop().unwrap_or_default(),
+            ..Piece::default()
+        };
+        let new_worker = || {
+            let mut printer = Printer::new(options);
+            move |job: Range<usize>, give: &mut dyn FnMut(Piece) -> bool| {
+                let mut piece = new_piece();
+                for frame in Frames::new(&file[..job.end], job.start) {
+                    let printed = printer.print(&mut piece.text, frame, |offset| {
+                        extend(&mut piece.runs, offset)
+                    });
+                    if let Err(error) = printed {
+                        piece.failure = Some(damage_at(frame.position, error));
+                        break;
+                    }
+                    if piece.text.len() >= FULL_TEXT && !give(mem::replace(&mut piece, new_piece()))
+                    {
+                        return;
+                    }
+                }
+                give(piece);
+            }
+        };
+        let (mut gaps, mut previous) = (Vec::new(), None::<i64>);
+        pool::run_in_order(jobs, new_worker, |mut piece| {
+            self.out.write_all(&piece.text)?;
+            for (first, last) in piece.runs {
+                if let Some(previous) = previous
+                    .replace(last)
+                    .filter(|last| last.wrapping_add(1) != first)
+                {
+                    gaps.number("  ", previous)
+                        .number(" is followed by ", first)
+                        .push(b'\n');
+                }
+            }
+            piece.text.clear();
+            spare.lock().push(piece.text);
+            piece.failure.map_or(Ok(()), Err)
+        })?;
+        Ok(gaps)
+    }
+}
+
+#[inline]
+fn extend(runs: &mut Vec<(i64, i64)>, offset: i64) {
+    match runs.last_mut() {
+        Some((_, last)) if last.wrapping_add(1) == offset => *last = offset,
+        _ => runs.push((offset, offset)),
+    }
+}
+
+pub(super) fn damage_at(position: usize, error: Error) -> Error {
+    let advice = match error.downcast_ref() {
+        None | Some(Fault::OverLimit(_)) => "",
+        Some(_) => ". `dump` stops here as Kafka's tool does; `verify` and `cat` read on",
+    };
+    anyhow::anyhow!("byte {position}: {error}{advice}")
+}

@@ -1,0 +1,150 @@
+//! What follows a record's metadata on its line: key and value, or what a control record says.
+
+use serde_json::json;
+
+use super::java::Text;
+use super::remote_log;
+use crate::internal::{self, Coordinator, DecodeError, UnknownTags};
+use crate::segment::Record;
+
+/// How keys and values are printed.
+#[derive(Clone, Copy, Debug)]
+pub enum Payload {
+    Text,
+    Coordinator(Coordinator),
+    ClusterMetadata { show_secrets: bool },
+    RemoteLogMetadata,
+}
+
+/// A record at which Kafka's tool gives up.
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error("the record at offset {0} has no key, so this is not the decoder for its topic")]
+    NoKey(i64),
+    #[error("the control record at offset {0} cannot be read: {1}")]
+    Control(i64, DecodeError),
+}
+
+impl Payload {
+    /// `prefix` goes before the first thing printed.
+    #[inline]
+    pub fn print(self, out: &mut Vec<u8>, prefix: &str, record: &Record) -> Result<(), Refused> {
+        let value = record.value.unwrap_or_default();
+        match self {
+            Self::Text => text(out, prefix, record),
+            Self::Coordinator(coordinator) => {
+                let key = record.key.ok_or(Refused::NoKey(record.offset))?;
+                coordinator_record(out.text(prefix).text("key: "), coordinator, key, record);
+            }
+            Self::ClusterMetadata { show_secrets } => {
+                metadata_record(
+                    out.text(prefix).text("payload: "),
+                    value,
+                    record.offset,
+                    show_secrets,
+                );
+            }
+            Self::RemoteLogMetadata => {
+                out.text(prefix).text("payload: ");
+                match internal::remote_log(value) {
+                    Ok(message) => remote_log::print(out, &message),
+                    Err(error) => skipping(out, "Error at offset ", record.offset, error),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn text(out: &mut Vec<u8>, mut prefix: &str, record: &Record) {
+    if let Some(key) = record.key {
+        out.text(prefix).text("key: ").lossy(key);
+        prefix = " ";
+    }
+    if let Some(value) = record.value {
+        out.text(prefix).text("payload: ").lossy(value);
+    }
+}
+
+fn coordinator_record(out: &mut Vec<u8>, coordinator: Coordinator, key: &[u8], record: &Record) {
+    match coordinator.record(key, record.value) {
+        Ok((key, value)) => {
+            out.json(
+                &json!({"type": key.id.to_string(), "data": key.data.to_json(UnknownTags::Omit)}),
+            );
+            out.text(" payload: ");
+            match value {
+                Some(value) => out.json(&json!({
+                    "version": value.version.to_string(),
+                    "data": value.data.to_json(UnknownTags::Omit),
+                })),
+                None => out.text("<DELETE>"),
+            };
+        }
+        Err(DecodeError::UnknownType(id)) => {
+            out.number("Unknown record type ", id)
+                .number(" at offset ", record.offset)
+                .text(", skipping.");
+        }
+        Err(DecodeError::UnknownVersion { id, version, .. }) => {
+            let why = format!("Found an unknown record version {version} for {id} type");
+            skipping(out, "Error at offset ", record.offset, why);
+        }
+        Err(error) => skipping(out, "Error at offset ", record.offset, error),
+    }
+}
+
+fn metadata_record(out: &mut Vec<u8>, value: &[u8], offset: i64, show_secrets: bool) {
+    match internal::metadata(value) {
+        Ok(mut message) => {
+            if !show_secrets {
+                internal::redact(&mut message);
+            }
+            let data = message.data.to_json(UnknownTags::Omit);
+            out.json(&json!({"type": message.kind, "version": message.version, "data": data}));
+        }
+        Err(error) => skipping(out, "Error at ", offset, error),
+    }
+}
+
+fn skipping(out: &mut Vec<u8>, label: &str, offset: i64, why: impl ToString) {
+    out.number(label, offset)
+        .text(", skipping. ")
+        .text(&why.to_string());
+}
+
+pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), Refused> {
+    let refused = |error| Refused::Control(record.offset, error);
+    let (id, name) = internal::control_type(record.key.unwrap_or_default()).map_err(refused)?;
+    let Some(name) = name else {
+        out.number(" controlType: UNKNOWN(", id).text(")");
+        return Ok(());
+    };
+    let data = match internal::control(id, record.value.unwrap_or_default()) {
+        Err(DecodeError::UnknownVersion { .. }) => {
+            out.text(" controlType: ")
+                .text(name)
+                .number("(", id)
+                .text(")");
+            return Ok(());
+        }
+        decoded => decoded.map_err(refused)?.data,
+    };
+    let label = match name {
+        "LEADER_CHANGE" => " LeaderChange: ",
+        "SNAPSHOT_HEADER" => " SnapshotHeader ",
+        "SNAPSHOT_FOOTER" => " SnapshotFooter ",
+        "KRAFT_VERSION" => " KRaftVersion ",
+        "KRAFT_VOTERS" => " KRaftVoters ",
+        marker => {
+            let epoch: i32 = data.int("coordinatorEpoch").unwrap_or(-1);
+            out.text(" endTxnMarker: ")
+                .text(marker)
+                .number(" coordinatorEpoch: ", epoch);
+            return Ok(());
+        }
+    };
+    out.text(label).json(&data.to_json(UnknownTags::Omit));
+    Ok(())
+}
