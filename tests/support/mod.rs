@@ -3,6 +3,7 @@
 // Each test binary compiles all of this module and uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+pub mod answers;
 pub mod files;
 pub mod mount;
 pub mod records;

@@ -25,12 +25,7 @@ pub fn parse_record(json: &Value) -> Record {
         partition: number("partition").try_into().unwrap(),
         offset: number("offset"),
         timestamp: number("timestamp"),
-        timestamp_type: match text(json, "timestamp_type") {
-            "create" => TimestampType::Create,
-            "log_append" => TimestampType::LogAppend,
-            "none" => TimestampType::None,
-            other => panic!("timestamp_type {other}"),
-        },
+        timestamp_type: timestamp_type(text(json, "timestamp_type")),
         key: bytes(json, "key"),
         value: bytes(json, "value"),
         headers: headers
@@ -44,6 +39,15 @@ pub fn parse_record(json: &Value) -> Record {
             "unknown" => Fate::Unknown,
             other => panic!("txn {other}"),
         }),
+    }
+}
+
+pub fn timestamp_type(name: &str) -> TimestampType {
+    match name {
+        "create" => TimestampType::Create,
+        "log_append" => TimestampType::LogAppend,
+        "none" => TimestampType::None,
+        other => panic!("timestamp_type {other}"),
     }
 }
 
