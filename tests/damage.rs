@@ -308,6 +308,22 @@ fn a_batch_embedded_in_a_value_is_not_taken_for_the_logs_own() {
 }
 
 #[test]
+fn a_hole_that_starts_inside_a_value_of_batches() {
+    let forged = |at| Batch::new([Message::at(at).value("forged")]).encode();
+    let carrier = Message::at(5).value([forged(7), forged(8)].concat());
+    let log = Log::of([
+        Batch::of(0..5),
+        Batch::new([carrier]),
+        Batch::of(6..15),
+        Batch::of(15..20),
+    ]);
+    let (dir, written) = Scratch::with_log(&log);
+    let carrier = written.batch_at(5);
+    carrier.patch(carrier.size - 10, &[0; 100]);
+    assert_loses(&dir, &log, 5..15);
+}
+
+#[test]
 fn damage_outside_what_is_asked_for_is_not_a_failure() {
     let dir = Scratch::empty();
     let other = Log::new("payments", 0).filled(1, 2, 2);

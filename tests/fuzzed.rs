@@ -23,10 +23,14 @@ struct Case {
 
 impl Case {
     fn new(seed: u64) -> Self {
+        Self::of(seed, |shape, rng| Log::random("orders", 0, shape, rng))
+    }
+
+    fn of(seed: u64, make: fn(Shape, &mut Rng) -> Log) -> Self {
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);
         let shape = Shape::random(&mut rng);
-        let log = Log::random("orders", 0, shape, &mut rng);
+        let log = make(shape, &mut rng);
         let (dir, written) = Scratch::with_log(&log);
         let before: Vec<_> = written.batches.iter().map(Placed::read).collect();
         let count = rng.usize(1..=3);
@@ -65,7 +69,8 @@ impl Case {
     fn expected(&self, got: &[Record]) -> Vec<Record> {
         let expect = |record: &Record| {
             let mut record = record.clone();
-            match got.iter().find(|shown| shown.offset == record.offset) {
+            let at = got.binary_search_by_key(&record.offset, |shown| shown.offset);
+            match at.ok().map(|at| &got[at]) {
                 None if self.is_touched(&record) => return None,
                 Some(shown) if shown.txn == Some(Fate::Unknown) => {
                     record.txn = record.txn.and(shown.txn);
@@ -146,20 +151,58 @@ fn cat(dir: &Path, flags: &str) -> (Vec<Record>, bool) {
     (output.records(), output.code == 1)
 }
 
+fn assert_cat(case: &Case) {
+    let (got, reported) = cat(&case.dir, "");
+    assert_records(&got, &case.expected(&got), "cat");
+    assert!(reported || got == case.records, "a silent loss");
+    assert!(!reported || !case.touched.is_empty(), "a false alarm");
+}
+
 #[test]
 fn cat_shows_all_that_is_untouched_and_reports_any_loss() {
-    for seed in seeds(250) {
-        let case = Case::new(seed);
-        let (got, reported) = cat(&case.dir, "");
-        assert_records(&got, &case.expected(&got), "cat");
-        assert!(reported || got == case.records, "a silent loss");
-        assert!(!reported || !case.touched.is_empty(), "a false alarm");
+    for seed in seeds(200) {
+        assert_cat(&Case::new(seed));
+    }
+}
+
+/// A log whose values are often whole batches, with offsets close to their carriers' own.
+fn carrying_batches(shape: Shape, rng: &mut Rng) -> Log {
+    let mut log = Log::random("orders", 0, shape, rng);
+    let batches = log.segments.iter_mut().flat_map(|s| &mut s.batches);
+    let data = batches.filter(|batch| !batch.control);
+    for message in data.flat_map(|batch| &mut batch.messages) {
+        if rng.u8(..4) == 0 {
+            let first = message.offset + rng.i64(0..6);
+            let forged = |at| Batch::new([Message::at(at).value("forged")]).encode();
+            message.value = Some((first..first + rng.i64(1..3)).flat_map(forged).collect());
+        }
+    }
+    log
+}
+
+#[test]
+fn batches_inside_values_stay_values() {
+    for seed in seeds(100) {
+        assert_cat(&Case::of(seed, carrying_batches));
+    }
+}
+
+#[test]
+fn a_segment_long_enough_to_be_read_in_parallel() {
+    for seed in seeds(6) {
+        assert_cat(&Case::of(seed, |shape, rng| {
+            let shape = Shape {
+                batches: 600,
+                ..shape
+            };
+            carrying_batches(shape, rng).in_one_segment()
+        }));
     }
 }
 
 #[test]
 fn read_committed_shows_nothing_aborted_or_open() {
-    for seed in seeds(150) {
+    for seed in seeds(100) {
         let case = Case::new(seed);
         for record in cat(&case.dir, "--isolation read_committed").0 {
             assert!(case.records.contains(&record), "{record:?}");

@@ -2,8 +2,9 @@
 
 mod support;
 
-use std::fs::{File, FileTimes};
+use std::fs::{self, File, FileTimes};
 use std::io::Read;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -351,6 +352,64 @@ fn ls_gives_offsets_and_size() {
             written.batches.iter().map(|b| b.size).sum::<u64>()
         );
     }
+}
+
+#[test]
+fn ls_describes_each_segment() {
+    for seed in seeds(20) {
+        let log = Log::seeded(seed);
+        let (dir, written) = Scratch::with_log(&log);
+        let row = only_partition(run("ls").arg(&dir).arg("--segments").report(0));
+        let records = log.records();
+        let describe = |(segment, path): (&Segment, &PathBuf)| {
+            let base = segment.base_offset;
+            let end = segment.batches.last().map_or(base, |b| b.last_offset + 1);
+            let first = records.iter().find(|r| (base..end).contains(&r.offset));
+            let newest = segment.batches.iter().map(Batch::max_timestamp).max();
+            json!({
+                "file": path.file_name().unwrap().to_str(),
+                "base_offset": base,
+                "end_offset": end,
+                "size_bytes": path.metadata().unwrap().len(),
+                "first_timestamp": first.map(|r| r.timestamp).filter(|&time| time >= 0),
+                "max_timestamp": newest.filter(|&time| time >= 0),
+            })
+        };
+        let want: Value = log
+            .segments
+            .iter()
+            .zip(&written.segments)
+            .map(describe)
+            .collect();
+        assert_eq!(row["segments"], want, "seed {seed}");
+        assert_eq!(row["segment_count"], log.segments.len());
+    }
+}
+
+#[test]
+fn ls_counts_leftovers_apart_from_the_live_log() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let sizes = Vec::from_iter(
+        written
+            .segments
+            .iter()
+            .map(|path| path.metadata().unwrap().len()),
+    );
+    let deleted = format!("gone-0.{}-delete", "ab".repeat(16));
+    orders().write(&dir.join(&deleted));
+    fs::rename(
+        &written.segments[0],
+        suffixed(&written.segments[0], ".deleted"),
+    )
+    .unwrap();
+    let report = run("ls").arg(&dir).report(0);
+    assert_eq!(report["size_bytes"], sizes[1] + sizes[2]);
+    assert_eq!(
+        report["leftover_bytes"],
+        sizes[0] + sizes.iter().sum::<u64>()
+    );
+    let table = run("ls").arg(&dir).exits(0);
+    assert!(table.text().contains(&deleted), "{}", table.text());
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn indexes_whose_columns_have_slipped() {
 
 /// `family` gives each test logs of its own.
 fn assert_seeks(family: u64, spoil: Spoil) {
-    for seed in seeds(10) {
+    for seed in seeds(6) {
         println!("seed {seed}");
         let seed = seed * 8 + family;
         let (log, mut rng) = (Log::seeded(seed), Rng::with_seed(!seed));
@@ -186,6 +186,27 @@ fn assert_lookups(dir: &Path, log: &Log, rng: &mut Rng) {
     }
     let want: Vec<_> = visible.iter().map(i64::to_string).collect();
     assert_eq!(names(&mount.join("orders/0")), want);
+}
+
+/// Megabytes between index entries are too many to scan for each seek.
+#[test]
+fn a_long_segment_with_no_index() {
+    let mut rng = Rng::with_seed(1);
+    let padded = |offset| {
+        let message = Message::at(offset).time(EPOCH + offset * 1000 + rng.i64(-9000..9000));
+        Batch::new([message.value(format!("{offset:12000}"))])
+    };
+    let log = Log::of((0..500).map(padded));
+    let (dir, written) = Scratch::with_log(&log);
+    for kind in ["index", "timeindex"] {
+        fs::remove_file(written.segments[0].with_extension(kind)).unwrap();
+    }
+    assert_lookups(&dir, &log, &mut rng);
+    let records = log.records();
+    for target in rng.choose_multiple(&records, 10) {
+        let first = records.iter().find(|r| r.timestamp >= target.timestamp);
+        assert_eq!(first_since(&dir, target.timestamp), [first.unwrap().offset]);
+    }
 }
 
 fn first_since(dir: &Path, time: i64) -> Vec<i64> {

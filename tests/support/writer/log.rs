@@ -99,6 +99,13 @@ impl Log {
         self
     }
 
+    pub fn in_one_segment(mut self) -> Self {
+        for later in self.segments.split_off(1) {
+            self.segments[0].batches.extend(later.batches);
+        }
+        self
+    }
+
     pub fn folder_name(&self) -> String {
         format!("{}-{}", self.topic, self.partition)
     }
