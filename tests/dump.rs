@@ -2,10 +2,13 @@
 
 mod support;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 
-use support::files::{Scratch, fingerprint, patch, set_len};
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use support::files::{Scratch, fingerprint, patch, set_len, testdata};
 use support::run::{Run, run};
 use support::writer::{Batch, Log, Message};
 
@@ -36,6 +39,39 @@ fn segment_of(log: &Log) -> (Scratch, PathBuf) {
     (dir, written.segments[0].clone())
 }
 
+#[track_caller]
+fn same_lines(ours: &str, theirs: &str) {
+    for (ours, theirs) in ours.split('\n').zip(theirs.split('\n')) {
+        assert_eq!(ours, theirs);
+    }
+    assert_eq!(ours.len(), theirs.len());
+}
+
+#[test]
+fn the_stored_brokers_are_printed_as_kafka_printed_them() {
+    for name in ["broker", "legacy"] {
+        let folder = testdata(&format!("answers/{name}/dump-log"));
+        let cases: Vec<Value> =
+            serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
+        assert!(!cases.is_empty());
+        for case in cases {
+            let args = case["args"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|arg| arg.as_str().unwrap());
+            let mut run = run("dump").args(args).arg("--show-secrets");
+            run.command.current_dir(testdata(""));
+            let output = run.exits(case["exit_code"].as_i64().unwrap() as i32);
+            let expected = File::open(folder.join(case["stdout_file"].as_str().unwrap())).unwrap();
+            same_lines(
+                output.text(),
+                &read_to_string(GzDecoder::new(expected)).unwrap(),
+            );
+        }
+    }
+}
+
 #[test]
 fn every_type_and_version_is_printed_as_kafka_prints_it() {
     for (topic, decoder) in [
@@ -47,10 +83,7 @@ fn every_type_and_version_is_printed_as_kafka_prints_it() {
     ] {
         let (run, expected) = sample(topic);
         let output = run.args([decoder, "--show-secrets"]).exits(0);
-        for (ours, theirs) in output.text().split('\n').zip(expected.split('\n')) {
-            assert_eq!(ours, theirs);
-        }
-        assert_eq!(output.text().len(), expected.len(), "{topic}");
+        same_lines(output.text(), &expected);
     }
 }
 
@@ -215,4 +248,17 @@ fn kafkas_default_decoder_class_and_abbreviated_flags_work() {
             "{flags}"
         );
     }
+}
+
+#[test]
+fn records_that_cannot_be_read_end_a_deep_dump_only() {
+    let (_dir, written) = Scratch::with_log(&Log::new("orders", 0).filled(1, 3, 2));
+    let bad = written.batch_at(2);
+    bad.flip(61, 0x10);
+    dump(&bad.path).exits(0);
+    let output = dump(&bad.path).arg("--deep-iteration").exits(1);
+    assert_eq!(
+        numbers_after("| offset: ", output.says("the stored CRC is").text()),
+        [0, 1]
+    );
 }

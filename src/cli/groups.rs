@@ -64,7 +64,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let coverage = Coverage::of(CONSUMER_OFFSETS, &source, &cluster);
     if !coverage.is_whole() {
         caveats.warn(format_args!(
-            "this is only part of {CONSUMER_OFFSETS}, {coverage}; the other groups are on other brokers' disks"
+            "{CONSUMER_OFFSETS} has {coverage} here; any groups in the others are on other disks"
         ));
     }
     let warnings = caveats.messages();

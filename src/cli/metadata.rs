@@ -8,9 +8,7 @@ use anyhow::{Context, bail};
 use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output::{self, Table, or_dash};
-use crate::cluster::{
-    self, Assignment, Description, Metadata, NO_LEADER, Node, Scope, Stamp, TopicRow, Until,
-};
+use crate::cluster::{self, Description, Metadata, NO_LEADER, Node, Scope, Stamp, TopicRow, Until};
 use crate::dir::Source;
 use crate::text;
 
@@ -236,35 +234,24 @@ fn partitions(cluster: &Description) -> Table {
         "REMOVING",
     ]);
     for topic in &cluster.topics {
-        for Assignment {
-            partition,
-            leader,
-            leader_epoch,
-            replicas,
-            isr,
-            eligible_leader_replicas,
-            adding_replicas,
-            removing_replicas,
-        } in &topic.partitions
-        {
-            let leader = or_dash(Some(leader).filter(|&&leader| leader != NO_LEADER));
-            let brokers = [
-                replicas,
-                isr,
-                eligible_leader_replicas,
-                adding_replicas,
-                removing_replicas,
-            ]
-            .map(|ids| joined(ids, ","));
-            table.row(
-                [
-                    format!("{}-{partition}", topic.name),
-                    leader,
-                    leader_epoch.to_string(),
-                ]
-                .into_iter()
-                .chain(brokers),
-            );
+        for row in &topic.partitions {
+            let leader = match (row.leader, row.last_leader) {
+                (NO_LEADER, Some(last)) => format!("was:{last}"),
+                (_, leader) => or_dash(leader),
+            };
+            let cells = [
+                format!("{}-{}", topic.name, row.partition),
+                leader,
+                row.leader_epoch.to_string(),
+            ];
+            let lists = [
+                &row.replicas,
+                &row.isr,
+                &row.eligible_leader_replicas,
+                &row.adding_replicas,
+                &row.removing_replicas,
+            ];
+            table.row(cells.into_iter().chain(lists.map(|ids| joined(ids, ","))));
         }
     }
     table
@@ -290,13 +277,12 @@ fn history(cluster: &Description, with_creations: bool) -> Table {
         add(topic.deleted, format!("deleted; its id was {}", topic.id));
     }
     events.sort_by_key(|(stamp, ..)| stamp.offset);
-    let mut table = Table::new(&["TIME", ">OFFSET", "TOPIC", "EVENT"]);
+    let mut table = Table::new(&["TIME", ">OFFSET", "EVENT"]);
     for (stamp, topic, event) in events {
         table.row([
             text::time(stamp.timestamp),
             stamp.offset.to_string(),
-            topic.to_owned(),
-            event,
+            format!("{topic} {event}"),
         ]);
     }
     table

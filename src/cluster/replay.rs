@@ -1,6 +1,6 @@
 //! Builds the metadata image from a snapshot and the log after it.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use super::Caveats;
@@ -134,18 +134,12 @@ impl Replay {
             Until::Offset(offset) => offset.saturating_add(1),
             Until::End | Until::Time(_) => i64::MAX,
         };
-        log.scan(next_offset..end).run(|event| {
+        let stopped = log.scan(next_offset..end).run(|event| {
             let offsets = match &event {
                 Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
                 Event::Damage(damage) => damage.lost.clone(),
             };
-            if offsets.start > next_offset {
-                let missing = describe_offsets(&(next_offset..offsets.start));
-                self.lose(format!(
-                    "{}: no segment or snapshot holds {missing}",
-                    log.folder().display()
-                ));
-            }
+            self.lose_if_any(log, next_offset..offsets.start);
             next_offset = next_offset.max(offsets.end);
             match event {
                 Event::Damage(damage) if damage.is_harmless() => {}
@@ -168,6 +162,9 @@ impl Replay {
             }
             ControlFlow::Continue(())
         });
+        if stopped.is_none() {
+            self.lose_if_any(log, next_offset..end.min(log.log_end_offset()));
+        }
         if self.transaction.is_some_and(|records| !records.is_empty()) {
             self.metadata
                 .caveats
@@ -203,6 +200,13 @@ impl Replay {
         if self.metadata.image.apply(message, stamp).is_none() {
             let why = format_args!("a {} for something that does not exist", message.kind);
             self.metadata.caveats.skip("the metadata log", why);
+        }
+    }
+
+    fn lose_if_any(&mut self, log: &Log, missing: Range<i64>) {
+        if !missing.is_empty() {
+            let (folder, missing) = (log.folder().display(), describe_offsets(&missing));
+            self.lose(format!("{folder}: no segment or snapshot holds {missing}"));
         }
     }
 

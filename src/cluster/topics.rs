@@ -46,6 +46,8 @@ pub struct ConfigChange {
 pub struct Assignment {
     pub partition: i32,
     pub leader: i32,
+    /// The leader, or else the broker that led last: a stopped cluster has no leaders.
+    pub last_leader: Option<i32>,
     pub leader_epoch: i32,
     pub replicas: Vec<i32>,
     pub isr: Vec<i32>,
@@ -155,6 +157,7 @@ impl Topics {
         let mut assignment = Assignment {
             partition: data.int("partitionId")?,
             leader: data.int("leader")?,
+            last_leader: None,
             leader_epoch: data.int("leaderEpoch")?,
             replicas: Vec::new(),
             isr: Vec::new(),
@@ -163,6 +166,12 @@ impl Topics {
             eligible_leader_replicas: Vec::new(),
         };
         set_replica_lists(&mut assignment, data);
+        // The last leader stays in the ISR, or is remembered apart once the ISR may be empty.
+        let remembered = data.ints("lastKnownElr").unwrap_or_default();
+        assignment.last_leader = match (assignment.leader, &assignment.isr[..], &remembered[..]) {
+            (leader @ 0.., ..) | (_, &[leader], _) | (.., &[leader]) => Some(leader),
+            _ => None,
+        };
         let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
         topic.partitions.insert(assignment.partition, assignment);
         Some(())
@@ -175,6 +184,9 @@ impl Topics {
         // Naming the leader starts a new epoch, even if it is the same broker.
         if let Some(leader @ NO_LEADER..) = data.int("leader") {
             assignment.leader = leader;
+            if leader != NO_LEADER {
+                assignment.last_leader = Some(leader);
+            }
             assignment.leader_epoch = assignment.leader_epoch.saturating_add(1);
         }
         Some(())

@@ -81,6 +81,8 @@ pub fn transactions(
 /// A coordinator's last word on one transactional id.
 struct Entry {
     transactional_id: String,
+    producer_id: i64,
+    producer_epoch: i16,
     status: String,
     partitions: Vec<TopicPartition>,
     start_timestamp: Option<i64>,
@@ -100,6 +102,8 @@ impl Entry {
         }
         Some(Self {
             transactional_id: key.string("transactionalId")?,
+            producer_id: value.int("producerId")?,
+            producer_epoch: value.int("producerEpoch")?,
             status: value.string("transactionStatus")?,
             partitions,
             start_timestamp: value
@@ -133,7 +137,7 @@ impl<'a> Coordinators<'a> {
             cluster,
             entries: HashMap::new(),
             doubt: (!coverage.is_whole() || coverage.held.is_empty()).then(|| {
-                format!("its producer is not in this part of {TRANSACTION_STATE}, {coverage}")
+                format!("its coordinator may be elsewhere: {TRANSACTION_STATE} has {coverage} here")
             }),
             copy_time: cluster.copy_time(source),
             caveats: Caveats::default(),
@@ -238,6 +242,14 @@ impl<'a> Coordinators<'a> {
                 status => format!("its coordinator is in {status} and has yet to write the marker"),
             };
             return (TxnState::Ongoing, reason);
+        }
+        if entry.is_some_and(|entry| {
+            entry.producer_id == txn.producer_id && entry.producer_epoch < txn.producer_epoch
+        }) {
+            return (
+                TxnState::Unknown,
+                "this copy of its coordinator's state is older than it".to_owned(),
+            );
         }
         let missing = (txn.in_doubt || log.is_part())
             .then(|| "its marker may be among offsets that are missing".to_owned());

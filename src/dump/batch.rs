@@ -29,12 +29,15 @@ impl Printer {
         mut on_record: impl FnMut(i64),
     ) -> Result<()> {
         let header = frame.header()?;
-        let is_valid = header.check_crc(frame.bytes).is_ok();
+        let crc = header.check_crc(frame.bytes);
+        let is_valid = crc.is_ok();
         batch_line(out, frame, &header, is_valid)?;
         if !self.options.deep {
             return Ok(());
         }
-        let records = self.decoder.decode(&header, frame.bytes)?;
+        let records = self.decoder.decode(&header, frame.bytes);
+        // A wrong CRC is the cause of whatever else is wrong.
+        let records = records.map_err(|fault| crc.err().unwrap_or(fault))?;
         let mut legacy_messages = records.stored();
         for record in records.iter() {
             let mut prefix = "| ";

@@ -376,3 +376,6 @@ impl<'a> Settings<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;
