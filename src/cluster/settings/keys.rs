@@ -1,0 +1,172 @@
+//! The settings that are used here: their names, types and defaults.
+
+use super::CleanupPolicy;
+use crate::cluster::image::Config;
+use crate::cluster::topics::lists_compact;
+
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
+
+/// A type that settings can have.
+pub trait Parse: Copy {
+    const EXPECTED: &str;
+
+    /// `name` tells the unit.
+    fn parse(name: &str, text: &str) -> Option<Self>;
+}
+
+impl Parse for i64 {
+    const EXPECTED: &str = "a whole number";
+
+    fn parse(name: &str, text: &str) -> Option<Self> {
+        let unit = match name.rsplit('.').next() {
+            Some("hours") => HOUR,
+            Some("minutes") => MINUTE,
+            _ => 1,
+        };
+        Some(text.parse::<i64>().ok()?.saturating_mul(unit).max(-1))
+    }
+}
+
+impl Parse for f64 {
+    const EXPECTED: &str = "a number from 0 to 1";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        text.parse()
+            .ok()
+            .filter(|ratio| (0.0..=1.0).contains(ratio))
+    }
+}
+
+impl Parse for bool {
+    const EXPECTED: &str = "true or false";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        text.to_ascii_lowercase().parse().ok()
+    }
+}
+
+impl Parse for CleanupPolicy {
+    const EXPECTED: &str = "delete, compact or compact,delete";
+
+    fn parse(_: &str, text: &str) -> Option<Self> {
+        let text = text.to_ascii_lowercase();
+        let known = text
+            .split(',')
+            .all(|part| matches!(part.trim(), "compact" | "delete" | ""));
+        known.then(|| Self {
+            compact: lists_compact(&text),
+            delete: text.contains("delete"),
+        })
+    }
+}
+
+/// A setting's names for a topic and then for a broker, strongest first, and Kafka's default.
+pub struct Key<T>(&'static [&'static str], pub T);
+
+pub const CLEANUP_POLICY: Key<CleanupPolicy> = Key(
+    &["cleanup.policy", "log.cleanup.policy"],
+    CleanupPolicy {
+        compact: false,
+        delete: true,
+    },
+);
+pub const RETENTION_MS: Key<i64> = Key(
+    &[
+        "retention.ms",
+        "log.retention.ms",
+        "log.retention.minutes",
+        "log.retention.hours",
+    ],
+    168 * HOUR,
+);
+pub const RETENTION_BYTES: Key<i64> = Key(&["retention.bytes", "log.retention.bytes"], -1);
+pub const SEGMENT_MS: Key<i64> = Key(&["segment.ms", "log.roll.ms", "log.roll.hours"], 168 * HOUR);
+pub const SEGMENT_BYTES: Key<i64> = Key(
+    &[
+        "internal.segment.bytes",
+        "segment.bytes",
+        "log.segment.bytes",
+    ],
+    1 << 30,
+);
+pub const DELETE_RETENTION_MS: Key<i64> = Key(
+    &["delete.retention.ms", "log.cleaner.delete.retention.ms"],
+    24 * HOUR,
+);
+pub const MIN_COMPACTION_LAG_MS: Key<i64> = Key(
+    &["min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"],
+    0,
+);
+pub const MAX_COMPACTION_LAG_MS: Key<i64> = Key(
+    &["max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
+    i64::MAX,
+);
+pub const MIN_CLEANABLE_DIRTY_RATIO: Key<f64> = Key(
+    &[
+        "min.cleanable.dirty.ratio",
+        "log.cleaner.min.cleanable.ratio",
+    ],
+    0.5,
+);
+pub const REMOTE_STORAGE_ENABLE: Key<bool> = Key(&["remote.storage.enable"], false);
+pub const CLEANER_ENABLE: Key<bool> = Key(&["log.cleaner.enable"], true);
+pub const OFFSETS_PARTITIONS: Key<i64> = Key(&["offsets.topic.num.partitions"], 50);
+pub const TRANSACTION_PARTITIONS: Key<i64> = Key(&["transaction.state.log.num.partitions"], 50);
+
+impl<T: Parse> Key<T> {
+    /// Where `config` has this setting: under which name, and as what text.
+    pub fn find<'a>(&self, config: &'a Config) -> Option<(&'static str, &'a str)> {
+        self.0
+            .iter()
+            .find_map(|&name| Some((name, config.get(name)?.trim())))
+    }
+
+    fn check(&self, config: &Config) -> Result<(), BadSetting> {
+        match self.find(config) {
+            Some((name, text)) if T::parse(name, text).is_none() => Err(BadSetting {
+                name,
+                text: text.to_owned(),
+                expected: T::EXPECTED,
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{name} is {text:?}, but must be {expected}")]
+pub struct BadSetting {
+    name: &'static str,
+    text: String,
+    expected: &'static str,
+}
+
+/// The broker's static settings, which are not on its disk and come from the user. A topic's name
+/// for a setting serves as well as the broker's.
+#[derive(Clone, Debug, Default)]
+pub struct Given(pub(super) Config);
+
+impl Given {
+    /// Checks the settings that are used here, and ignores all others.
+    pub fn new(config: Config) -> Result<Self, BadSetting> {
+        for key in [
+            RETENTION_MS,
+            RETENTION_BYTES,
+            SEGMENT_MS,
+            SEGMENT_BYTES,
+            DELETE_RETENTION_MS,
+            MIN_COMPACTION_LAG_MS,
+            MAX_COMPACTION_LAG_MS,
+            OFFSETS_PARTITIONS,
+            TRANSACTION_PARTITIONS,
+        ] {
+            key.check(&config)?;
+        }
+        CLEANUP_POLICY.check(&config)?;
+        MIN_CLEANABLE_DIRTY_RATIO.check(&config)?;
+        REMOTE_STORAGE_ENABLE.check(&config)?;
+        CLEANER_ENABLE.check(&config)?;
+        Ok(Self(config))
+    }
+}
