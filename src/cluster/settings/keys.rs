@@ -122,6 +122,12 @@ impl<T: Parse> Key<T> {
             .find_map(|&name| Some((name, config.get(name)?.trim())))
     }
 
+    /// A broker stores any name that it is given, but heeds only its own.
+    pub fn for_broker(&self) -> Self {
+        let first = self.0.iter().position(|name| name.starts_with("log."));
+        Self(&self.0[first.unwrap_or(self.0.len())..], self.1)
+    }
+
     fn check(&self, config: &Config) -> Result<(), BadSetting> {
         match self.find(config) {
             Some((name, text)) if T::parse(name, text).is_none() => Err(BadSetting {

@@ -199,12 +199,12 @@ impl<'a> Settings<'a> {
             (Source::Given, Some(&self.given.0)),
         ];
         let found = layers.into_iter().find_map(|(source, config)| {
-            let (name, text) = key.find(config?)?;
-            // A broker stores any name that it is given, but heeds only its own.
-            let heeded =
-                matches!(source, Source::Topic | Source::Given) || name.starts_with("log.");
+            let (name, text) = match source {
+                Source::Topic | Source::Given => key.find(config?),
+                _ => key.for_broker().find(config?),
+            }?;
             Some(Setting {
-                value: T::parse(name, text).filter(|_| heeded)?,
+                value: T::parse(name, text)?,
                 source,
             })
         });
