@@ -1,7 +1,6 @@
 //! Schemas kept as files: `7.avsc`, `8.proto`, `9.json`, and the files that they refer to.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use serde_json::Value;
@@ -9,14 +8,11 @@ use walkdir::WalkDir;
 
 use super::Registry;
 use super::schema::{Format, Schema};
-
-/// Far above what a registry stores, which has to fit in one Kafka record.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+use crate::os;
 
 impl Registry {
-    /// Takes in the schema files in and below `folder`, and counts those that are named by an id.
-    pub fn add_folder(&mut self, folder: &Path) -> io::Result<usize> {
-        let mut ids = 0;
+    /// Takes in the schema files in and below `folder`.
+    pub fn add_folder(&mut self, folder: &Path) -> io::Result<()> {
         for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
             let entry = entry?;
             let path = entry.path();
@@ -40,21 +36,17 @@ impl Registry {
             let (schema, avro_name) = recognise(text, &extension);
             let name = avro_name.unwrap_or_else(|| name.to_string_lossy().into_owned());
             self.add(Schema { id, ..schema }, Some(name));
-            ids += usize::from(id.is_some());
         }
-        Ok(ids)
+        Ok(())
     }
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    let mut text = String::new();
-    let length = File::open(path)?
-        .take(MAX_FILE_BYTES)
-        .read_to_string(&mut text)?;
-    if length as u64 == MAX_FILE_BYTES {
-        return Err(io::Error::other("too large for a schema"));
-    }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let bytes = os::read_small(path)?.unwrap_or_default();
+    // A comment in another encoding should not cost the schema.
+    Ok(String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .to_owned())
 }
 
 /// Makes a schema of a file's text, and gives the full name of the Avro type that it defines.

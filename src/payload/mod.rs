@@ -65,16 +65,14 @@ pub struct Origin<'a> {
     pub part: Part,
     /// The value of the record's [`Part::schema_header`].
     pub header: Option<&'a [u8]>,
+    /// How many records share its batch, and so the memory for their JSON.
+    #[cfg_attr(not(feature = "schemas"), expect(dead_code))]
+    pub batch_records: usize,
 }
 
 impl Registry {
     /// Decodes a key or value, or gives `None` where its format is not known.
-    pub fn decode(&self, bytes: &[u8]) -> Option<Payload> {
-        self.decode_from(Origin::default(), bytes)
-    }
-
-    /// Decodes a key or value with the help of the record around it.
-    pub fn decode_from(&self, origin: Origin, bytes: &[u8]) -> Option<Payload> {
+    pub fn decode(&self, origin: Origin, bytes: &[u8]) -> Option<Payload> {
         if let Some((key, message_indexes)) = origin.header.and_then(split_frame) {
             return Some(self.decode_body(key, origin, &[message_indexes, bytes].concat()));
         }
@@ -95,7 +93,7 @@ impl Registry {
         match self.find(key, origin) {
             Ok(schema) => Payload {
                 schema_id: schema.id,
-                json: schema.decode(self, body),
+                json: schema.decode(self, origin, body),
             },
             Err(reason) => Payload {
                 schema_id: key.id(),

@@ -53,6 +53,11 @@ impl Registry {
         }
     }
 
+    /// How many schemas have been added.
+    pub fn len(&self) -> usize {
+        self.schemas.len()
+    }
+
     pub(super) fn add(&mut self, mut schema: Schema, name: Option<String>) {
         let position = self.schemas.len();
         schema.position = position;
@@ -119,7 +124,7 @@ impl Registry {
             SchemaKey::Id(id) => format!("schema {id}"),
             SchemaKey::Guid(guid) => format!("the schema with GUID {guid:032x}"),
         };
-        let cause = match self.schemas.len() {
+        let cause = match self.len() {
             0 => "is unknown, as no schemas were found",
             _ => "is not among the schemas found",
         };

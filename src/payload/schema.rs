@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use super::{Registry, json};
+use super::{Origin, Registry, json};
 #[cfg(feature = "schemas")]
-use super::{avro::Avro, protobuf::Protobuf};
+use super::{avro::Avro, protobuf::Protobuf, writer::Writer, writer::text_limit};
 
 /// How many other schemas one may draw in. Following them recurses, so this bounds the stack.
 #[cfg(feature = "schemas")]
@@ -24,6 +24,7 @@ pub struct Schema {
     pub version: Option<i32>,
     pub schema_type: Option<Format>,
     #[serde(rename = "schema")]
+    #[cfg_attr(not(feature = "schemas"), expect(dead_code))]
     pub text: String,
     #[cfg(feature = "schemas")]
     pub references: Option<Vec<Reference>>,
@@ -76,9 +77,14 @@ impl Schema {
     }
 
     /// Decodes what follows the schema id.
-    pub fn decode(&self, registry: &Registry, body: &[u8]) -> Result<String, String> {
+    pub fn decode(
+        &self,
+        registry: &Registry,
+        origin: Origin,
+        body: &[u8],
+    ) -> Result<String, String> {
         match self.format() {
-            Format::Avro | Format::Protobuf => self.decode_binary(registry, body),
+            Format::Avro | Format::Protobuf => self.decode_binary(registry, origin, body),
             Format::Json => json::validate(body)
                 .and_then(json::compact)
                 .map_err(|reason| self.misfit(&reason)),
@@ -87,11 +93,17 @@ impl Schema {
     }
 
     #[cfg(feature = "schemas")]
-    fn decode_binary(&self, registry: &Registry, body: &[u8]) -> Result<String, String> {
+    fn decode_binary(
+        &self,
+        registry: &Registry,
+        origin: Origin,
+        body: &[u8],
+    ) -> Result<String, String> {
+        let out = Writer::new(text_limit(body.len(), origin.batch_records));
         match self.compiled.get_or_init(|| self.compile(registry)) {
-            Ok(Compiled::Avro(avro)) => avro.decode(body),
-            Ok(Compiled::Protobuf(protobuf)) => protobuf.decode(body),
-            Err(reason) => return Err(format!("{self} cannot be used: {reason}")),
+            Ok(Compiled::Avro(avro)) => avro.decode(body, out),
+            Ok(Compiled::Protobuf(protobuf)) => protobuf.decode(body, out),
+            Err(reason) => return Err(format!("{self} cannot be used: {}", clip(reason))),
         }
         .map_err(|misfit| self.misfit(&misfit.to_string()))
     }
@@ -111,7 +123,7 @@ impl Schema {
     }
 
     #[cfg(not(feature = "schemas"))]
-    fn decode_binary(&self, _: &Registry, _: &[u8]) -> Result<String, String> {
+    fn decode_binary(&self, _: &Registry, _: Origin, _: &[u8]) -> Result<String, String> {
         Err(format!(
             "{self} is {:?}, and this build lacks Avro and Protobuf: install with the `schemas` feature",
             self.format()
@@ -119,7 +131,7 @@ impl Schema {
     }
 
     fn misfit(&self, reason: &str) -> String {
-        format!("the payload does not decode with {self}: {reason}")
+        format!("the payload does not decode with {self}: {}", clip(reason))
     }
 }
 
@@ -130,6 +142,14 @@ impl std::fmt::Display for Schema {
             None => f.write_str("a schema file"),
         }
     }
+}
+
+/// A reason can quote a name of any length from the schema, and each record repeats it.
+fn clip(reason: &str) -> &str {
+    reason
+        .char_indices()
+        .nth(500)
+        .map_or(reason, |(end, _)| &reason[..end])
 }
 
 pub const DEFAULT_CONTEXT: &str = ".";

@@ -11,11 +11,18 @@ use serde::Serialize;
 use super::reader::Decoded;
 use super::{MAX_DEPTH, too_deep};
 
-/// A few bytes can stand for any amount of JSON (a billion nulls take six), so the text may be
-/// this long, plus [`MAX_GROWTH`] bytes for each byte of payload, up to [`MAX_TEXT`].
-const FREE_TEXT: usize = 64 << 10;
-const MAX_GROWTH: usize = 256;
-const MAX_TEXT: usize = 256 << 20;
+/// How long the JSON of `length` bytes may be, in a batch of `batch_records` records.
+///
+/// A few bytes can stand for any amount of JSON (a billion nulls take six), and a whole batch's
+/// text is held at once.
+pub fn text_limit(length: usize, batch_records: usize) -> usize {
+    const MOST: usize = 256 << 20;
+    let alone = length.saturating_mul(256).saturating_add(64 << 10);
+    let share = length
+        .saturating_mul(16)
+        .saturating_add(MOST / batch_records.max(1));
+    alone.min(share).min(MOST)
+}
 
 /// Turning binary into digits takes quadratic time. This allows about 2,400 of them.
 const MAX_DECIMAL_BYTES: usize = 1024;
@@ -30,14 +37,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn for_payload(payload: &[u8]) -> Self {
-        let limit = payload
-            .len()
-            .saturating_mul(MAX_GROWTH)
-            .min(MAX_TEXT - FREE_TEXT)
-            + FREE_TEXT;
+    pub fn new(limit: usize) -> Self {
         Self {
-            text: Vec::with_capacity(payload.len().min(FREE_TEXT) * 4),
+            text: Vec::with_capacity(limit.min(512)),
             limit,
             depth: 0,
         }

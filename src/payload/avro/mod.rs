@@ -19,8 +19,7 @@ pub struct Avro {
 }
 
 impl Avro {
-    pub fn decode(&self, body: &[u8]) -> Decoded<String> {
-        let mut out = Writer::for_payload(body);
+    pub fn decode(&self, body: &[u8], mut out: Writer) -> Decoded<String> {
         if matches!(self.root, Schema::Bytes) {
             // Confluent's serializers write bare bytes without their length.
             out.base64(body)?;

@@ -15,6 +15,9 @@ use crate::payload::{MAX_DEPTH, too_deep};
 /// How many fields one payload may hold, a packed list counting as one. Sorting them takes memory.
 const MAX_FIELDS: u32 = 4_000_000;
 
+/// Ample for a map key that is a number.
+const MAX_KEY_TEXT: usize = 64;
+
 pub struct Decoder {
     pub(super) out: Writer,
     fields_left: u32,
@@ -23,9 +26,9 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn decode(message: &MessageDescriptor, body: &[u8]) -> Decoded<String> {
+    pub fn decode(message: &MessageDescriptor, body: &[u8], out: Writer) -> Decoded<String> {
         let mut decoder = Self {
-            out: Writer::for_payload(body),
+            out,
             fields_left: MAX_FIELDS,
             depth: 0,
         };
@@ -172,7 +175,7 @@ fn map_key(kind: &Kind, entry: &Fields) -> Decoded<String> {
     if let Kind::String = kind {
         return Ok(utf8(key.bytes()?)?.to_owned());
     }
-    let mut text = Writer::for_payload(&[]);
+    let mut text = Writer::new(MAX_KEY_TEXT);
     scalar(kind, key, &mut text)?;
     text.finish()
 }

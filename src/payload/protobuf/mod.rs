@@ -11,6 +11,7 @@ use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 use super::MAX_DEPTH;
 use super::reader::{Decoded, Reader};
+use super::writer::Writer;
 use message::Decoder;
 
 /// A `.proto` file, linked with its imports.
@@ -23,7 +24,7 @@ pub struct Protobuf {
 
 impl Protobuf {
     /// Decodes the message indexes and the message after them.
-    pub fn decode(&self, body: &[u8]) -> Decoded<String> {
+    pub fn decode(&self, body: &[u8], out: Writer) -> Decoded<String> {
         let mut input = Reader(body);
         let path = message_indexes(&mut input)?;
         // Java counts the messages in the schema's text. Other clients count those in their
@@ -31,7 +32,7 @@ impl Protobuf {
         let message = (self.message_at(&path, &self.implied_types))
             .or_else(|| self.message_at(&path, &[]))
             .ok_or_else(|| format!("there is no message at the indexes {path:?}"))?;
-        Decoder::decode(&message, input.0)
+        Decoder::decode(&message, input.0, out)
     }
 
     fn message_at(&self, path: &[usize], skipped: &[String]) -> Option<MessageDescriptor> {

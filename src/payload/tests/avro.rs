@@ -1,5 +1,4 @@
 use super::*;
-use crate::payload::Origin;
 
 /// The zigzag varint of 2^62.
 const HUGE: &[u8] = b"\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01";
@@ -173,7 +172,7 @@ fn the_topic_chooses_among_contexts() {
             topic,
             ..Origin::default()
         };
-        registry.decode_from(origin, &framed(1, &[0])).unwrap().json
+        registry.decode(origin, &framed(1, &[0])).unwrap().json
     };
     let all = registry_of([default, staging.clone(), other.clone()]);
     assert_eq!(in_topic(&all, "orders").unwrap(), r#""""#);
@@ -183,4 +182,22 @@ fn the_topic_chooses_among_contexts() {
         in_topic(&registry_of([staging, other]), "elsewhere"),
         "several contexts",
     );
+}
+
+#[test]
+fn the_records_of_a_large_batch_share_one_limit() {
+    let nulls = json!({"type": "array", "items": "null"});
+    let registry = registry_of([stored(1, "s", nulls, None)]);
+    let thousand_nulls = |batch_records| {
+        let origin = Origin {
+            batch_records,
+            ..Origin::default()
+        };
+        registry
+            .decode(origin, &framed(1, b"\xd0\x0f\0"))
+            .unwrap()
+            .json
+    };
+    assert_eq!(thousand_nulls(10_000).unwrap().len(), 5001);
+    assert_fails(thousand_nulls(1_000_000), "would be longer");
 }

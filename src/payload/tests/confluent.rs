@@ -5,7 +5,6 @@ use std::fs;
 use serde_json::Value;
 
 use super::*;
-use crate::payload::Origin;
 
 fn lines(file: &str) -> Vec<Value> {
     let path = format!(
@@ -33,7 +32,7 @@ fn decode_case(registry: &Registry, case: &Value, payload: &[u8]) -> Option<Payl
         header: header.as_deref(),
         ..Origin::default()
     };
-    registry.decode_from(origin, payload)
+    registry.decode(origin, payload)
 }
 
 fn assert_decodes(registry: &Registry, wanted: impl Fn(&Value) -> bool) {
@@ -80,10 +79,7 @@ fn with_a_folder_of_registry_answers() {
         .unwrap();
     }
     let mut registry = Registry::default();
-    assert_eq!(
-        registry.add_folder(folder.path()).unwrap(),
-        schemas("schemas").len()
-    );
+    registry.add_folder(folder.path()).unwrap();
     assert_decodes(&registry, |_| true);
 }
 

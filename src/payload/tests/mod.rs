@@ -10,7 +10,7 @@ mod protobuf;
 
 use serde_json::{Value, json};
 
-use super::{Payload, Registry};
+use super::{Origin, Payload, Registry};
 
 const SCHEMA_KEY: &[u8] = br#"{"keytype":"SCHEMA","magic":1}"#;
 
@@ -27,7 +27,9 @@ fn framed(id: u32, body: &[u8]) -> Vec<u8> {
 }
 
 fn decode(registry: &Registry, id: u32, body: &[u8]) -> Result<String, String> {
-    let payload = registry.decode(&framed(id, body)).unwrap();
+    let payload = registry
+        .decode(Origin::default(), &framed(id, body))
+        .unwrap();
     assert_eq!(payload.schema_id, Some(id));
     payload.json
 }
@@ -39,7 +41,7 @@ fn assert_fails(result: Result<String, String>, words: &str) {
 }
 
 fn plain(bytes: &[u8]) -> Option<Payload> {
-    Registry::default().decode(bytes)
+    Registry::default().decode(Origin::default(), bytes)
 }
 
 #[test]
