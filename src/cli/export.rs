@@ -1,11 +1,121 @@
-//! `export`.
+//! `export`: records as Parquet.
 
-use super::Status;
+use std::path::PathBuf;
 
-/// Not built yet.
+use anyhow::Context;
+
+use super::args::Dirs;
+use super::records::{self, RecordArgs};
+use super::{Status, output};
+use crate::cluster::{Cluster, Given};
+use crate::dir::{Partition, Source};
+use crate::export::{self, Export, Notice, Summary};
+use crate::text::{self, count};
+
+/// Write records as Parquet, for DuckDB, Spark and the like
+///
+/// Each partition becomes OUT/topic=T/partition=P/records.parquet, with the columns of Spark's Kafka
+/// source. Without -t, every topic whose name does not start with __ is read. A rerun replaces the
+/// files that this broker wrote, and several brokers may share one OUT. The exit status is 1 if
+/// damage was skipped, or if a file that lacks records was not this broker's to replace.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    /// The folder to write to
+    out: PathBuf,
+    /// Leave out the partitions that another broker leads, as the KRaft metadata log has it
+    #[arg(long)]
+    leaders_only: bool,
+    #[command(flatten)]
+    records: RecordArgs,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`export` is not built yet")
+const EXAMPLES: &str = r#"Examples:
+  kafkafs-offline export DIR OUT
+  kafkafs-offline export DIR OUT -t orders --decode --isolation read_committed
+  kafkafs-offline export /var/lib/kafka /mnt/shared/cluster --leaders-only
+  duckdb -c "select topic, count(*) from 'OUT/**/*.parquet' group by topic""#;
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let source = args.dirs.open()?;
+    let out = source.check_destination(&args.out)?;
+    let mut partitions = source.select(&args.records.selection(&source))?;
+    let query = args.records.query(&source)?;
+    if args.leaders_only {
+        keep_led(&source, &mut partitions)?;
+    }
+    let export = Export {
+        source: &source,
+        query: &query,
+        out: &out,
+        leads: args.leaders_only,
+    };
+    let progress = output::progress("exporting", 0);
+    let summary = export.run(&partitions, |notice| match notice {
+        Notice::Planned(bytes) => progress.set_length(bytes),
+        Notice::Read(bytes) => progress.inc(bytes),
+        Notice::Damage(damage) => records::report_damage(damage),
+        Notice::Warning(warning) => output::warn(warning),
+        Notice::Conflict { name, file, reason } => output::error(format!(
+            "{name} is not exported: {} {reason}; move that file out of OUT and run again, \
+             or name another OUT",
+            file.display()
+        )),
+    })?;
+    drop(progress);
+
+    remark_on(&summary);
+    output::print(&format!(
+        "exported {} of {} to {} ({})\n",
+        count(summary.records, "record"),
+        count(summary.files, "partition"),
+        text::escape(args.out.as_os_str().as_encoded_bytes()),
+        text::size(summary.bytes),
+    ))?;
+    Ok(match summary.conflicts {
+        0 => records::status(&summary.tally, &source),
+        _ => Status::found_if(true),
+    })
+}
+
+fn keep_led(source: &Source, partitions: &mut Vec<&Partition>) -> anyhow::Result<()> {
+    let cluster = Cluster::load(source, Given::default());
+    cluster.image().context(
+        "--leaders-only needs the KRaft metadata log, and there is none here: add the broker's \
+         metadata.log.dir as a DIR, or leave the flag out, which exports no partition twice either",
+    )?;
+    cluster.caveats().messages().iter().for_each(output::warn);
+    for (leader, left) in export::keep_led(partitions, &cluster) {
+        output::note(format!(
+            "left {} to broker {leader}, the leader",
+            count(left, "partition")
+        ));
+    }
+    Ok(())
+}
+
+fn remark_on(summary: &Summary) {
+    if summary.exported_before > 0 {
+        let partitions = count(summary.exported_before, "partition");
+        output::note(format!(
+            "left {partitions} that other brokers have exported"
+        ));
+    }
+    if summary.older_here > 0 {
+        let partitions = count(summary.older_here, "partition");
+        output::warn(format!(
+            "in {partitions} this disk has older records than the broker that exported them; \
+             name another OUT to get those"
+        ));
+    }
+    if summary.out_of_time > 0 {
+        let records = count(summary.out_of_time, "record");
+        output::warn(format!(
+            "wrote a null timestamp for {records} dated beyond what query engines can read; \
+             `cat --json` shows the numbers"
+        ));
+    }
+    records::summarise(&summary.tally, "exported");
 }

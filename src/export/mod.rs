@@ -1,1 +1,251 @@
-//! `export`.
+//! `export`: each partition's records as one Parquet file, in a folder that brokers may share.
+
+mod column;
+mod file;
+mod leaders;
+mod place;
+mod provenance;
+mod rows;
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use twox_hash::XxHash3_128;
+
+pub use leaders::keep_led;
+
+use crate::dir::{Partition, Source, TopicPartition};
+use crate::log::Damage;
+use crate::query::{Delivery, Query, Tally, Target};
+use file::ParquetFile;
+use place::Place;
+use provenance::{Provenance, Rights, Verdict};
+use rows::Rows;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+/// What the caller may want to tell of, as it happens.
+pub enum Notice<'a> {
+    /// This many bytes of log are to be read.
+    Planned(u64),
+    Read(u64),
+    Damage(&'a Damage),
+    Warning(&'a str),
+    /// A partition is not exported, as the file in its place is not ours.
+    Conflict {
+        name: &'a TopicPartition,
+        file: &'a Path,
+        reason: &'a str,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Of the records read.
+    pub tally: Tally,
+    /// In the files written.
+    pub records: u64,
+    pub files: u64,
+    pub bytes: u64,
+    /// Partitions that another broker has exported.
+    pub exported_before: u64,
+    /// Those of them whose log reaches further back here.
+    pub older_here: u64,
+    pub conflicts: u64,
+    /// Records whose timestamp is out of range, and was written as null.
+    pub out_of_time: u64,
+}
+
+pub struct Export<'a> {
+    pub source: &'a Source,
+    pub query: &'a Query,
+    /// It has passed the output guard.
+    pub out: &'a Path,
+    /// Whether the partitions are those that this broker leads.
+    pub leads: bool,
+}
+
+impl Export<'_> {
+    pub fn run(
+        &self,
+        partitions: &[&Partition],
+        notify: impl FnMut(Notice<'_>),
+    ) -> Result<Summary, Error> {
+        let created = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.out);
+        created.map_err(|cause| Error {
+            path: self.out.to_owned(),
+            cause,
+        })?;
+        let log_dirs = self.source.log_dirs().iter();
+        let brokers: Vec<_> = log_dirs.map(|dir| dir.meta()?.node_id).collect();
+        let mut run = Run {
+            rights: Rights {
+                brokers: &brokers,
+                leads: self.leads,
+            },
+            decoded: self.query.decoder.is_some(),
+            summary: Summary::default(),
+            notify,
+        };
+
+        let (mut targets, mut jobs, mut size) = (Vec::new(), Vec::new(), 0);
+        let query = fingerprint(self.query);
+        for &partition in partitions {
+            let Some(log) = partition.log() else { continue };
+            let job = Job {
+                name: partition.name(),
+                place: Place::new(self.out, partition.name()),
+                provenance: Provenance::new(partition.replica(), log, query.clone()),
+                draft: None,
+            };
+            if run.may_write(&job).map_err(|cause| job.error(cause))? {
+                targets.push(Target::Live(partition));
+                jobs.push(job);
+                size += log.size();
+            }
+        }
+        (run.notify)(Notice::Planned(size));
+
+        let (mut jobs, mut tally) = (jobs.iter_mut(), Tally::default());
+        let mut current = jobs.next();
+        self.query
+            .run(&targets, &mut tally, Rows::push, |delivery| {
+                let job = current.as_mut().expect("each target has a job");
+                let is_last = matches!(delivery, Delivery::Finished(_));
+                run.take(job, delivery).map_err(|cause| job.error(cause))?;
+                if is_last {
+                    current = jobs.next();
+                }
+                Ok(())
+            })?;
+        Ok(Summary {
+            tally,
+            ..run.summary
+        })
+    }
+}
+
+/// One partition on its way to its file.
+struct Job<'a> {
+    name: &'a TopicPartition,
+    place: Place,
+    provenance: Provenance,
+    draft: Option<Box<ParquetFile>>,
+}
+
+impl Job<'_> {
+    fn take_draft(&mut self, decoded: bool) -> io::Result<Box<ParquetFile>> {
+        if let Some(draft) = self.draft.take() {
+            return Ok(draft);
+        }
+        let file = self.place.draft(self.provenance.broker)?;
+        Ok(Box::new(ParquetFile::new(file, rows::schema(decoded))?))
+    }
+
+    fn error(&self, cause: io::Error) -> Error {
+        Error {
+            path: self.place.path(),
+            cause,
+        }
+    }
+}
+
+struct Run<'a, N> {
+    rights: Rights<'a>,
+    decoded: bool,
+    summary: Summary,
+    notify: N,
+}
+
+impl<N: FnMut(Notice<'_>)> Run<'_, N> {
+    fn may_write(&mut self, job: &Job<'_>) -> io::Result<bool> {
+        let file = &job.place.path();
+        match &job.provenance.claim(file, self.rights)? {
+            Verdict::Write => return Ok(true),
+            Verdict::Exported { starts_later } => {
+                self.summary.exported_before += 1;
+                self.summary.older_here += u64::from(*starts_later);
+            }
+            Verdict::Conflict(reason) => {
+                self.summary.conflicts += 1;
+                (self.notify)(Notice::Conflict {
+                    name: job.name,
+                    file,
+                    reason,
+                });
+            }
+        }
+        Ok(false)
+    }
+
+    fn take(&mut self, job: &mut Job<'_>, delivery: Delivery<'_, Rows>) -> io::Result<()> {
+        match delivery {
+            Delivery::Records { output, bytes, .. } => {
+                if let Some(pages) = output.take_pages()? {
+                    let draft = job.take_draft(self.decoded)?;
+                    job.draft.insert(draft).append(pages)?;
+                }
+                self.summary.out_of_time += output.out_of_time;
+                (self.notify)(Notice::Read(bytes));
+            }
+            Delivery::Damage(damage) => {
+                job.provenance.complete &= damage.is_harmless();
+                (self.notify)(Notice::Damage(damage));
+            }
+            Delivery::Warning(warning) => (self.notify)(Notice::Warning(warning)),
+            Delivery::Finished(_) => self.publish(job)?,
+        }
+        Ok(())
+    }
+
+    /// A partition without records gets a file too, which replaces that of an earlier run.
+    fn publish(&mut self, job: &mut Job<'_>) -> io::Result<()> {
+        let (file, records) = job
+            .take_draft(self.decoded)?
+            .finish(job.provenance.to_metadata()?)?;
+        // Another broker may have finished this partition in the meantime.
+        let _lock = job.place.lock()?;
+        if self.may_write(job)? {
+            self.summary.bytes += file.persist(job.place.path())?.metadata()?.len();
+            self.summary.records += records;
+            self.summary.files += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Tells queries apart without repeating the keys in them. A false difference costs only a warning.
+fn fingerprint(query: &Query) -> String {
+    let Query {
+        range,
+        isolation,
+        filter,
+        latest,
+        control,
+        limit,
+        decoder,
+    } = query;
+    let flags = format!(
+        "{:?}",
+        (
+            range,
+            isolation,
+            filter,
+            latest,
+            control,
+            limit,
+            decoder.is_some()
+        )
+    );
+    format!("{:032x}", XxHash3_128::oneshot(flags.as_bytes()))
+}

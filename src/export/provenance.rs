@@ -1,0 +1,161 @@
+//! What a file says about where it came from, and what that means for a run that finds it there.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::broker_of;
+use crate::dir::Replica;
+use crate::log::Log;
+use crate::os;
+
+/// In the footer's key-value metadata.
+const KEY: &str = "kafkafs-offline.export";
+/// Raised only when an older release would misread a file. Adding a field or column does not.
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Provenance {
+    format_version: u32,
+    cluster_id: Option<String>,
+    topic: String,
+    topic_id: Option<String>,
+    partition: i32,
+    pub broker: Option<i32>,
+    /// Each epoch with its first offset.
+    leader_epochs: Vec<(i32, i64)>,
+    local_start_offset: i64,
+    log_end_offset: i64,
+    /// Equal for runs that ask for the same records and columns.
+    query: String,
+    /// No damage was skipped, and no segment was left out.
+    pub complete: bool,
+}
+
+/// What to do about a partition, given the file that is in its place.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Write,
+    /// Another broker's file has all that we would write, but for what retention had taken there.
+    Exported {
+        starts_later: bool,
+    },
+    /// Why the file is not ours to replace, though it lacks records that we have.
+    Conflict(String),
+}
+
+/// On what grounds a run may replace a file.
+#[derive(Clone, Copy)]
+pub struct Rights<'a> {
+    /// The brokers whose disks the run reads. Their files are its own.
+    pub brokers: &'a [Option<i32>],
+    /// Whether to take a partition over from a broker that is behind, as its former leader is.
+    pub leads: bool,
+}
+
+impl Provenance {
+    pub fn new(replica: &Replica, log: &Log, query: String) -> Self {
+        let epochs = log.leader_epochs().0.into_iter();
+        Self {
+            format_version: FORMAT_VERSION,
+            cluster_id: replica
+                .log_dir()
+                .meta()
+                .and_then(|meta| meta.cluster_id.clone()),
+            topic: replica.name().topic.clone(),
+            topic_id: replica.topic_id(),
+            partition: replica.name().partition,
+            broker: broker_of(replica),
+            leader_epochs: epochs
+                .map(|entry| (entry.epoch, entry.start_offset))
+                .collect(),
+            local_start_offset: log.local_start_offset(),
+            log_end_offset: log.log_end_offset(),
+            query,
+            complete: replica.is_whole(),
+        }
+    }
+
+    pub fn to_metadata(&self) -> io::Result<KeyValue> {
+        Ok(KeyValue::new(KEY.to_owned(), serde_json::to_string(self)?))
+    }
+
+    /// Decides whether these records may go to `path`.
+    pub fn claim(&self, path: &Path, rights: Rights<'_>) -> io::Result<Verdict> {
+        let file = match os::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Verdict::Write),
+            opened => opened?,
+        };
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&file).ok();
+        let mut metadata = footer
+            .iter()
+            .flat_map(|footer| footer.file_metadata().key_value_metadata())
+            .flatten();
+        let json = metadata
+            .find(|entry| entry.key == KEY)
+            .and_then(|entry| entry.value.as_deref());
+        Ok(match json.map(serde_json::from_str::<Self>) {
+            Some(Ok(theirs)) if theirs.format_version <= FORMAT_VERSION => {
+                self.judge(&theirs, rights)
+            }
+            Some(_) => Verdict::Conflict("was written by a later release".into()),
+            None => Verdict::Conflict("was not written by `export`".into()),
+        })
+    }
+
+    fn judge(&self, theirs: &Self, rights: Rights<'_>) -> Verdict {
+        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
+        if differ(&self.cluster_id, &theirs.cluster_id) {
+            return Verdict::Conflict("is from another cluster".into());
+        }
+        // The names can differ where the file system ignores case.
+        if differ(&self.topic_id, &theirs.topic_id) || self.topic != theirs.topic {
+            return Verdict::Conflict("is from another topic of that name".into());
+        }
+        if rights.brokers.contains(&theirs.broker) {
+            return Verdict::Write;
+        }
+        let fork = self.fork_from(theirs).or(theirs.fork_from(self));
+        let (our_end, their_end) = (self.log_end_offset, theirs.log_end_offset);
+        let lack = match fork {
+            Some(offset) => format!("whose log forks from this one at offset {offset}"),
+            None if their_end < our_end => {
+                format!("whose log ends at offset {their_end}, not {our_end}")
+            }
+            None if !theirs.complete => "which could not read all of its log".to_owned(),
+            None if theirs.query != self.query => "with other flags".to_owned(),
+            None => {
+                let starts_later = theirs.local_start_offset > self.local_start_offset;
+                return Verdict::Exported { starts_later };
+            }
+        };
+        if rights.leads && self.complete && fork.is_none() && our_end >= their_end {
+            return Verdict::Write;
+        }
+        let broker = theirs
+            .broker
+            .map_or("an unknown broker".into(), |id| format!("broker {id}"));
+        Verdict::Conflict(format!("is from {broker}, {lack}"))
+    }
+
+    /// Where this log goes on in its last epoch, though `other` was in a different one there.
+    fn fork_from(&self, other: &Self) -> Option<i64> {
+        let end = self.log_end_offset;
+        let &(epoch, start) = self.leader_epochs.iter().rfind(|(_, start)| *start < end)?;
+        let at = other
+            .leader_epochs
+            .partition_point(|(theirs, _)| *theirs <= epoch);
+        let &(_, left_at) = other.leader_epochs.get(at)?;
+        let never_saw_it = other.leader_epochs[..at]
+            .last()
+            .is_some_and(|(theirs, _)| *theirs < epoch);
+        let fork = if never_saw_it {
+            start.min(left_at)
+        } else {
+            left_at
+        };
+        (fork < end.min(other.log_end_offset)).then_some(fork)
+    }
+}
