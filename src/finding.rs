@@ -1,5 +1,6 @@
 //! What an audit has to say: one problem, where it is, and what to do.
 
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
@@ -86,6 +87,23 @@ impl Finding {
         }
     }
 
+    pub fn unreadable(severity: Severity, path: &Path, error: &io::Error) -> Self {
+        Self::new(
+            severity,
+            "unreadable",
+            path,
+            format!("it cannot be read: {error}"),
+        )
+        .remedy(CHECK_DISK)
+    }
+
+    /// For damage that is harmless in itself, but that a broker would make worse.
+    pub fn make_error(&mut self) {
+        if self.severity != Severity::Error {
+            (self.severity, self.remedy) = (Severity::Error, Some(RESTORE.to_owned()));
+        }
+    }
+
     pub fn bytes(mut self, bytes: Range<usize>) -> Self {
         (self.position, self.length) = (Some(bytes.start), Some(bytes.len()));
         self
@@ -123,6 +141,9 @@ impl Finding {
 const RESTORE: &str = "Keep a copy, and start no broker on it. Take the partition from another \
     replica if there is one; otherwise `salvage` writes a healthy copy of the rest.";
 
+const CHECK_DISK: &str =
+    "Check the permissions and the kernel log. Image a failing disk with ddrescue first.";
+
 impl From<&Damage> for Finding {
     fn from(damage: &Damage) -> Self {
         let (code, remedy) = match damage.fault {
@@ -145,12 +166,7 @@ impl From<&Damage> for Finding {
                 "over-limit",
                 Some("Its CRC is good. Run again with a higher --max-batch-bytes to read it."),
             ),
-            Fault::Unreadable(_) => (
-                "unreadable",
-                Some(
-                    "Check the permissions and the kernel log. Image a failing disk with ddrescue first.",
-                ),
-            ),
+            Fault::Unreadable(_) => ("unreadable", Some(CHECK_DISK)),
         };
         let severity = match damage.fault {
             Fault::ZeroTail if damage.is_harmless() => Severity::Note,

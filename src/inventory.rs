@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::dir::{NotFound, Replica, Selection, Source};
+use crate::cluster::{Cluster, Settings};
+use crate::dir::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
 use crate::log::{Log, Segment};
+use crate::text;
 
 #[derive(Serialize)]
 pub struct Inventory {
@@ -33,6 +36,12 @@ pub struct TopicRow {
     pub segment_count: usize,
     #[serde(flatten)]
     pub span: Span,
+    pub cleanup_policy: String,
+    /// -1 for no limit, as in Kafka.
+    pub retention_ms: i64,
+    pub retention_bytes: i64,
+    /// The settings for which Kafka's defaults were taken.
+    pub assumed: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +58,9 @@ pub struct PartitionRow {
     pub segment_count: usize,
     #[serde(flatten)]
     pub span: Span,
+    /// Why data that is older than its retention is still here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_because: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub segments: Option<Vec<SegmentRow>>,
 }
@@ -74,23 +86,41 @@ pub struct LeftoverRow {
 }
 
 impl Inventory {
-    pub fn take(source: &Source, selection: &Selection, segments: bool) -> Result<Self, NotFound> {
+    pub fn take(
+        source: &Source,
+        selection: &Selection,
+        cluster: &Cluster,
+        segments: bool,
+    ) -> Result<Self, NotFound> {
         let replicas = source.select_replicas(selection)?;
         let live = source
             .partitions()
             .iter()
             .filter(|p| selection.matches(p.name()));
         // Chosen here, so that the warnings about the choice come in order.
-        let chosen: Vec<_> = live.map(|partition| partition.replica()).collect();
-        let describe =
-            |replica: &Replica| Some(PartitionRow::new(replica, replica.log()?, segments));
+        let chosen: Vec<_> = live
+            .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
+            .collect();
+        let now = cluster
+            .copy_time(source)
+            .unwrap_or_else(|| Timestamp::now().as_millisecond());
         let partitions: Vec<_> = chosen
             .par_iter()
-            .filter_map(|replica| describe(replica))
+            .map(|&(replica, log)| {
+                let spans = Span::of_segments(log);
+                let mut row = PartitionRow::of_spans(replica, log, &spans, segments);
+                if row.topic != METADATA_TOPIC {
+                    row.kept_because = kept_because(log, &spans, &cluster.settings(replica), now);
+                }
+                row
+            })
             .collect();
-        let topics = partitions
-            .chunk_by(|a, b| a.topic == b.topic)
-            .map(TopicRow::new);
+        let mut first = 0;
+        let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|rows| {
+            let settings = cluster.settings(chosen[first].0);
+            first += rows.len();
+            TopicRow::new(rows, &settings)
+        });
         let leftovers: Vec<_> = replicas
             .iter()
             .flat_map(|replica| LeftoverRow::all(replica))
@@ -105,7 +135,47 @@ impl Inventory {
     }
 }
 
+/// Retention deletes whole segments, oldest first, each by its newest timestamp.
+fn kept_because(log: &Log, spans: &[Span], settings: &Settings<'_>, now: i64) -> Option<String> {
+    /// Clocks differ, and the time of the copy is only known roughly.
+    const SLACK_MS: i64 = 3_600_000;
+    let (policy, retention) = (
+        settings.cleanup_policy().value,
+        settings.retention_ms().value,
+    );
+    let is_older =
+        |time: Option<i64>, age: i64| time.is_some_and(|time| time < now.saturating_sub(age));
+    let active = spans.last()?;
+    if policy.delete && retention >= 0 {
+        let mut segments = log.segments().iter().zip(spans);
+        if let Some((segment, span)) =
+            segments.find(|(_, span)| span.max_timestamp > Some(now.saturating_add(SLACK_MS)))
+        {
+            let (time, base) = (text::time(span.max_timestamp?), segment.base_offset());
+            return Some(format!(
+                "a timestamp in the future ({time}) keeps all from offset {base} on"
+            ));
+        }
+        if is_older(active.first_timestamp, retention) && !is_older(active.max_timestamp, retention)
+        {
+            return Some(
+                "the active segment has not rolled, and its newer records keep its old ones".into(),
+            );
+        }
+    }
+    let is_overdue =
+        policy.compact && is_older(active.first_timestamp, settings.segment_ms().value);
+    is_overdue.then(|| "the active segment has not rolled, so the cleaner cannot reach it".into())
+}
+
 impl Span {
+    fn of_segments(log: &Log) -> Vec<Self> {
+        log.segments()
+            .iter()
+            .map(|segment| Self::of(log, segment))
+            .collect()
+    }
+
     fn of(log: &Log, segment: &Segment) -> Self {
         let times = log.time_range(segment);
         Self {
@@ -125,10 +195,27 @@ impl Span {
 }
 
 impl TopicRow {
-    fn new(partitions: &[PartitionRow]) -> Self {
+    fn new(partitions: &[PartitionRow], settings: &Settings<'_>) -> Self {
+        let (policy, ms, bytes) = (
+            settings.cleanup_policy(),
+            settings.retention_ms(),
+            settings.retention_bytes(),
+        );
+        let assumed = [
+            ("cleanup.policy", policy.is_assumed()),
+            ("retention.ms", ms.is_assumed()),
+            ("retention.bytes", bytes.is_assumed()),
+        ];
         let spans = partitions.iter().map(|row| row.span);
         Self {
             topic: partitions[0].topic.clone(),
+            cleanup_policy: policy.value.to_string(),
+            retention_ms: ms.value,
+            retention_bytes: bytes.value,
+            assumed: assumed
+                .into_iter()
+                .filter_map(|(name, assumed)| assumed.then_some(name))
+                .collect(),
             partition_count: partitions.len(),
             segment_count: partitions.iter().map(|row| row.segment_count).sum(),
             span: Span {
@@ -140,16 +227,15 @@ impl TopicRow {
 }
 
 impl PartitionRow {
-    fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
-        let spans: Vec<_> = log
-            .segments()
-            .iter()
-            .map(|segment| Span::of(log, segment))
-            .collect();
+    pub fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
+        Self::of_spans(replica, log, &Span::of_segments(log), with_segments)
+    }
+
+    fn of_spans(replica: &Replica, log: &Log, spans: &[Span], with_segments: bool) -> Self {
         let segments = log
             .segments()
             .iter()
-            .zip(&spans)
+            .zip(spans)
             .map(|(segment, &span)| SegmentRow {
                 file: segment.file_name(),
                 base_offset: segment.base_offset(),
@@ -166,6 +252,7 @@ impl PartitionRow {
             high_watermark: log.high_watermark(),
             log_end_offset: log.log_end_offset(),
             segment_count: spans.len(),
+            kept_because: None,
             segments: with_segments.then(|| segments.collect()),
             span: spans
                 .iter()

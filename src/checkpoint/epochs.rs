@@ -31,6 +31,11 @@ impl LeaderEpochs {
         Some(self.0[count.checked_sub(1)?].epoch)
     }
 
+    pub fn is_ascending(&self) -> bool {
+        self.0
+            .is_sorted_by(|a, b| a.epoch < b.epoch && a.start_offset <= b.start_offset)
+    }
+
     pub fn to_text(&self) -> String {
         let line = |entry: &EpochEntry| format!("{} {}", entry.epoch, entry.start_offset);
         format_entries(self.0.iter().map(line).collect())

@@ -10,4 +10,4 @@ pub use epochs::{EpochEntry, LeaderEpochs};
 pub use lines::{Malformed, decode_text};
 pub use offsets::OffsetCheckpoint;
 pub use producers::{ProducerEntry, parse_producer_snapshot};
-pub use properties::{MetaProperties, parse_partition_metadata, parse_properties};
+pub use properties::{MetaProperties, is_topic_id, parse_partition_metadata, parse_properties};

@@ -76,16 +76,21 @@ impl MetaProperties {
     }
 }
 
-/// The topic id in `partition.metadata`: 16 bytes in URL-safe base64.
+/// Whether `id` is 16 bytes in URL-safe base64.
+pub fn is_topic_id(id: &str) -> bool {
+    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    id.len() == 22 && id.bytes().all(is_base64)
+}
+
+/// The topic id in `partition.metadata`.
 pub fn parse_partition_metadata(bytes: &[u8]) -> Result<String, Malformed> {
     let mut properties = parse_properties(bytes);
     if properties.get("version").map(String::as_str) != Some("0") {
         return Err(Malformed("the line `version: 0` is missing".into()));
     }
-    let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
     properties
         .remove("topic_id")
-        .filter(|id| id.len() == 22 && id.bytes().all(is_base64))
+        .filter(|id| is_topic_id(id))
         .ok_or_else(|| Malformed("topic_id is missing, or is not 22 base64 characters".into()))
 }
 

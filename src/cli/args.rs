@@ -12,6 +12,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
 use crate::checkpoint::parse_properties;
+use crate::cluster::{Cluster, Given};
 use crate::dir::{Selection, Source, Warnings};
 use crate::log::{Isolation, ReadOptions};
 use crate::text;
@@ -28,6 +29,13 @@ pub struct Dirs {
 impl Dirs {
     pub fn open(&self) -> anyhow::Result<Source> {
         open(&self.dirs, self.limits.options())
+    }
+
+    /// See [`restore_names`].
+    pub fn open_with_leftovers(&self) -> anyhow::Result<Source> {
+        let mut source = self.open()?;
+        restore_names(&mut source);
+        Ok(source)
     }
 }
 
@@ -51,6 +59,18 @@ impl Limits {
 pub fn open(paths: &[impl AsRef<Path>], options: ReadOptions) -> anyhow::Result<Source> {
     let warnings = Warnings::new(|message| output::warn(message));
     Ok(Source::open(paths, options, warnings)?)
+}
+
+/// For commands that show leftovers: gives shortened folders their topics' full names.
+pub fn restore_names(source: &mut Source) {
+    if source
+        .replicas()
+        .iter()
+        .any(|replica| replica.maybe_shortened())
+    {
+        let cluster = Cluster::load_with_history(source, Given::default());
+        source.restore_names(|id| cluster.topic_name(id));
+    }
 }
 
 #[derive(clap::Args)]

@@ -74,7 +74,11 @@ impl Output for Lines {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
+    let source = if args.leftovers {
+        args.dirs.open_with_leftovers()
+    } else {
+        args.dirs.open()
+    }?;
     let targets = Target::select(&source, &args.records.selection(&source), args.leftovers)?;
     let mut query = args.records.query(&source)?;
     query.control = args.control;

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use super::Status;
-use super::args::{Dirs, Narrow};
+use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
-use crate::inventory::{Inventory, Span};
+use crate::cluster::{Cluster, Given};
+use crate::dir::METADATA_TOPIC;
+use crate::inventory::{Inventory, Span, TopicRow};
 use crate::text::{self, count};
 
 /// Show what is here, how big and how old it is
@@ -24,6 +26,8 @@ pub struct Args {
     /// One JSON document instead of tables
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    config: BrokerConfig,
 }
 
 const EXAMPLES: &str = "\
@@ -33,8 +37,9 @@ Examples:
   kafkafs-offline ls DIR --json | jq '.topics | max_by(.size_bytes)'";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
-    let inventory = Inventory::take(&source, &args.narrow.selection(), args.segments)?;
+    let source = args.dirs.open_with_leftovers()?;
+    let cluster = Cluster::load(&source, Given::new(args.config.read()?)?);
+    let inventory = Inventory::take(&source, &args.narrow.selection(), &cluster, args.segments)?;
     if args.json {
         output::print_json(&inventory)?;
     } else {
@@ -63,6 +68,8 @@ fn topics(inventory: &Inventory) -> Table {
         ">SIZE",
         "FIRST",
         "NEWEST",
+        "POLICY",
+        "RETENTION",
     ]);
     let mut topics: Vec<_> = inventory.topics.iter().collect();
     topics.sort_by_key(|topic| Reverse(topic.span.size_bytes));
@@ -72,9 +79,39 @@ fn topics(inventory: &Inventory) -> Table {
             topic.partition_count.to_string(),
             topic.segment_count.to_string(),
         ];
-        table.row(name.into_iter().chain(cells(&topic.span)));
+        table.row(
+            name.into_iter()
+                .chain(cells(&topic.span))
+                .chain(settings(topic)),
+        );
     }
     table
+}
+
+/// The policy and the retention, with a star where a default was assumed.
+fn settings(topic: &TopicRow) -> [String; 2] {
+    if topic.topic == METADATA_TOPIC {
+        return ["snapshots".to_owned(), "-".to_owned()];
+    }
+    let star = |name| {
+        if topic.assumed.contains(&name) {
+            "*"
+        } else {
+            ""
+        }
+    };
+    let mut retention = match topic.retention_ms {
+        _ if !topic.cleanup_policy.contains("delete") => "-".to_owned(),
+        ..0 => format!("forever{}", star("retention.ms")),
+        age => text::duration(age) + star("retention.ms"),
+    };
+    if let (Ok(bytes), false) = (u64::try_from(topic.retention_bytes), retention == "-") {
+        retention += &format!(" or {}", text::size(bytes));
+    }
+    [
+        topic.cleanup_policy.clone() + star("cleanup.policy"),
+        retention,
+    ]
 }
 
 fn partitions(inventory: &Inventory) -> Table {
@@ -102,7 +139,13 @@ fn partitions(inventory: &Inventory) -> Table {
                 row.local_start_offset
             )
         });
-        table.row(offsets.into_iter().chain(cells(&row.span)).chain(tiered));
+        let remarks: Vec<_> = tiered.into_iter().chain(row.kept_because.clone()).collect();
+        table.row(
+            offsets
+                .into_iter()
+                .chain(cells(&row.span))
+                .chain([remarks.join("; ")]),
+        );
     }
     table
 }
@@ -147,8 +190,18 @@ fn totals(inventory: &Inventory) -> String {
         0 => String::new(),
         bytes => format!("; {} in leftovers", text::size(bytes)),
     };
+    let assumed = match inventory
+        .topics
+        .iter()
+        .any(|topic| settings(topic).concat().contains('*'))
+    {
+        true => {
+            "* Kafka's default, assumed; --server-properties or --config gives the broker's own\n"
+        }
+        false => "",
+    };
     format!(
-        "{} in {} of {}{leftovers}\n",
+        "{} in {} of {}{leftovers}\n{assumed}",
         text::size(inventory.size_bytes),
         count(inventory.partitions.len(), "partition"),
         count(inventory.topics.len(), "topic"),

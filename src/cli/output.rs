@@ -52,6 +52,11 @@ pub fn progress(what: &'static str, total: u64) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
+/// The same, where finding the total is work that only a terminal should cause.
+pub fn progress_of(what: &'static str, total: impl FnOnce() -> u64) -> ProgressBar {
+    progress(what, if PROGRESS.is_hidden() { 0 } else { total() })
+}
+
 /// Stdout without the line buffer, for output that comes in large pieces.
 pub fn raw_stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)

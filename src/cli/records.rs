@@ -153,6 +153,12 @@ pub fn summarise(tally: &Tally, done: &str) {
             "hid {records} whose transaction marker may be lost"
         ));
     }
+    if tally.undecoded > 0 {
+        let records = count(tally.undecoded, "record");
+        output::warn(format!(
+            "{records} did not decode and stayed as bytes; `cat --json` says why"
+        ));
+    }
     if tally.damaged > 0 {
         let places = count(tally.damaged, "place");
         output::error(format!(

@@ -1,11 +1,137 @@
-//! `salvage`.
+//! `salvage`: a healthy copy, and what to do with it.
 
-use super::Status;
+use std::path::{Path, PathBuf};
 
-/// Not built yet.
+use super::args::{self, BrokerConfig, Limits, Narrow};
+use super::{Status, findings, output};
+use crate::checkpoint::is_topic_id;
+use crate::cluster::{Cluster, Given};
+use crate::dir::{SalvageReport, is_topic_name};
+use crate::salvage::{self, Options, Report, Restore};
+use crate::text::{self, count, escape};
+
+/// Write a healthy copy of a damaged log directory, or restore a deleted topic
+///
+/// Copies every intact batch byte for byte, rebuilds the indexes and checkpoints, and lists what it
+/// dropped, also in OUT/salvage-report.json. Exit status 1 means that it dropped something.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// One log directory, or one partition directory
+    dir: PathBuf,
+    /// A new or empty folder
+    out: PathBuf,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// Restore a deleted topic, chosen with -t, as the partitions of this newly created topic
+    #[arg(long = "as", value_name = "NAME", requires = "topic_id", value_parser = parse_name)]
+    name: Option<String>,
+    /// The new topic's id, from `kafka-topics --describe`
+    #[arg(long, value_name = "ID", requires = "name", allow_hyphen_values = true, value_parser = parse_id)]
+    topic_id: Option<String>,
+    /// Which deleted topic, where several had the same name
+    #[arg(long, value_name = "ID", requires = "name", allow_hyphen_values = true, value_parser = parse_id)]
+    old_topic_id: Option<String>,
+    /// Leave out transactions whose marker is lost, which a broker could serve as committed
+    #[arg(long)]
+    drop_unsettled: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: BrokerConfig,
+    #[command(flatten)]
+    limits: Limits,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`salvage` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline salvage /var/lib/kafka/data /srv/salvaged
+  kafkafs-offline salvage DIR OUT -t orders -p 3
+  kafkafs-offline salvage DIR OUT -t orders --as orders-restored --topic-id 0Xq1n3TdSZuEKw7mBv9cLg";
+
+fn parse_name(name: &str) -> Result<String, &'static str> {
+    let why = "a topic's name has 1 to 249 letters, digits, dots, underscores and dashes";
+    is_topic_name(name).then(|| name.to_owned()).ok_or(why)
+}
+
+fn parse_id(id: &str) -> Result<String, &'static str> {
+    is_topic_id(id)
+        .then(|| id.to_owned())
+        .ok_or("a topic id is 22 characters of URL-safe base64")
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let mut source = args::open(&[&args.dir], args.limits.options())?;
+    args::restore_names(&mut source);
+    let out = source.check_empty_destination(&args.out)?;
+    let cluster = Cluster::load_with_history(&source, Given::new(args.config.read()?)?);
+    let options = Options {
+        selection: args.narrow.selection(),
+        restore: args
+            .name
+            .zip(args.topic_id)
+            .map(|(name, topic_id)| Restore {
+                name,
+                topic_id,
+                old_topic_id: args.old_topic_id,
+            }),
+        drop_unsettled: args.drop_unsettled,
+    };
+    let jobs = salvage::plan(&source, &cluster, &options)?;
+    let report = {
+        let bar = output::progress_of("salvaging", || salvage::size(&jobs));
+        salvage::salvage(&source, &jobs, &cluster, &options, &out, |bytes| {
+            bar.inc(bytes)
+        })?
+    };
+    match args.json {
+        true => output::print_json(&report)?,
+        false => {
+            output::print(&(findings::render(&report.findings) + &summary(&report, &args.out)))?
+        }
+    }
+    output::note(next_step(&options));
+    output::warn(
+        "a broker deletes segments older than its retention (7 days by default) seconds after it \
+         starts; set retention.ms=-1 on these topics, or log.retention.ms=-1, before you start it",
+    );
+    Ok(Status::found_if(report.incomplete))
+}
+
+fn summary(report: &Report, out: &Path) -> String {
+    let dropped = &report.summary.dropped;
+    let offsets = dropped.iter().fold(0, |sum: u64, d| {
+        sum.saturating_add(d.last_offset.abs_diff(d.first_offset) + 1)
+    });
+    let loss = match offsets {
+        0 => "no offsets are lost".to_owned(),
+        _ => format!(
+            "{} lost in {}",
+            count(offsets, "offset"),
+            count(dropped.len(), "place")
+        ),
+    };
+    format!(
+        "Wrote {} ({}) in {}; {loss}. The report is {}\n",
+        count(report.written.records, "record"),
+        text::size(report.written.bytes),
+        count(report.written.partitions, "partition"),
+        escape(
+            out.join(SalvageReport::FILE_NAME)
+                .as_os_str()
+                .as_encoded_bytes()
+        ),
+    )
+}
+
+fn next_step(options: &Options) -> &'static str {
+    match options.restore.is_none() && options.selection.is_everything() {
+        true => {
+            "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
+        }
+        false => {
+            "stop the broker, put these folders in place of those of the same names, give them to its user (chown -R), and start it"
+        }
+    }
 }

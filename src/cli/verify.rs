@@ -1,11 +1,98 @@
-//! `verify`.
+//! `verify`: findings, and a verdict.
 
-use super::Status;
+use super::args::{BrokerConfig, Dirs, Narrow};
+use super::output::{self, BAD, GOOD};
+use super::{Status, findings};
+use crate::cluster::{Cluster, Given};
+use crate::finding::BrokerAction;
+use crate::text::{self, count};
+use crate::verify::{Report, Thoroughness, verify};
 
-/// Not built yet.
+/// Find damage, and say what it costs and what a broker would do about it
+///
+/// Checks every replica. What a healthy or merely killed broker leaves behind is never an error.
+/// Exit status 1 means errors: records lost or wrong, or a broker that would not start.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// Check only CRCs, framing, offset order and the two indexes; decode no records
+    #[arg(long)]
+    quick: bool,
+    /// Exit 1 for warnings too
+    #[arg(long)]
+    strict: bool,
+    /// One JSON document instead of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: BrokerConfig,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`verify` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline verify /var/lib/kafka/data
+  kafkafs-offline verify DIR -t orders -p 3 --quick
+  kafkafs-offline verify DIR --json | jq '.findings[] | select(.severity == \"error\")'";
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let source = args.dirs.open_with_leftovers()?;
+    let replicas = source.select_replicas(&args.narrow.selection())?;
+    let replicas: Vec<_> = replicas.into_iter().map(|replica| &**replica).collect();
+    let cluster = Cluster::load_with_history(&source, Given::new(args.config.read()?)?);
+    let thoroughness = if args.quick {
+        Thoroughness::Quick
+    } else {
+        Thoroughness::Full
+    };
+    let report = {
+        let logs = replicas.iter().filter_map(|replica| replica.try_log().ok());
+        let bar = output::progress_of("verifying", || logs.map(|log| log.size()).sum());
+        verify(&source, &replicas, &cluster, thoroughness, |bytes| {
+            bar.inc(bytes)
+        })
+    };
+    let failed = report
+        .findings
+        .iter()
+        .any(|finding| finding.fails(args.strict));
+    match args.json {
+        true => output::print_json(&report)?,
+        false => output::print(&(findings::render(&report.findings) + &verdict(&report, failed)))?,
+    }
+    Ok(Status::found_if(
+        failed || source.warnings().is_anything_left_out(),
+    ))
+}
+
+fn verdict(report: &Report, failed: bool) -> String {
+    let (checked, style) = (report.checked, if failed { BAD } else { GOOD });
+    let mut verdict = format!(
+        "{style}{}{style:#}; intact: {} ({}) in {} of {}\n",
+        findings::totals(&report.findings),
+        count(checked.records, "record"),
+        text::size(checked.bytes),
+        count(checked.segments, "segment"),
+        count(checked.partitions, "partition"),
+    );
+    let brokers = || {
+        report
+            .findings
+            .iter()
+            .filter_map(|finding| finding.broker.as_ref())
+    };
+    if brokers().any(|broker| broker.action == BrokerAction::RefusesToStart) {
+        verdict += "A broker would refuse to start on this.\n";
+    }
+    if let destroyed @ 1.. = brokers()
+        .filter_map(|broker| broker.records_destroyed)
+        .sum::<u64>()
+    {
+        let records = count(destroyed, "good record");
+        verdict += &format!("{BAD}Starting a broker on this would destroy {records}.{BAD:#}\n");
+    }
+    verdict
 }

@@ -24,6 +24,7 @@ pub use lag::Position;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
 pub use settings::{CleanupPolicy, Given, Setting, Settings, Source as SettingSource};
+pub use snapshot::Snapshot;
 pub use snapshot::SnapshotId;
 pub use topics::{Assignment, NO_LEADER, Stamp};
 pub use txns::{Transaction, TxnState, transactions};

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::log_dir::is_root_file;
 use super::replica::Extent;
-use super::{FolderName, OpenError, PARTITION_METADATA, REMOTE_INDEX_CACHE, Warnings, foreign};
+use super::{
+    FolderName, OpenError, PARTITION_METADATA, REMOTE_INDEX_CACHE, SalvageReport, Warnings, foreign,
+};
 use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT};
 use crate::os::{self, Entry, EntryKind};
 
@@ -86,6 +88,14 @@ impl<'a> Discovery<'a> {
         }
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         self.hint = self.hint.or_else(|| foreign::of_folder(&entries));
+        if entries
+            .iter()
+            .any(|entry| entry.name == SalvageReport::UNFINISHED)
+        {
+            let why =
+                "is the output of a salvage that did not finish; remove it and run that again";
+            self.warnings.left_out(format!("{} {why}", path.display()));
+        }
         let has_root_files = entries.iter().any(|entry| is_root_file(&entry.name));
         let folders = entries.iter().filter(|entry| entry.kind != EntryKind::File);
         if has_root_files && self.log_dir(path, folders.clone()) {

@@ -22,7 +22,7 @@ pub use log_dir::{
     read_parsed,
 };
 pub use names::{FolderName, METADATA_TOPIC, TopicPartition, is_topic_name};
-pub use replica::{PARTITION_METADATA, Replica};
+pub use replica::{PARTITION_METADATA, QUORUM_STATE, Replica};
 pub use salvage_report::{Dropped, SalvageReport};
 pub use select::{NotFound, Selection};
 pub use warnings::Warnings;
@@ -141,7 +141,7 @@ impl Source {
                 replica.folder_name.maybe_shortened = false;
             }
         }
-        self.replicas.sort_by(|a, b| a.name().cmp(b.name()));
+        self.group_replicas();
     }
 
     /// As the user gave them.

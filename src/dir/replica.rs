@@ -10,6 +10,8 @@ use crate::checkpoint::parse_partition_metadata;
 use crate::log::{Checkpoints, Leftover, LeftoverReason, Log, Segment, Store};
 
 pub const PARTITION_METADATA: &str = "partition.metadata";
+/// In the metadata log's folder only.
+pub const QUORUM_STATE: &str = "quorum-state";
 
 /// How much of its folder a replica is.
 #[derive(Clone, Debug, PartialEq, Eq)]

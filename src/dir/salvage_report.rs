@@ -24,6 +24,8 @@ pub struct Dropped {
 
 impl SalvageReport {
     pub const FILE_NAME: &str = "salvage-report.json";
+    /// The folder in which the output is written, until it is complete.
+    pub const UNFINISHED: &str = "salvage-unfinished";
     pub const FORMAT_VERSION: u32 = 1;
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Malformed> {

@@ -32,6 +32,11 @@ impl Entry for OffsetEntry {
 }
 
 impl OffsetIndex<'_> {
+    /// How many entries point before the byte `position`.
+    pub fn count_before(&self, position: usize) -> usize {
+        self.count_while(|entry| entry.position < position)
+    }
+
     /// How many entries name an offset below `offset`.
     pub fn count_below(&self, offset: i64) -> usize {
         self.count_while(|entry| entry.offset < offset)

@@ -15,6 +15,12 @@ pub struct TimeRange {
     pub newest: Option<i64>,
 }
 
+impl Segment {
+    pub fn has(&self, kind: FileKind) -> bool {
+        self.path_of(kind).is_some()
+    }
+}
+
 impl Log {
     pub fn time_range(&self, segment: &Segment) -> TimeRange {
         TimeRange {

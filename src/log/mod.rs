@@ -28,10 +28,11 @@ pub use parallel::{Output, Piece, scan_all};
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};
-pub use txn::{Fate, Isolation, OpenTxn};
+pub use txn::{Fate, Isolation, OpenTxn, UnsettledTxn};
 
 use crate::checkpoint::LeaderEpochs;
 use crate::os;
+use crate::segment::Decoder;
 use files::Listing;
 
 /// Every offset there can be.
@@ -160,6 +161,15 @@ impl Log {
         self.segments.iter().map(|segment| segment.size()).sum()
     }
 
+    /// The same without the active segment's preallocated tail, where that takes no disk space.
+    pub fn written_size(&self) -> u64 {
+        let unwritten = self.segments.last().and_then(|active| {
+            let map = active.map(FileKind::Log).ok()?;
+            Some((map.len() - map.zeros_from()?.min(map.len())) as u64)
+        });
+        self.size() - unwritten.unwrap_or(0)
+    }
+
     /// The first visible offset on this disk.
     pub fn local_start_offset(&self) -> i64 {
         let first = self.segments.first().map_or(0, |s| s.base_offset());
@@ -188,6 +198,23 @@ impl Log {
             let end = self.segments.last().map_or(0, |active| active.end_offset());
             end.max(self.local_start_offset())
         })
+    }
+
+    /// Offsets that checkpoints or snapshots speak of, but that lie beyond the last segment's end.
+    pub fn missing_tail(&self) -> Option<Range<i64>> {
+        let known = [
+            self.checkpoints.high_watermark,
+            self.checkpoints.recovery_point,
+        ];
+        let reached = match self.segments.last() {
+            Some(active) => active.known_end(),
+            None => known.into_iter().max().flatten(),
+        };
+        Some(self.log_end_offset()..reached?).filter(|tail| !tail.is_empty() && !self.is_part())
+    }
+
+    pub fn decoder(&self) -> Decoder {
+        self.store.decoder()
     }
 
     /// The checkpointed high watermark, clamped as a broker would. `None` if there is none.

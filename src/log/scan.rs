@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::{Damage, Fate, FileKind, Log, Segment};
 use crate::os::Map;
-use crate::segment::{Decoder, Fault, Header, OwnedRecords, Place, Records, Skipped, Step, Walk};
+use crate::segment::{
+    Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step, Walk,
+};
 
 /// How much of each batch a scan reads. Every depth checks the CRC and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,16 @@ impl Batch<'_> {
     /// How its transaction ended, if it is transactional data. May read ahead to the marker.
     pub fn fate(&self) -> Option<Fate> {
         self.log.fate(self.header)
+    }
+
+    /// How it ends a transaction, if it does.
+    #[inline]
+    pub fn marker(&self) -> Option<Marker> {
+        let record = self
+            .header
+            .is_control()
+            .then(|| self.records.iter().next())??;
+        Marker::from_key(record.key?)
     }
 
     pub fn to_owned(self) -> OwnedBatch {

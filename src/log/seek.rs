@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{FileKind, Segment};
 use crate::index::OffsetIndex;
 use crate::os::Map;
-use crate::segment::{Decoder, Place, Skipped, Step, Walk};
+use crate::segment::{Decoder, Header, Place, Skipped, Step, Walk};
 
 /// The bytes between two entries of an index built in memory.
 const MEMORY_INTERVAL: usize = 32 << 10;
@@ -68,8 +68,13 @@ impl Segment {
     fn locate_by_index(&self, map: &Map, offset: i64, start: Place) -> Option<Place> {
         let file = self.hint(FileKind::Index);
         let index = OffsetIndex::new(&file, self.base_offset());
-        let below = index.count_below(offset);
         let written = map.zeros_from().unwrap_or(map.len());
+        // A running or killed broker's index can be ahead of its log, whose last batch may be torn.
+        let mut below = index.count_below(offset).min(index.count_before(written));
+        let last = below.checked_sub(1).and_then(|slot| index.get(slot));
+        below -= usize::from(
+            last.is_some_and(|e| Header::plausible(&map[e.position.min(written)..]).is_none()),
+        );
         let scan_end = index
             .get(below)
             .map_or(written, |e| e.position.min(written));

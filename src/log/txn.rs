@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use hashbrown::HashMap;
+use parking_lot::MutexGuard;
 
 use super::scan::stop_if;
 use super::{ALL_OFFSETS, Depth, Event, FileKind, Log, scan_all};
@@ -57,24 +58,35 @@ pub struct OpenTxn {
     pub first_offset: i64,
 }
 
+/// A producer's batches in `offsets`, whose marker is lost or may be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnsettledTxn {
+    pub producer_id: i64,
+    pub offsets: Range<i64>,
+    /// Aborted where `.txnindex` says so, and otherwise unknown.
+    pub fate: Fate,
+}
+
 /// What has been learnt from reading `read`.
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
     read: Range<i64>,
     at_end: bool,
     pending: HashMap<i64, Pending>,
-    /// For each producer, ascending: the fate of its batches up to an offset.
+    /// For each producer, ascending: the fate of its batches below an offset.
     ended: HashMap<i64, Vec<(i64, Fate)>>,
+    unsettled: Vec<UnsettledTxn>,
 }
 
 /// A producer's batches that have met no marker yet.
 #[derive(Clone, Copy, Default)]
 struct Pending {
+    start: i64,
     /// The first batch after the last missing offsets.
     first_offset: Option<i64>,
-    /// A marker may be missing after this offset.
+    /// A marker may be missing from this offset on.
     doubt: Option<i64>,
-    /// An ABORT may be missing after this offset.
+    /// An ABORT may be missing from this offset on.
     abort_doubt: Option<i64>,
 }
 
@@ -100,11 +112,12 @@ impl Entry {
             Event::Damage(damage) => (damage.lost, EntryKind::Plain),
             Event::Batch(batch) => {
                 let (header, producer) = (batch.header, batch.header.producer_id);
-                let key = batch.records.iter().next().and_then(|record| record.key);
-                let kind = match (header.is_control(), key.and_then(Marker::from_key)) {
-                    (true, Some(marker)) => EntryKind::Marker(producer, marker),
-                    (false, _) if header.is_transactional() => EntryKind::Data(producer),
-                    _ => EntryKind::Plain,
+                let kind = match batch.marker() {
+                    Some(marker) => EntryKind::Marker(producer, marker),
+                    None if header.is_transactional() && !header.is_control() => {
+                        EntryKind::Data(producer)
+                    }
+                    None => EntryKind::Plain,
                 };
                 (header.base_offset..header.next_offset(), kind)
             }
@@ -123,6 +136,36 @@ impl Log {
 
     /// In offset order. Reads the whole log, once.
     pub fn open_transactions(&self) -> Vec<OpenTxn> {
+        let ledger = self.full_ledger();
+        let open = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
+            let first_offset = pending.first_offset?;
+            Some(OpenTxn {
+                producer_id,
+                first_offset,
+            })
+        });
+        let mut open: Vec<_> = open.collect();
+        open.sort_by_key(|txn| txn.first_offset);
+        open
+    }
+
+    /// In offset order. Reads the whole log, once.
+    pub fn unsettled_transactions(&self) -> Vec<UnsettledTxn> {
+        let ledger = self.full_ledger();
+        let unended = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
+            let (offsets, fate) = (pending.start..pending.doubt?, Fate::Unknown);
+            Some(UnsettledTxn {
+                producer_id,
+                offsets,
+                fate,
+            })
+        });
+        let mut unsettled: Vec<_> = unended.chain(ledger.unsettled.iter().cloned()).collect();
+        unsettled.sort_by_key(|txn| txn.offsets.start);
+        unsettled
+    }
+
+    fn full_ledger(&self) -> MutexGuard<'_, Ledger> {
         let log = self.whole();
         let mut ledger = log.ledger.lock();
         if ledger.read.start != ALL_OFFSETS.start {
@@ -142,16 +185,7 @@ impl Log {
             });
             ledger.at_end = true;
         }
-        let open = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
-            let first_offset = pending.first_offset?;
-            Some(OpenTxn {
-                producer_id,
-                first_offset,
-            })
-        });
-        let mut open: Vec<_> = open.collect();
-        open.sort_by_key(|txn| txn.first_offset);
-        open
+        ledger
     }
 
     fn fate_of(&self, producer: i64, offset: i64) -> Fate {
@@ -213,9 +247,17 @@ impl Ledger {
         }
     }
 
+    /// The same, for a log that has grown since.
+    pub(super) fn continued(&self) -> Self {
+        Self {
+            at_end: false,
+            ..self.clone()
+        }
+    }
+
     fn ended(&self, producer: i64, offset: i64) -> Option<Fate> {
         let runs = self.ended.get(&producer)?;
-        let run = runs.get(runs.partition_point(|&(last, _)| last < offset))?;
+        let run = runs.get(runs.partition_point(|&(end, _)| end <= offset))?;
         Some(run.1)
     }
 
@@ -228,7 +270,10 @@ impl Ledger {
         match entry.kind {
             EntryKind::Plain => {}
             EntryKind::Data(producer) => {
-                let pending = self.pending.entry(producer).or_default();
+                let pending = self.pending.entry(producer).or_insert(Pending {
+                    start: offset,
+                    ..Pending::default()
+                });
                 pending.first_offset.get_or_insert(offset);
             }
             EntryKind::Marker(producer, marker) => self.marker(log, producer, marker, offset),
@@ -242,27 +287,47 @@ impl Ledger {
         let Some(pending) = self.pending.remove(&producer) else {
             return;
         };
-        let (unknown_up_to, fate) = match marker {
+        let (sure_from, fate) = match marker {
             Marker::Commit => (pending.abort_doubt, Fate::Committed),
             Marker::Abort => {
                 let doubt = pending.doubt.map(|doubt| {
                     let (aborts, _) = log.aborts_in(&(offset..offset.saturating_add(1)));
-                    let first = aborts.first().map_or(i64::MAX, |entry| entry.first_offset);
-                    doubt.min(first.saturating_sub(1))
+                    aborts
+                        .first()
+                        .map_or(doubt, |entry| entry.first_offset.min(doubt))
                 });
                 (doubt, Fate::Aborted)
             }
         };
-        self.close(producer, unknown_up_to, offset, fate);
+        self.close(
+            producer,
+            pending.start,
+            sure_from.unwrap_or(i64::MIN)..offset,
+            fate,
+        );
     }
 
     /// Accounts for offsets that are not there. `is_loss` unless the cleaner explains them.
     fn missing(&mut self, log: &Log, offsets: &Range<i64>, is_loss: bool) {
         let (aborts, complete) = log.aborts_in(offsets);
-        for entry in aborts {
-            if self.pending.remove(&entry.producer_id).is_some() {
-                let before = Some(entry.first_offset.saturating_sub(1).min(entry.last_offset));
-                self.close(entry.producer_id, before, entry.last_offset, Fate::Aborted);
+        for AbortedTxn {
+            producer_id,
+            first_offset,
+            last_offset,
+            ..
+        } in aborts
+        {
+            if let Some(pending) = self.pending.remove(&producer_id) {
+                let (first, fate) = (first_offset.min(offsets.start), Fate::Aborted);
+                self.close(producer_id, pending.start, first..last_offset, fate);
+                let offsets = first.max(pending.start)..offsets.start;
+                if !offsets.is_empty() {
+                    self.unsettled.push(UnsettledTxn {
+                        producer_id,
+                        offsets,
+                        fate,
+                    });
+                }
             }
         }
         if is_loss {
@@ -276,16 +341,22 @@ impl Ledger {
         }
     }
 
-    fn close(&mut self, producer: i64, unknown_up_to: Option<i64>, marker: i64, fate: Fate) {
-        let runs = self.ended.entry(producer).or_default();
-        let unknown = unknown_up_to.map(|offset| (offset, Fate::Unknown));
-        for (offset, fate) in unknown.into_iter().chain([(marker, fate)]) {
-            match runs.last_mut() {
-                Some(last) if last.0 >= offset => {}
-                // Commits in a row take one entry, so memory grows with aborts alone.
-                Some(last) if last.1 == fate => last.0 = offset,
-                _ => runs.push((offset, fate)),
-            }
+    /// Gives `fate` to the producer's batches in `sure`. Those before, from `start`, are unknown.
+    fn close(&mut self, producer_id: i64, start: i64, sure: Range<i64>, fate: Fate) {
+        let runs = self.ended.entry(producer_id).or_default();
+        if start < sure.start {
+            let (offsets, fate) = (start..sure.start, Fate::Unknown);
+            runs.push((offsets.end, fate));
+            self.unsettled.push(UnsettledTxn {
+                producer_id,
+                offsets,
+                fate,
+            });
+        }
+        match runs.last_mut() {
+            // Commits in a row take one entry, so memory grows with aborts alone.
+            Some(last) if last.1 == fate => last.0 = sure.end,
+            _ => runs.push((sure.end, fate)),
         }
     }
 }

@@ -8,6 +8,7 @@ mod run;
 use std::ops::Range;
 
 pub use filter::Filter;
+pub use latest::newest_offsets;
 pub use range::OffsetRange;
 pub use run::{Delivery, Tally};
 
@@ -97,7 +98,6 @@ struct Resolved<'a> {
     newest: Option<Vec<i64>>,
     /// Damage before `offsets` that may have held records asked for.
     lost: Option<Damage>,
-    warnings: Vec<String>,
 }
 
 impl Query {
@@ -112,13 +112,13 @@ impl Query {
     fn resolve<'a>(&self, target: &'a Target<'a>) -> Option<Resolved<'a>> {
         let (log, isolation) = (target.log()?, self.effective_isolation());
         let (mut offsets, lost) = self.range.resolve(log, isolation);
-        let (origin, warnings) = match target {
+        let origin = match target {
             Target::Leftover(replica, leftover) => {
                 offsets = offsets.start.max(leftover.offsets.start)
                     ..offsets.end.min(leftover.offsets.end);
-                (Origin::leftover(replica, leftover), Vec::new())
+                Origin::leftover(replica, leftover)
             }
-            _ => (Origin::live(target.replica()), self.warnings(log, &offsets)),
+            _ => Origin::live(target.replica()),
         };
         let newest = self
             .latest
@@ -130,18 +130,24 @@ impl Query {
             offsets,
             newest,
             lost,
-            warnings,
         })
     }
 
-    /// What the records read from `offsets` may lack, though no bytes are damaged.
-    fn warnings(&self, log: &Log, offsets: &Range<i64>) -> Vec<String> {
+    /// What the records read may lack, though no bytes are damaged.
+    fn warnings(&self, job: &Resolved<'_>) -> Vec<String> {
+        let Resolved { log, offsets, .. } = job;
         let (folder, mut warnings) = (log.folder().display(), Vec::new());
         let stable = log.visible(self.effective_isolation()).end;
         if stable < i64::MAX && offsets.end == stable {
             warnings.push(format!(
                 "{folder}: an open transaction holds back {}; `txns` shows it",
                 describe_offsets(&(stable..log.whole().log_end_offset())),
+            ));
+        }
+        if let Some(tail) = log.missing_tail().filter(|tail| tail.start < offsets.end) {
+            let tail = describe_offsets(&tail);
+            warnings.push(format!(
+                "{folder}: the checkpoints speak of {tail}, past the log's end; see `verify`"
             ));
         }
         warnings

@@ -21,7 +21,7 @@ pub enum Delivery<'a, T> {
     },
     /// Also harmless damage, which deserves a word at most.
     Damage(&'a Damage),
-    Warning(&'a str),
+    Warning(String),
     /// The target has no more records.
     Finished(&'a Target<'a>),
 }
@@ -36,6 +36,8 @@ pub struct Tally {
     pub leftovers: u64,
     /// Records that `read_committed` hid because their marker may be lost.
     pub withheld: u64,
+    /// Records with a key or value that should have decoded, whether or not they were wanted.
+    pub undecoded: u64,
     /// Stretches of damage that were skipped.
     pub damaged: u64,
 }
@@ -48,6 +50,7 @@ impl Tally {
         self.unknown += other.unknown;
         self.leftovers += other.leftovers;
         self.withheld += other.withheld;
+        self.undecoded += other.undecoded;
         self.damaged += other.damaged;
     }
 
@@ -133,9 +136,9 @@ impl Query {
                 output,
                 bytes,
             })?;
-            if piece.segment.is_none() {
-                job.warnings
-                    .iter()
+            if piece.segment.is_none() && job.origin.leftover.is_none() {
+                self.warnings(job)
+                    .into_iter()
                     .try_for_each(|warning| send(Delivery::Warning(warning)))?;
             }
             if piece.segment.is_none() || tally.records == limit {
@@ -229,6 +232,8 @@ impl Query {
                 continue;
             }
             let decoded = self.decode(info, record);
+            let has_failed = |d: &Decoded| d.key.error.is_some() || d.value.error.is_some();
+            found.tally.undecoded += u64::from(decoded.as_deref().is_some_and(has_failed));
             let row = Row {
                 batch: info,
                 record,

@@ -15,6 +15,7 @@ use super::{Codec, Cursor, Fault, legacy};
 
 /// The offset and the length, which the length does not count.
 pub(super) const LOG_OVERHEAD: usize = 12;
+pub const LEADER_EPOCH_AT: usize = 12;
 pub(super) const MAGIC_AT: usize = 16;
 pub(super) const V2_CRC_AT: usize = 17;
 /// Where the bytes under the CRC-32C start.
@@ -183,6 +184,15 @@ impl Header {
     /// How many offsets the batch covers: more than `count` once the cleaner has thinned it.
     pub fn span(&self) -> i64 {
         self.next_offset().saturating_sub(self.base_offset)
+    }
+
+    /// How many records a consumer would get from it.
+    pub fn data_records(&self) -> u64 {
+        if self.is_control() {
+            0
+        } else {
+            self.count.max(0) as u64
+        }
     }
 
     pub fn codec(&self) -> Result<Codec, Fault> {

@@ -13,7 +13,7 @@ mod walk;
 pub use codec::{Codec, Inflater};
 pub use cursor::Cursor;
 pub use fault::Fault;
-pub use header::{Header, TimestampType};
+pub use header::{Header, LEADER_EPOCH_AT, TimestampType};
 pub use order::Bounds;
 pub use records::{Decoder, Headers, Marker, OwnedRecords, Record, Records};
 pub use walk::{Place, Skipped, Step, Walk};

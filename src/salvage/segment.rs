@@ -1,0 +1,104 @@
+//! Writes one segment, with the indexes that a broker's recovery would give it.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::staging::{cannot_write, create_file, write_file};
+use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry};
+use crate::log::{FileKind, FileName};
+use crate::segment::Header;
+
+/// Kafka's default `index.interval.bytes`.
+const INDEX_INTERVAL: usize = 4096;
+
+pub(super) struct SegmentWriter {
+    path: PathBuf,
+    base_offset: i64,
+    log: BufWriter<File>,
+    size: usize,
+    last_indexed: usize,
+    /// The largest timestamp so far, and whether the time index has it.
+    newest: Option<(TimeEntry, bool)>,
+    offset_index: Vec<u8>,
+    time_index: Vec<u8>,
+    txn_index: Vec<u8>,
+}
+
+impl SegmentWriter {
+    pub fn create(folder: &Path, base_offset: i64) -> Result<Self> {
+        let path = folder.join(FileName::new(base_offset, FileKind::Log).to_string());
+        Ok(Self {
+            log: BufWriter::with_capacity(256 << 10, create_file(&path)?),
+            path,
+            base_offset,
+            size: 0,
+            last_indexed: 0,
+            newest: None,
+            offset_index: Vec::new(),
+            time_index: Vec::new(),
+            txn_index: Vec::new(),
+        })
+    }
+
+    /// Index entries hold 32 bits of offset and position.
+    pub fn can_take(&self, header: &Header) -> bool {
+        let fits = i32::try_from(header.last_offset - self.base_offset).is_ok();
+        (fits && i32::try_from(self.size + header.size).is_ok())
+            || header.base_offset == self.base_offset
+    }
+
+    pub fn append(&mut self, header: &Header, batch: &[u8]) -> Result<()> {
+        let (offset, timestamp) = (header.last_offset, header.max_timestamp);
+        if timestamp > self.newest.map_or(-1, |(newest, _)| newest.timestamp) {
+            self.newest = Some((TimeEntry { timestamp, offset }, false));
+        }
+        if self.size - self.last_indexed > INDEX_INTERVAL {
+            OffsetEntry {
+                offset,
+                position: self.size,
+            }
+            .write(self.base_offset, &mut self.offset_index);
+            self.index_time();
+            self.last_indexed = self.size;
+        }
+        self.size += batch.len();
+        self.log
+            .write_all(batch)
+            .with_context(|| cannot_write(&self.path))
+    }
+
+    pub fn list_abort(&mut self, txn: AbortedTxn) {
+        txn.write(self.base_offset, &mut self.txn_index);
+    }
+
+    fn index_time(&mut self) {
+        if let Some((entry, is_indexed @ false)) = &mut self.newest {
+            entry.write(self.base_offset, &mut self.time_index);
+            *is_indexed = true;
+        }
+    }
+
+    /// `modified` is kept because retention goes by it where records have no timestamps.
+    pub fn finish(mut self, modified: Option<SystemTime>) -> Result<()> {
+        self.index_time();
+        let flushed = self
+            .log
+            .flush()
+            .and_then(|()| modified.map_or(Ok(()), |time| self.log.get_ref().set_modified(time)));
+        flushed.with_context(|| cannot_write(&self.path))?;
+        let beside = |kind| {
+            self.path
+                .with_file_name(FileName::new(self.base_offset, kind).to_string())
+        };
+        write_file(&beside(FileKind::Index), &self.offset_index)?;
+        write_file(&beside(FileKind::TimeIndex), &self.time_index)?;
+        if !self.txn_index.is_empty() {
+            write_file(&beside(FileKind::TxnIndex), &self.txn_index)?;
+        }
+        Ok(())
+    }
+}
