@@ -1,1 +1,33 @@
-//! Looks again at the directories of a running broker.
+//! Looks again at directories that a running broker changes.
+
+use std::io;
+use std::sync::Arc;
+
+use super::{OpenError, Partition, Replica, Source, Warnings, choose};
+use crate::log::Log;
+
+impl Source {
+    /// The same paths as they are now, sharing this source's caches.
+    pub fn refreshed(&self, warnings: Warnings) -> Result<Self, OpenError> {
+        Self::open_with(self.paths.clone(), Arc::clone(&self.store), warnings)
+    }
+}
+
+impl Partition {
+    /// As [`Self::replica`], for a choice that is made again and has been explained before.
+    pub fn replica_quietly(&self) -> &Arc<Replica> {
+        let is_held_twice = self.replicas.len() > 1;
+        let choice = is_held_twice.then(|| choose::choose(&self.replicas));
+        &self.replicas[choice.flatten().map_or(0, |choice| choice.index)]
+    }
+}
+
+impl Replica {
+    /// The log as it is now. That is `earlier` itself if nothing has changed.
+    pub fn current_log(&self, earlier: Option<&Arc<Log>>) -> io::Result<Arc<Log>> {
+        // The path of a replica that is one oddly named file is that file.
+        let folder = self.path.parent().filter(|_| self.path.is_file());
+        let log = Log::open_steady(folder.unwrap_or(&self.path), || self.open_log())?;
+        Ok(log.succeeding(earlier))
+    }
+}

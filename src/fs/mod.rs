@@ -1,1 +1,35 @@
-//! `fs`.
+//! The mounted tree. [`Tree`] answers by inode number and can be tested unmounted; `fuse` is the
+//! small adapter that puts it before the kernel.
+
+mod cache;
+mod catalog;
+mod content;
+mod error;
+mod fuse;
+mod helpers;
+mod journal;
+mod keys;
+mod lines;
+mod list;
+mod lookup;
+mod names;
+mod node;
+mod opened;
+mod records;
+mod tree;
+mod view;
+
+pub use fuse::mount;
+pub use tree::Tree;
+
+use crate::decode::DecodeOptions;
+use crate::log::Isolation;
+
+/// Whether the tree follows a running broker is part of the source's `ReadOptions`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub isolation: Isolation,
+    /// A partition lists its first and last record and those opened since, and `rm` works.
+    pub list_ends: bool,
+    pub decoding: DecodeOptions,
+}

@@ -1,1 +1,108 @@
-//! Looks again at the partition directory of a running broker.
+//! Follows a log that a running broker changes, as a series of fixed [`Log`]s.
+
+use std::ffi::OsString;
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Depth, Event, Log, Store};
+use crate::os;
+use crate::segment::Header;
+
+/// A broker renames a handful of files at a time, so its folders are still nearly always.
+const TRIES: usize = 20;
+
+impl Log {
+    /// Calls `open` until no name in `folder` has changed meanwhile. A listing is not atomic: a
+    /// segment that is renamed under it can be missed, which would read as a gap.
+    pub fn open_steady(folder: &Path, open: impl Fn() -> io::Result<Self>) -> io::Result<Self> {
+        let mut before = names(folder)?;
+        for _ in 0..TRIES {
+            let log = open()?;
+            // Fixes each segment's identity and size.
+            log.size();
+            let after = names(folder)?;
+            if after == before {
+                return Ok(log);
+            }
+            before = after;
+        }
+        Err(io::Error::other("its files change too fast to be listed"))
+    }
+
+    /// Remembered now, as the same bytes may later hold another batch.
+    fn note_last_batch(&self) {
+        let end = self.log_end_offset();
+        if let Some((active, header)) = self.segments.last().zip(self.batch_at(end - 1)) {
+            active.last_batch.get_or_init(|| Box::new(header));
+        }
+    }
+
+    fn batch_at(&self, offset: i64) -> Option<Header> {
+        let scan = self.scan(offset..offset + 1).depth(Depth::Batches);
+        scan.run(|event| match event {
+            Event::Batch(batch) => ControlFlow::Break(*batch.header),
+            Event::Damage(_) => ControlFlow::Continue(()),
+        })
+    }
+
+    /// Takes over what still holds of `earlier`, or gives that back if nothing has changed.
+    pub fn succeeding(mut self, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        let Some(earlier) = earlier else {
+            self.note_last_batch();
+            return Arc::new(self);
+        };
+        let mut kept = 0;
+        for segment in &mut self.segments {
+            let known = earlier
+                .segments
+                .get(earlier.segment_index(segment.base_offset()));
+            if let Some(known) = known.filter(|known| known.is_same_as(segment)) {
+                *segment = Arc::clone(known);
+                kept += 1;
+            }
+        }
+        let is_unchanged = kept == self.segments.len() && kept == earlier.segments.len();
+        if is_unchanged && self.checkpoints == earlier.checkpoints && !self.is_part() {
+            return Arc::clone(earlier);
+        }
+        self.note_last_batch();
+        if self.extends(earlier) {
+            // A reader who is busy with the ledger is not worth waiting for.
+            drop(earlier.ledger.try_lock());
+        }
+        Arc::new(self)
+    }
+
+    /// Whether all of `earlier` is still here. A follower can cut its log and grow past the old
+    /// size between two looks, so the last batch is compared too.
+    fn extends(&self, earlier: &Self) -> bool {
+        let last_batch = earlier
+            .segments
+            .last()
+            .and_then(|active| active.last_batch.get());
+        self.folder == earlier.folder
+            && !earlier.is_overtaken()
+            && last_batch.is_some_and(|last| self.batch_at(last.last_offset) == Some(**last))
+    }
+
+    /// Whether a running broker has removed, replaced or cut one of the segments. What then looks
+    /// like damage calls for a new look.
+    pub fn is_overtaken(&self) -> bool {
+        self.store.options().follow && self.segments.iter().any(|s| s.is_overtaken())
+    }
+}
+
+impl Store {
+    /// Unmaps every file that no scan is reading.
+    pub fn release_maps(&self) {
+        self.maps.clear();
+    }
+}
+
+fn names(folder: &Path) -> io::Result<Vec<OsString>> {
+    let mut names: Vec<_> = os::list(folder)?.into_iter().map(|e| e.name).collect();
+    names.sort_unstable();
+    Ok(names)
+}

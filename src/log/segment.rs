@@ -5,12 +5,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::files::Suffixes;
 use super::{FileKind, FileName, Store, Suffix};
 use crate::os::{self, Map};
-use crate::segment::Bounds;
+use crate::segment::{Bounds, Header};
+
+/// Some file systems keep whole seconds.
+const COARSEST_CLOCK: Duration = Duration::from_secs(1);
 
 pub struct Segment {
     id: u64,
@@ -20,6 +23,8 @@ pub struct Segment {
     suffixes: Suffixes,
     /// The `.log` file when first looked at. Later maps show the same bytes or fail.
     stamp: OnceLock<Option<Stamp>>,
+    /// Under `follow`, the batch that ended the log while this was its active segment.
+    pub(super) last_batch: OnceLock<Box<Header>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +32,19 @@ struct Stamp {
     inode: u64,
     size: u64,
     modified: Option<SystemTime>,
+    /// Written so lately that another write could leave the same time behind.
+    is_warm: bool,
 }
 
 impl Stamp {
     fn of(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().ok();
+        let age = modified.and_then(|time| time.elapsed().ok());
         Self {
             inode: metadata.ino(),
             size: metadata.len(),
-            modified: metadata.modified().ok(),
+            modified,
+            is_warm: age.is_some_and(|age| age < COARSEST_CLOCK),
         }
     }
 
@@ -72,6 +82,7 @@ impl Segment {
             },
             suffixes: Suffixes::default(),
             stamp: OnceLock::new(),
+            last_batch: OnceLock::new(),
         }
     }
 
@@ -161,6 +172,24 @@ impl Segment {
     pub(super) fn has_shrunk(&self) -> bool {
         let both = Stamp::read(&self.path).zip(self.stamp());
         both.is_some_and(|(now, then)| now.inode == then.inode && now.size < then.size)
+    }
+
+    /// Whether the file has been removed, replaced or cut since it was first looked at.
+    pub(super) fn is_overtaken(&self) -> bool {
+        match (self.stamp(), Stamp::read(&self.path)) {
+            (Some(then), Some(now)) => now.inode != then.inode || now.size < then.size,
+            // A link that leads nowhere is damage, and stays so.
+            (None, None) => !self.path.is_symlink(),
+            _ => true,
+        }
+    }
+
+    /// Whether `later`, from a newer listing, would show exactly the same.
+    pub(super) fn is_same_as(&self, later: &Self) -> bool {
+        let place = |s: &Self| (s.bounds.base_offset, s.bounds.limit, s.suffixes);
+        let is_cold = |stamp: Stamp| !stamp.is_warm;
+        (&self.path, place(self), self.stamp()) == (&later.path, place(later), later.stamp())
+            && self.stamp().is_some_and(is_cold)
     }
 
     fn stamp(&self) -> Option<Stamp> {

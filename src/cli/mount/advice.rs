@@ -1,0 +1,79 @@
+//! What the mount says once it is ready.
+
+use std::cmp::Reverse;
+
+use super::point::unmount_command;
+use super::{Args, Listing};
+use crate::cli::output;
+use crate::dir::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
+use crate::text::{count, shell_word};
+
+/// Above this many offsets, `ls` takes seconds and fills the screen.
+const COMFORTABLE: i64 = 100_000;
+/// How many partitions to look into, so that a large broker is ready as soon as a small one.
+const CANDIDATES: usize = 16;
+
+pub(super) fn announce(args: &Args, source: &Source) {
+    let point = args.point.display();
+    let listed = |partition: &&Partition| partition.name().topic != METADATA_TOPIC;
+    let partitions = Vec::from_iter(source.partitions().iter().filter(listed));
+    let topics = partitions.chunk_by(|a, b| a.name().topic == b.name().topic);
+    let stop = match args.daemon {
+        true => format!("`{}`", unmount_command(&args.point)),
+        false => "Ctrl-C".to_owned(),
+    };
+    output::note(format!(
+        "ready: {} with {} mounted at {point}; {} explains the layout, and {stop} unmounts",
+        count(topics.count(), "topic"),
+        count(partitions.len(), "partition"),
+        args.point.join("@/README").display(),
+    ));
+    if args.allow_other {
+        output::warn("--allow-other: every user of this machine can read these records");
+    }
+    if args.list == Listing::All
+        && let Some((replica, offsets)) = largest(&partitions)
+    {
+        let name = replica.name();
+        let folder = args
+            .point
+            .join(&name.topic)
+            .join(name.partition.to_string());
+        output::note(format!(
+            "{} spans {}, too many for `ls`; use `ls -f`, open an offset by name, go through \
+             @/first, @/last and @/time/TIME in it, or mount with --list ends",
+            shell_word(&folder.to_string_lossy()),
+            count(offsets, "offset"),
+        ));
+    }
+}
+
+/// The largest of the partitions that have come furthest, if it is uncomfortably large.
+fn largest<'a>(partitions: &[&'a Partition]) -> Option<(&'a Replica, i64)> {
+    let replicas = partitions.iter().map(|partition| &*partition.replicas()[0]);
+    let mut marks = Vec::from_iter(replicas.map(|replica| (replica, high_watermark(replica))));
+    marks.sort_by_key(|&(_, mark)| Reverse(mark));
+    let spans = marks
+        .into_iter()
+        .take(CANDIDATES)
+        .filter_map(|(replica, mark)| {
+            // A look of its own, as the tree fixes a partition when a reader first opens it.
+            let log = replica.current_log(None).ok()?;
+            let end = mark.unwrap_or_else(|| log.log_end_offset());
+            Some((replica, end.saturating_sub(log.local_start_offset())))
+        });
+    let largest = spans.max_by_key(|&(_, offsets)| offsets);
+    largest.filter(|&(_, offsets)| offsets >= COMFORTABLE)
+}
+
+fn high_watermark(replica: &Replica) -> Option<i64> {
+    let checkpoint = replica
+        .log_dir()
+        .parsed_checkpoint(CheckpointFile::HighWatermark);
+    let name = replica.name();
+    checkpoint
+        .as_ref()
+        .ok()?
+        .as_ref()?
+        .get(&name.topic, name.partition)
+}

@@ -1,0 +1,102 @@
+//! The mount point, and a remedy for each way in which mounting fails.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use fuser::{Filesystem, Session};
+use rustix::io::Errno;
+
+use crate::dir::Source;
+use crate::fs::{Tree, mount};
+use crate::text::shell_word;
+
+const DEVICE: &str = "/dev/fuse";
+const WITHOUT_FUSE: &str = "`ls`, `cat` and every other command work without FUSE";
+
+pub struct MountPoint {
+    path: PathBuf,
+    was_created: bool,
+}
+
+impl MountPoint {
+    /// Checks that `path` can be mounted on without harm, and creates it if need be.
+    pub fn prepare(path: &Path, source: &Source) -> anyhow::Result<Self> {
+        check_unmounted(path)?;
+        let path = source.check_empty_destination(path)?;
+        check_device()?;
+        let was_created = !path.exists();
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        created.with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self { path, was_created })
+    }
+
+    pub fn mount(self, tree: Tree, allow_other: bool) -> anyhow::Result<Session<impl Filesystem>> {
+        mount(tree, &self.path, allow_other).map_err(|error| {
+            if self.was_created {
+                let _ = fs::remove_dir(&self.path);
+            }
+            let (path, cause) = (self.path.display(), error.to_string());
+            anyhow!(
+                "cannot mount on {path}: {}; {}",
+                cause.trim(),
+                remedy(&error)
+            )
+        })
+    }
+}
+
+/// The command that unmounts `path`.
+pub fn unmount_command(path: &Path) -> String {
+    let path = shell_word(&path.to_string_lossy());
+    match rustix::process::geteuid().is_root() {
+        true => format!("umount {path}"),
+        false => format!("fusermount3 -u {path}"),
+    }
+}
+
+fn check_unmounted(path: &Path) -> anyhow::Result<()> {
+    let (shown, unmount) = (path.display(), unmount_command(path));
+    let device = |path: &Path| path.metadata().ok().map(|metadata| metadata.dev());
+    // The kernel answers a `stat` from its cache, even for a server that has died.
+    match rustix::fs::statfs(path) {
+        Err(Errno::NOTCONN | Errno::CONNABORTED) => {
+            bail!("{shown} is a stale mount whose server has ended; run `{unmount}` first")
+        }
+        Ok(found)
+            if found.f_type == libc::FUSE_SUPER_MAGIC as rustix::fs::FsWord
+                && device(path) != device(&path.join("..")) =>
+        {
+            bail!("{shown} is already mounted; name another folder, or run `{unmount}` first")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A device that we may not open is left for fusermount3 to try.
+fn check_device() -> anyhow::Result<()> {
+    match File::options().read(true).write(true).open(DEVICE) {
+        Err(error) if error.kind() != ErrorKind::PermissionDenied => bail!(
+            "{DEVICE}: {error}; run `sudo modprobe fuse`, or start the container with \
+             `--device {DEVICE} --cap-add SYS_ADMIN`. {WITHOUT_FUSE}"
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn remedy(error: &io::Error) -> String {
+    let cause = error.to_string();
+    let remedy = match error.kind() {
+        _ if cause.contains("user_allow_other") => {
+            return "add that line to /etc/fuse.conf, or leave out --allow-other".to_owned();
+        }
+        _ if cause.contains(DEVICE) => {
+            "run as root or `sudo chmod 666 /dev/fuse`; a container needs `--device /dev/fuse`"
+        }
+        ErrorKind::NotFound => "install fusermount3, which is in the package fuse3",
+        _ => "name a folder that you own; a container needs `--cap-add SYS_ADMIN`",
+    };
+    format!("{remedy}. {WITHOUT_FUSE}")
+}

@@ -1,0 +1,178 @@
+//! What each file holds.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::error::{Error, Result};
+use super::lines::{self, Lines, Pages};
+use super::node::{Node, Role};
+use super::records::Found;
+use super::tree::Tree;
+use super::view::View;
+use crate::decode::Decoder;
+use crate::inventory::PartitionRow;
+use crate::render::{BatchInfo, JsonWriter};
+
+const README: &str = include_str!("README.txt");
+/// Where Confluent's Schema Registry keeps its schemas.
+const SCHEMAS_TOPIC: &str = "_schemas";
+
+/// A file at one moment.
+pub enum Content {
+    Value(Found),
+    Key(Found),
+    Json(Found, Arc<Vec<u8>>),
+    Text(Cow<'static, [u8]>),
+    Lines {
+        view: Arc<View>,
+        pages: Arc<Pages>,
+        modified: Option<SystemTime>,
+    },
+}
+
+impl Content {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Lines { pages, .. } => pages.size(),
+            _ => self.bytes().len() as u64,
+        }
+    }
+
+    /// A record with no timestamp takes its segment's time, as it does for retention.
+    pub fn modified(&self) -> Option<SystemTime> {
+        match self {
+            Self::Value(found) | Self::Key(found) | Self::Json(found, _) => {
+                let (batch, record) = found.get();
+                time_of(record.timestamp).or_else(|| batch.segment.modified())
+            }
+            Self::Text(_) => None,
+            Self::Lines { modified, .. } => *modified,
+        }
+    }
+
+    /// All of a file that is held in memory.
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Value(found) => found.get().1.value.unwrap_or_default(),
+            Self::Key(found) => found.get().1.key.unwrap_or_default(),
+            Self::Json(_, text) => text,
+            Self::Text(text) => text,
+            Self::Lines { .. } => &[],
+        }
+    }
+}
+
+impl Tree {
+    pub(super) fn content(&self, node: &Node) -> Result<Content> {
+        if node.role == Role::Readme {
+            return Ok(Content::Text(README.as_bytes().into()));
+        }
+        self.catalog.with_view(&node.owner, |view| {
+            let record = || self.records.record(view, node.offset);
+            match node.role {
+                Role::Value => record().map(Content::Value),
+                Role::Key => {
+                    let found = record()?;
+                    found.get().1.key.ok_or(Error::NotFound)?;
+                    Ok(Content::Key(found))
+                }
+                Role::Json => self.json(view, record()?),
+                Role::Summary => self.summary(view),
+                Role::BatchLines | Role::RecordLines => self.lines(view, node),
+                _ => Err(Error::WrongType),
+            }
+        })
+    }
+
+    /// Those of `bytes` that the file has.
+    pub(super) fn read<'a>(&self, file: &'a Content, bytes: Range<u64>) -> Result<Cow<'a, [u8]>> {
+        let bytes = bytes.start..bytes.end.min(file.size());
+        match file {
+            _ if bytes.is_empty() => Ok(Cow::default()),
+            Content::Lines { view, pages, .. } => {
+                pages.read(bytes, view, &self.records).map(Cow::Owned)
+            }
+            _ => Ok(file.bytes()[bytes.start as usize..bytes.end as usize].into()),
+        }
+    }
+
+    fn json(&self, view: &View, found: Found) -> Result<Content> {
+        let (batch, record) = found.get();
+        let (text, _) = match self.json.get(view.id, record.offset) {
+            Some(cached) => cached,
+            None => {
+                let info = BatchInfo::of_owned(&view.origin, batch, view.fate(batch)?);
+                let (mut text, mut json) = (Vec::new(), JsonWriter::default());
+                lines::write_record(&mut text, &mut json, &*self.decoder()?, &info, &record);
+                self.json
+                    .insert(view.id, record.offset..record.offset + 1, text)
+            }
+        };
+        Ok(Content::Json(found, text))
+    }
+
+    /// The partition's row of `ls --json`.
+    fn summary(&self, view: &View) -> Result<Content> {
+        let (snapshot, name) = (self.catalog.snapshot(), &view.origin.name);
+        let describe = || {
+            let selection = crate::dir::Selection {
+                topics: vec![name.topic.clone()],
+                partitions: vec![name.partition],
+                skip_internal: false,
+            };
+            let inventory = crate::inventory::Inventory::take(&snapshot.source, &selection, false)
+                .map_err(|_| Error::NotFound)?;
+            let row: &PartitionRow = inventory.partitions.first().ok_or(Error::Lost)?;
+            let mut text = serde_json::to_vec_pretty(&row).expect("plain fields go into memory");
+            text.push(b'\n');
+            view.check_current().map(|()| text)
+        };
+        let text = self.summaries.get_or_build(&view.id, describe)?;
+        Ok(Content::Text(text.to_vec().into()))
+    }
+
+    fn lines(&self, view: &Arc<View>, node: &Node) -> Result<Content> {
+        let segment = view.segment(node.offset)?;
+        let key = (view.id, self.inodes.number_of(node)?);
+        let pages = self.pages.get_or_build(&key, || {
+            let lines = match node.role {
+                Role::BatchLines => Lines::Batches,
+                _ => Lines::Records(self.decoder()?),
+            };
+            Pages::measure(view, segment, lines)
+        })?;
+        Ok(Content::Lines {
+            view: Arc::clone(view),
+            pages,
+            modified: segment.modified(),
+        })
+    }
+
+    /// Built on first use, and again when a running broker has taken in new schemas.
+    fn decoder(&self) -> Result<Arc<Decoder>> {
+        let (source, mut slot) = (&self.catalog.snapshot().source, self.decoder.lock());
+        let logs = source.topic(SCHEMAS_TOPIC).iter().filter_map(|p| p.log());
+        let ends = Vec::from_iter(logs.map(|log| log.log_end_offset()));
+        if let Some((_, decoder)) = slot.as_ref().filter(|(known, _)| *known == ends) {
+            return Ok(Arc::clone(decoder));
+        }
+        let decoder = Decoder::new(source, &self.options.decoding).map_err(|error| {
+            let message = format!("cannot read the schemas: {error}");
+            self.catalog.journal.warn(message);
+            Error::Lost
+        })?;
+        Ok(Arc::clone(&slot.insert((ends, Arc::new(decoder))).1))
+    }
+}
+
+/// `None` for -1, which stands for no timestamp.
+fn time_of(timestamp: i64) -> Option<SystemTime> {
+    let distance = Duration::from_millis(timestamp.unsigned_abs());
+    match timestamp {
+        -1 => None,
+        ..0 => SystemTime::UNIX_EPOCH.checked_sub(distance),
+        _ => SystemTime::UNIX_EPOCH.checked_add(distance),
+    }
+}

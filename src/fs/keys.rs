@@ -1,0 +1,107 @@
+//! `keys/`: a partition as the table that a `read_committed` consumer would build.
+//!
+//! The keys themselves stay in the log. A listing reads them from there, and a lookup goes by a
+//! hash of the name and then checks the record.
+
+use percent_encoding::percent_decode;
+use twox_hash::XxHash32;
+
+use super::cache::HeapSize;
+use super::error::{Error, Result};
+use super::names;
+use super::records::Records;
+use super::view::View;
+use crate::log::{Damage, Event, Isolation, describe_offsets, scan_all};
+use crate::query::Filter;
+
+pub struct KeyTable {
+    /// Of each key's newest record, ascending.
+    offsets: Vec<i64>,
+    /// A hash of each name and its place in `offsets`, sorted.
+    by_hash: Vec<(u32, u32)>,
+}
+
+impl HeapSize for KeyTable {
+    fn heap_size(&self) -> usize {
+        self.offsets.heap_size() + self.by_hash.heap_size()
+    }
+}
+
+impl KeyTable {
+    pub fn build(view: &View) -> Result<Self> {
+        let (log, folder) = (&view.log, view.log.folder().display());
+        let stable = view.clamp(&log.visible(Isolation::ReadCommitted));
+        if stable.end < log.log_end_offset() {
+            view.journal.warn(format!(
+                "{folder}: an open transaction holds back keys/ from offset {} on; `txns` shows it",
+                stable.end
+            ));
+        }
+        let offsets = Filter::default().newest_offsets(log, &stable);
+        u32::try_from(offsets.len()).map_err(|_| Error::OutOfInodes)?;
+
+        let mut by_hash = Vec::with_capacity(offsets.len());
+        let visit = |(): &(), found: &mut Vec<_>, event: Event<'_>| match event {
+            Event::Damage(damage) => found.push(Err(Box::new(damage))),
+            Event::Batch(batch) => found.extend(batch.records.iter().filter_map(|record| {
+                let place = offsets.binary_search(&record.offset).ok()?;
+                Some(Ok((hash(&names::encode(record.key?)), place as u32)))
+            })),
+        };
+        scan_all([(log.scan(stable), ())], visit, |(), piece| {
+            piece.output.drain(..).try_for_each(|found| {
+                match found {
+                    Ok(entry) => by_hash.push(entry),
+                    Err(damage) => report(view, &damage)?,
+                }
+                Ok(())
+            })
+        })?;
+        view.check_current()?;
+        by_hash.sort_unstable();
+        Ok(Self { offsets, by_hash })
+    }
+
+    /// The offsets of the newest records, from `start` on.
+    pub fn offsets_from(&self, start: i64) -> &[i64] {
+        &self.offsets[self.offsets.partition_point(|&offset| offset < start)..]
+    }
+
+    /// Takes the name as listed, or with fewer or more characters encoded.
+    pub fn find(&self, name: &[u8], view: &View, records: &Records) -> Result<i64> {
+        let respelt = names::encode(&Vec::from_iter(percent_decode(name)));
+        for name in [&*String::from_utf8_lossy(name), &respelt] {
+            let hash = hash(name);
+            let rest = &self.by_hash[self.by_hash.partition_point(|entry| entry.0 < hash)..];
+            for (_, place) in rest.iter().take_while(|entry| entry.0 == hash) {
+                let offset = self.offsets[*place as usize];
+                if name_at(offset, view, records)? == name {
+                    return Ok(offset);
+                }
+            }
+        }
+        Err(Error::NotFound)
+    }
+}
+
+/// The name of the key of the record at `offset`.
+pub fn name_at(offset: i64, view: &View, records: &Records) -> Result<String> {
+    let found = records.record(view, offset)?;
+    found.get().1.key.map(names::encode).ok_or(Error::NotFound)
+}
+
+fn hash(name: &str) -> u32 {
+    XxHash32::oneshot(0, name.as_bytes())
+}
+
+fn report(view: &View, damage: &Damage) -> Result<()> {
+    view.report(damage)?;
+    if !damage.lost.is_empty() {
+        view.journal.warn(format!(
+            "{}: keys/ lacks what {} set or deleted",
+            view.log.folder().display(),
+            describe_offsets(&damage.lost),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,257 @@
+//! A segment as JSON Lines. One pass measures the file and notes where its pages start; a read
+//! then renders only the pages that it needs.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::cache::HeapSize;
+use super::error::{Error, Result};
+use super::records::{self, Records, stop_when};
+use super::view::View;
+use crate::decode::Decoder;
+use crate::log::{Batch, Damage, Depth, Event, Output, Segment, scan_all};
+use crate::render::{BatchInfo, JsonWriter, Row};
+use crate::segment::Record;
+
+/// A page ends with the line that takes it past this.
+const PAGE: u64 = 32 << 10;
+
+/// What each line describes.
+#[derive(Clone)]
+pub enum Lines {
+    Batches,
+    Records(Arc<Decoder>),
+}
+
+pub struct Pages {
+    lines: Lines,
+    /// Each page's position in the file and its first offset, and then the same for the end.
+    starts: Vec<(u64, i64)>,
+}
+
+impl HeapSize for Pages {
+    fn heap_size(&self) -> usize {
+        self.starts.heap_size()
+    }
+}
+
+/// One worker's share of the measuring.
+#[derive(Default)]
+struct Measured {
+    /// Each line's offset and length.
+    lines: Vec<(i64, u64)>,
+    damage: Vec<Damage>,
+    failure: Option<Error>,
+    line: Vec<u8>,
+    json: JsonWriter,
+}
+
+impl Output for Measured {
+    fn size(&self) -> usize {
+        self.lines.size() + self.damage.size()
+    }
+}
+
+impl Measured {
+    fn add(&mut self, view: &View, lines: &Lines, event: Event<'_>) -> Result<()> {
+        match (lines, &event) {
+            (Lines::Batches, _) => {
+                if let Some(offset) = write_event(&mut self.line, &event) {
+                    self.end_line(offset);
+                }
+            }
+            (Lines::Records(decoder), Event::Batch(batch)) if records::shows(view, batch)? => {
+                let info = BatchInfo::new(&view.origin, batch);
+                for record in batch.records.iter() {
+                    write_record(&mut self.line, &mut self.json, decoder, &info, &record);
+                    self.end_line(record.offset);
+                }
+            }
+            (Lines::Records(_), _) => {}
+        }
+        if let Event::Damage(damage) = event {
+            self.damage.push(damage);
+        }
+        Ok(())
+    }
+
+    fn end_line(&mut self, offset: i64) {
+        self.lines.push((offset, self.line.len() as u64));
+        self.line.clear();
+    }
+}
+
+impl Pages {
+    pub fn measure(view: &View, segment: &Segment, lines: Lines) -> Result<Self> {
+        let held = segment.base_offset()..segment.limit().unwrap_or(view.log.log_end_offset());
+        let (offsets, depth) = match lines {
+            Lines::Batches => (held, Depth::Batches),
+            Lines::Records(_) => (view.clamp(&held), Depth::Records),
+        };
+        let (mut starts, mut size, mut due) = (Vec::new(), 0, 0);
+        let visit = |(): &(), measured: &mut Measured, event: Event<'_>| {
+            measured.failure = measured.failure.or(measured.add(view, &lines, event).err());
+        };
+        let scan = view.log.scan(offsets.clone()).depth(depth);
+        scan_all([(scan, ())], visit, |(), piece| {
+            for &(offset, length) in &piece.output.lines {
+                if size >= due {
+                    starts.push((size, offset));
+                    due = size + PAGE;
+                }
+                size += length;
+            }
+            piece
+                .output
+                .damage
+                .iter()
+                .try_for_each(|d| view.report(d))?;
+            piece.output.failure.map_or(Ok(()), Err)
+        })?;
+        starts.push((size, offsets.end));
+        starts.shrink_to_fit();
+        Ok(Self { lines, starts })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.starts.last().map_or(0, |end| end.0)
+    }
+
+    /// `bytes` lie within the file, and are not empty.
+    pub fn read(&self, bytes: Range<u64>, view: &View, records: &Records) -> Result<Vec<u8>> {
+        let first = self.starts[self.starts.partition_point(|page| page.0 <= bytes.start) - 1];
+        let end = self.starts[self.starts.partition_point(|page| page.0 < bytes.end)];
+        let mut text = Vec::with_capacity((end.0 - first.0) as usize);
+        self.render(first.1..end.1, &mut text, view, records)?;
+        if text.len() as u64 != end.0 - first.0 {
+            view.check_current()?;
+            let folder = view.log.folder().display();
+            let message = format!("{folder}: a segment has changed since it was first read");
+            view.journal.warn(message);
+            return Err(Error::Lost);
+        }
+        text.truncate((bytes.end - first.0) as usize);
+        text.drain(..(bytes.start - first.0) as usize);
+        Ok(text)
+    }
+
+    fn render(
+        &self,
+        offsets: Range<i64>,
+        text: &mut Vec<u8>,
+        view: &View,
+        records: &Records,
+    ) -> Result<()> {
+        let Lines::Records(decoder) = &self.lines else {
+            let scan = view.log.scan(offsets).depth(Depth::Batches);
+            let failure = scan.run(|event| {
+                write_event(text, &event);
+                stop_when(match event {
+                    Event::Batch(_) => Ok(false),
+                    Event::Damage(damage) => view.report(&damage).map(|()| false),
+                })
+            });
+            return failure.unwrap_or(Ok(()));
+        };
+        let mut json = JsonWriter::default();
+        records.each(view, offsets, |batch, record| {
+            let info = BatchInfo::of_owned(&view.origin, batch, view.fate(batch)?);
+            write_record(text, &mut json, decoder, &info, &record);
+            Ok(())
+        })
+    }
+}
+
+pub fn write_record(
+    text: &mut Vec<u8>,
+    json: &mut JsonWriter,
+    decoder: &Decoder,
+    batch: &BatchInfo<'_>,
+    record: &Record<'_>,
+) {
+    let decoded = decoder.decode(&batch.origin.name.topic, batch.header, record);
+    let row = Row {
+        batch,
+        record,
+        decoded: Some(&decoded),
+    };
+    json.write(text, &row);
+}
+
+/// A line of `batches.jsonl`.
+#[derive(Serialize)]
+struct Line {
+    base_offset: i64,
+    last_offset: i64,
+    position: usize,
+    size_bytes: usize,
+    damage: Option<String>,
+    #[serde(flatten)]
+    batch: Option<BatchFields>,
+}
+
+#[derive(Serialize)]
+struct BatchFields {
+    records: i32,
+    magic: u8,
+    crc: u32,
+    codec: Option<&'static str>,
+    timestamp_type: &'static str,
+    max_timestamp: i64,
+    leader_epoch: Option<i32>,
+    producer_id: Option<i64>,
+    producer_epoch: Option<i16>,
+    base_sequence: Option<i32>,
+    control: bool,
+    txn: Option<&'static str>,
+    delete_horizon: Option<i64>,
+}
+
+impl BatchFields {
+    fn of(batch: &Batch<'_>) -> Self {
+        let header = batch.header;
+        Self {
+            records: header.count,
+            magic: header.magic,
+            crc: header.crc,
+            codec: header.codec().ok().map(|codec| codec.name()),
+            timestamp_type: header.timestamp_type().name(),
+            max_timestamp: header.max_timestamp,
+            leader_epoch: Some(header.leader_epoch).filter(|&epoch| epoch >= 0),
+            producer_id: Some(header.producer_id).filter(|&id| id >= 0),
+            producer_epoch: Some(header.producer_epoch).filter(|&epoch| epoch >= 0),
+            base_sequence: Some(header.base_sequence).filter(|&sequence| sequence >= 0),
+            control: header.is_control(),
+            txn: batch.fate().map(|fate| fate.name()),
+            delete_horizon: header.delete_horizon(),
+        }
+    }
+}
+
+/// Writes a line for a batch or for lost offsets, and returns its first offset.
+fn write_event(text: &mut Vec<u8>, event: &Event<'_>) -> Option<i64> {
+    let line = match event {
+        Event::Damage(damage) if damage.lost.is_empty() => return None,
+        Event::Damage(damage) => Line {
+            base_offset: damage.lost.start,
+            last_offset: damage.lost.end - 1,
+            position: damage.bytes.start,
+            size_bytes: damage.bytes.len(),
+            damage: Some(damage.fault.to_string()),
+            batch: None,
+        },
+        Event::Batch(batch) => Line {
+            base_offset: batch.header.base_offset,
+            last_offset: batch.header.last_offset,
+            position: batch.position,
+            size_bytes: batch.header.size,
+            damage: None,
+            batch: Some(BatchFields::of(batch)),
+        },
+    };
+    serde_json::to_writer(&mut *text, &line).expect("plain fields go into memory");
+    text.push(b'\n');
+    Some(line.base_offset)
+}

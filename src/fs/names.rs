@@ -1,0 +1,87 @@
+//! Numbers and keys as file names.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use twox_hash::XxHash3_128;
+
+/// The folder of views. No topic has it in its name, and no encoded name has it by chance.
+pub const VIEWS: &str = "@";
+
+const LONGEST_NAME: usize = 255;
+/// How much of an over-long name is kept before its hash.
+const KEPT: usize = 200;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// A number in its only spelling: no sign and no leading zero.
+pub fn parse_number(name: &[u8]) -> Option<i64> {
+    if matches!(name, [] | [b'0', _, ..]) {
+        return None;
+    }
+    name.iter().try_fold(0i64, |number, &byte| {
+        let digit = char::from(byte).to_digit(10)?;
+        number.checked_mul(10)?.checked_add(digit.into())
+    })
+}
+
+/// A distinct name for any bytes, which a shell's `*` neither hides nor turns into an option.
+pub fn encode(bytes: &[u8]) -> String {
+    let (mut name, rest) = match bytes {
+        [] => return "@empty".to_owned(),
+        [first @ (b'.' | b'-'), rest @ ..] => (format!("%{first:02X}"), rest),
+        _ => (String::new(), bytes),
+    };
+    name.extend(percent_encode(
+        &rest[..rest.len().min(LONGEST_NAME + 1)],
+        RESERVED,
+    ));
+    if name.len() <= LONGEST_NAME {
+        return name;
+    }
+    let cut_escape = name[KEPT - 2..KEPT].find('%');
+    name.truncate(cut_escape.map_or(KEPT, |at| KEPT - 2 + at));
+    format!("{name}@{:032x}", XxHash3_128::oneshot(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_has_one_spelling() {
+        assert_eq!(parse_number(b"0"), Some(0));
+        assert_eq!(parse_number(b"9223372036854775807"), Some(i64::MAX));
+        for other in ["", "007", "+7", "-1", "7 ", "1e3", "9223372036854775808"] {
+            assert_eq!(parse_number(other.as_bytes()), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn awkward_keys_get_safe_names() {
+        let names = [
+            ("user-7.a_b~", "user-7.a_b~"),
+            ("", "@empty"),
+            ("@empty", "%40empty"),
+            (".", "%2E"),
+            ("..", "%2E."),
+            ("-rf", "%2Drf"),
+            ("a/b\n%é", "a%2Fb%0A%25%C3%A9"),
+        ];
+        for (key, name) in names {
+            assert_eq!(encode(key.as_bytes()), name);
+        }
+    }
+
+    #[test]
+    fn long_keys_that_differ_at_the_end_stay_distinct() {
+        assert_eq!(encode(&[b'k'; 255]), "k".repeat(255));
+        for filler in [b'k', 0xff] {
+            let name = |last| encode(&[vec![filler; 1000], vec![last]].concat());
+            assert_ne!(name(1), name(2));
+            assert!(name(1).len() <= LONGEST_NAME);
+        }
+        assert!(encode(&[0xff; 100]).starts_with(&format!("{}@", "%FF".repeat(66))));
+    }
+}

@@ -1,0 +1,140 @@
+//! The tree's state, and the requests that concern one node.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use super::Options;
+use super::cache::{RangeCache, ScanCache};
+use super::catalog::Catalog;
+use super::content::Content;
+use super::error::{Error, Result};
+use super::keys::KeyTable;
+use super::lines::Pages;
+use super::names;
+use super::node::{FileType, Inodes, Node, Role, Subject};
+use super::opened::Opened;
+use super::records::Records;
+use super::view::View;
+use crate::decode::Decoder;
+use crate::dir::Source;
+
+const JSON_BYTES: usize = 4 << 20;
+const KEY_TABLE_BYTES: u64 = 32 << 20;
+const PAGE_BYTES: u64 = 16 << 20;
+const SUMMARY_BYTES: u64 = 1 << 20;
+
+pub struct Tree {
+    pub(super) options: Options,
+    pub(super) catalog: Catalog,
+    pub(super) inodes: Inodes,
+    pub(super) records: Records,
+    pub(super) json: RangeCache<Vec<u8>>,
+    /// By view.
+    pub(super) key_tables: ScanCache<u64, KeyTable>,
+    pub(super) summaries: ScanCache<u64, Vec<u8>>,
+    /// By view and inode number.
+    pub(super) pages: ScanCache<(u64, u64), Pages>,
+    /// With the end offsets of the schema topic that it was built from.
+    pub(super) decoder: Mutex<Option<(Vec<i64>, Arc<Decoder>)>>,
+    pub(super) opened: Opened,
+    pub(super) mounted_at: SystemTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attr {
+    pub inode: u64,
+    pub file_type: FileType,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// Whether `rm` works in this folder.
+    pub is_writable: bool,
+}
+
+impl Tree {
+    /// Reads nothing.
+    pub fn new(source: Arc<Source>, options: Options) -> Self {
+        Self {
+            catalog: Catalog::new(source, options.isolation),
+            options,
+            inodes: Inodes::new(),
+            records: Records::new(),
+            json: RangeCache::new(JSON_BYTES),
+            key_tables: ScanCache::new(KEY_TABLE_BYTES),
+            pages: ScanCache::new(PAGE_BYTES),
+            summaries: ScanCache::new(SUMMARY_BYTES),
+            decoder: Mutex::default(),
+            opened: Opened::default(),
+            mounted_at: SystemTime::now(),
+        }
+    }
+
+    /// Whether a request on `node` may have to scan, or wait for a scan. `name` is what a lookup
+    /// asks for.
+    pub(super) fn may_be_slow(&self, node: &Node, name: &[u8]) -> bool {
+        use Role::*;
+        match (&node.owner.subject, node.role) {
+            (Subject::Root | Subject::Topic(_), Itself | Views | Readme) => false,
+            (Subject::Root | Subject::LeftoverFolder(_), _) => true,
+            (_, Itself | Value | Key | NextFolder) => {
+                name.ends_with(b".json") || !self.catalog.has_view(&node.owner)
+            }
+            (_, role) => role.file_type() != FileType::Link,
+        }
+    }
+
+    pub(super) fn attr(&self, node: &Node) -> Result<Attr> {
+        let (size, modified) = match node.role.file_type() {
+            FileType::Folder => (0, None),
+            FileType::Link => (self.read_link(node)?.len() as u64, None),
+            FileType::File => {
+                let content = self.content(node)?;
+                (content.size(), content.modified())
+            }
+        };
+        Ok(Attr {
+            inode: self.inodes.number_of(node)?,
+            file_type: node.role.file_type(),
+            size,
+            modified: modified.unwrap_or(self.mounted_at),
+            is_writable: self.lists_ends(node),
+        })
+    }
+
+    pub(super) fn read_link(&self, node: &Node) -> Result<String> {
+        match node.role {
+            Role::First | Role::Last => Ok(format!("../{}", node.offset)),
+            Role::NextLink | Role::TimeLink | Role::KeyLink => Ok(format!("../../{}", node.offset)),
+            _ => Err(Error::WrongType),
+        }
+    }
+
+    /// The file as it is now, which under `--list ends` adds a record to its folder's listing.
+    pub(super) fn open(&self, node: &Node) -> Result<Content> {
+        let content = self.content(node)?;
+        if node.role == Role::Value && self.lists_ends(&node.with(Role::Itself, 0)) {
+            self.opened.insert(node.owner.id, node.offset);
+        }
+        Ok(content)
+    }
+
+    /// Takes a record off its folder's listing. It still opens by name.
+    pub(super) fn remove(&self, folder: &Node, name: &[u8]) -> Result<()> {
+        let offset = names::parse_number(name).filter(|_| self.lists_ends(folder));
+        self.opened
+            .remove(folder.owner.id, offset.ok_or(Error::ReadOnly)?);
+        Ok(())
+    }
+
+    pub(super) fn lists_ends(&self, node: &Node) -> bool {
+        self.options.list_ends
+            && node.role == Role::Itself
+            && matches!(node.owner.subject, Subject::Partition(_))
+    }
+
+    pub(super) fn key_table(&self, view: &View) -> Result<Arc<KeyTable>> {
+        self.key_tables
+            .get_or_build(&view.id, || KeyTable::build(view))
+    }
+}
