@@ -76,7 +76,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         follow: args.follow,
         ..args.dirs.limits.options()
     };
-    let source = args::open(&args.dirs.dirs, reading)?;
+    let mut source = args::open(&args.dirs.dirs, reading)?;
+    args::restore_names(&mut source);
     let options = fs::Options {
         isolation: args.isolation.isolation,
         list_ends: args.list == Listing::Ends,

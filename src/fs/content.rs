@@ -116,15 +116,11 @@ impl Tree {
     /// The partition's row of `ls --json`.
     fn summary(&self, view: &View) -> Result<Content> {
         let (snapshot, name) = (self.catalog.snapshot(), &view.origin.name);
+        let partition = snapshot.source.partition(&name.topic, name.partition);
+        let replicas = partition.ok_or(Error::NotFound)?.replicas();
+        let replica = replicas.iter().find(|r| r.path() == view.log.folder());
         let describe = || {
-            let selection = crate::dir::Selection {
-                topics: vec![name.topic.clone()],
-                partitions: vec![name.partition],
-                skip_internal: false,
-            };
-            let inventory = crate::inventory::Inventory::take(&snapshot.source, &selection, false)
-                .map_err(|_| Error::NotFound)?;
-            let row: &PartitionRow = inventory.partitions.first().ok_or(Error::Lost)?;
+            let row = PartitionRow::new(replica.unwrap_or(&replicas[0]), &view.log, false);
             let mut text = serde_json::to_vec_pretty(&row).expect("plain fields go into memory");
             text.push(b'\n');
             view.check_current().map(|()| text)

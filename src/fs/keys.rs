@@ -12,7 +12,7 @@ use super::names;
 use super::records::Records;
 use super::view::View;
 use crate::log::{Damage, Event, Isolation, describe_offsets, scan_all};
-use crate::query::Filter;
+use crate::query::{Filter, newest_offsets};
 
 pub struct KeyTable {
     /// Of each key's newest record, ascending.
@@ -37,7 +37,7 @@ impl KeyTable {
                 stable.end
             ));
         }
-        let offsets = Filter::default().newest_offsets(log, &stable);
+        let offsets = newest_offsets(log, &stable, &Filter::default());
         u32::try_from(offsets.len()).map_err(|_| Error::OutOfInodes)?;
 
         let mut by_hash = Vec::with_capacity(offsets.len());

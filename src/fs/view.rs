@@ -43,6 +43,12 @@ impl View {
         log.size();
         let (end, visible) = (log.log_end_offset(), log.visible(isolation));
         let offsets = visible.start.max(within.start)..visible.end.min(within.end).min(end);
+        if let Some(tail) = log.missing_tail().filter(|_| !log.follows()) {
+            let (folder, tail) = (log.folder().display(), describe_offsets(&tail));
+            journal.warn(format!(
+                "{folder}: the checkpoints speak of {tail}, past the log's end; see `verify`"
+            ));
+        }
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             log,

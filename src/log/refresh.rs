@@ -70,7 +70,9 @@ impl Log {
         self.note_last_batch();
         if self.extends(earlier) {
             // A reader who is busy with the ledger is not worth waiting for.
-            drop(earlier.ledger.try_lock());
+            if let Some(ledger) = earlier.ledger.try_lock() {
+                *self.ledger.get_mut() = ledger.continued();
+            }
         }
         Arc::new(self)
     }
@@ -90,7 +92,11 @@ impl Log {
     /// Whether a running broker has removed, replaced or cut one of the segments. What then looks
     /// like damage calls for a new look.
     pub fn is_overtaken(&self) -> bool {
-        self.store.options().follow && self.segments.iter().any(|s| s.is_overtaken())
+        self.follows() && self.segments.iter().any(|s| s.is_overtaken())
+    }
+
+    pub fn follows(&self) -> bool {
+        self.store.options().follow
     }
 }
 

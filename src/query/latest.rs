@@ -17,13 +17,6 @@ pub fn newest_offsets(log: &Log, offsets: &Range<i64>, filter: &Filter) -> Vec<i
     newest_within(log, offsets, filter, KEYS_A_PASS)
 }
 
-impl Filter {
-    /// See [`newest_offsets`].
-    pub fn newest_offsets(&self, log: &Log, offsets: &Range<i64>) -> Vec<i64> {
-        newest_offsets(log, offsets, self)
-    }
-}
-
 fn newest_within(log: &Log, offsets: &Range<i64>, filter: &Filter, most_keys: usize) -> Vec<i64> {
     let (mut found, mut from) = (Vec::new(), Some(0));
     while let Some(first) = from {
