@@ -530,6 +530,25 @@ fn each_leader_exports_its_own_partitions() {
 }
 
 #[test]
+fn in_a_stopped_cluster_the_last_leader_counts() {
+    let dir = Scratch::copy_of(testdata("broker"));
+    let out = dir.beside("out");
+    let properties = dir.join("meta.properties");
+    let as_broker_2 = fs::read_to_string(&properties)
+        .unwrap()
+        .replace("node.id=1", "node.id=2");
+    fs::write(properties, as_broker_2).unwrap();
+    let flags = "-t orders --leaders-only";
+    export(&dir, &out)
+        .words(flags)
+        .exits(0)
+        .says("3 partitions to broker 1");
+    assert_eq!(exported(&out), []);
+    export(&testdata("broker"), &out).words(flags).exits(0);
+    assert_eq!(exported(&out).len(), 600);
+}
+
+#[test]
 fn a_new_leader_takes_the_file_over_in_any_order() {
     let (before, after) = (orders(0, &[0]), orders(0, &[0, 1]));
     let old = broker(1, &[&before, &metadata(&[1])]);

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use crate::cluster::{Cluster, NO_LEADER, broker_of};
+use crate::cluster::{Cluster, broker_of};
 use crate::dir::Partition;
 
 /// Keeps the partitions that no other broker leads, and counts the rest for each leader.
 ///
-/// One without a leader is kept: a clean shutdown leaves every partition so, in the end.
+/// A stopped cluster has no leaders, so the last one counts. Where none is known, every broker that
+/// holds the partition keeps it.
 pub fn keep_led(partitions: &mut Vec<&Partition>, cluster: &Cluster) -> BTreeMap<i32, usize> {
     let mut left = BTreeMap::new();
     partitions.retain(|partition| {
         let replicas = partition.replicas();
-        let leader = cluster
-            .assignment(&replicas[0])
-            .map_or(NO_LEADER, |found| found.leader);
-        let is_here = |replica| broker_of(replica).is_none_or(|broker| broker == leader);
-        let is_ours = leader == NO_LEADER || replicas.iter().map(|replica| &**replica).any(is_here);
+        let assignment = cluster.assignment(&replicas[0]);
+        let Some(leader) = assignment.and_then(|assignment| assignment.last_leader) else {
+            return true;
+        };
+        let mut brokers = replicas.iter().map(|replica| broker_of(replica));
+        let is_ours = brokers.any(|broker| broker.is_none_or(|broker| broker == leader));
         if !is_ours {
             *left.entry(leader).or_default() += 1;
         }
