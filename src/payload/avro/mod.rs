@@ -6,7 +6,7 @@ mod datum;
 
 use std::collections::HashMap;
 
-use apache_avro::schema::{Name, Schema};
+use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, Schema};
 
 use super::reader::{Decoded, Reader};
 use super::writer::Writer;
@@ -20,13 +20,20 @@ pub struct Avro {
 
 impl Avro {
     pub fn decode(&self, body: &[u8], mut out: Writer) -> Decoded<String> {
-        if matches!(self.root, Schema::Bytes) {
-            // Confluent's serializers write bare bytes without their length.
-            out.base64(body)?;
-            return out.finish();
-        }
         let mut input = Reader(body);
-        self.datum(&self.root, &mut input, &mut out)?;
+        // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
+        match &self.root {
+            Schema::Bytes => out.base64(input.take(body.len())?),
+            Schema::Decimal(DecimalSchema {
+                inner: InnerDecimalSchema::Bytes,
+                scale,
+                ..
+            }) => out.decimal(
+                input.take(body.len())?,
+                i64::try_from(*scale).unwrap_or(i64::MAX),
+            ),
+            root => self.datum(root, &mut input, &mut out),
+        }?;
         match input.0.len() {
             0 => out.finish(),
             // Avro has no tags, so this is often the only sign of a wrong schema.

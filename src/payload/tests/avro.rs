@@ -201,3 +201,9 @@ fn the_records_of_a_large_batch_share_one_limit() {
     assert_eq!(thousand_nulls(10_000).unwrap().len(), 5001);
     assert_fails(thousand_nulls(1_000_000), "would be longer");
 }
+
+#[test]
+fn a_decimal_on_its_own_has_no_length() {
+    let decimal = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2});
+    assert_eq!(avro(decimal, &[0x04, 0xd2]).unwrap(), r#""12.34""#);
+}
