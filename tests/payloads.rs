@@ -71,6 +71,22 @@ fn the_schemas_come_from_the_same_directory() {
 }
 
 #[test]
+fn the_mount_decodes_too() {
+    let dir = Scratch::with_logs(&[&events(), &schemas("_schemas")]);
+    let Some(mount) = run("mount").arg(&*dir).mounted() else {
+        return;
+    };
+    let read = |record: &Record| fs::read_to_string(mount.join(record.path() + ".json")).unwrap();
+    let records: Vec<_> = events()
+        .records()
+        .iter()
+        .map(|record| read(record).parse().unwrap())
+        .collect();
+    assert_decoded(&records);
+    mount.stop();
+}
+
+#[test]
 fn formats_and_patterns_see_the_json() {
     let dir = Scratch::with_logs(&[&events(), &schemas("_schemas")]);
     let printed = cat(&dir)
