@@ -202,7 +202,7 @@ impl<N: FnMut(Notice<'_>)> Run<'_, N> {
                 job.provenance.complete &= damage.is_harmless();
                 (self.notify)(Notice::Damage(damage));
             }
-            Delivery::Warning(warning) => (self.notify)(Notice::Warning(warning)),
+            Delivery::Warning(warning) => (self.notify)(Notice::Warning(&warning)),
             Delivery::Finished(_) => self.publish(job)?,
         }
         Ok(())
