@@ -308,7 +308,7 @@ fn a_batch_embedded_in_a_value_is_not_taken_for_the_logs_own() {
 }
 
 #[test]
-fn a_hole_that_starts_inside_a_value_of_batches() {
+fn noise_that_starts_inside_a_value_of_batches() {
     let forged = |at| Batch::new([Message::at(at).value("forged")]).encode();
     let carrier = Message::at(5).value([forged(7), forged(8)].concat());
     let log = Log::of([
@@ -317,10 +317,14 @@ fn a_hole_that_starts_inside_a_value_of_batches() {
         Batch::of(6..15),
         Batch::of(15..20),
     ]);
-    let (dir, written) = Scratch::with_log(&log);
-    let carrier = written.batch_at(5);
-    carrier.patch(carrier.size - 10, &[0; 100]);
-    assert_loses(&dir, &log, 5..15);
+    for kept in [0, 10, 24, 70] {
+        println!("{kept} bytes of the second batch are left");
+        let (dir, written) = Scratch::with_log(&log);
+        let carrier = written.batch_at(5);
+        let second = carrier.size - 1 - forged(8).len() as u64;
+        carrier.patch(second + kept, &[0xee; 150]);
+        assert_loses(&dir, &log, 5..15);
+    }
 }
 
 #[test]

@@ -40,8 +40,8 @@ fn fates(dir: &Path) -> [Fate; 2] {
         "read_committed",
     );
     if let Some(mount) = run("mount")
-        .arg(dir)
         .words("--isolation read_committed")
+        .arg(dir)
         .mounted()
     {
         let found = |offset: &i64| mount.join(format!("orders/0/{offset}")).exists();

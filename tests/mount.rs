@@ -23,7 +23,7 @@ fn orders() -> Log {
 
 fn mounted(logs: &[&Log], flags: &str) -> Option<(Mount, Scratch)> {
     let dir = Scratch::with_logs(logs);
-    Some((run("mount").arg(&dir).words(flags).mounted()?, dir))
+    Some((run("mount").words(flags).arg(&dir).mounted()?, dir))
 }
 
 #[track_caller]
@@ -266,6 +266,15 @@ fn allow_other_opens_the_tree_to_all_and_says_so() {
 }
 
 #[test]
+fn flags_may_stand_between_the_directory_and_the_mount_point() {
+    let dir = Scratch::with_logs(&[&orders()]);
+    let mount = run("mount").arg(&dir).words("--isolation read_committed");
+    if let Some(mount) = mount.mounted() {
+        assert_files(&mount, &orders().records());
+    }
+}
+
+#[test]
 fn says_when_it_is_ready_and_unmounts_on_a_signal() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let Some((mut mount, _dir)) = mounted(&[&orders()], "") else {
@@ -332,10 +341,14 @@ fn a_busy_or_stale_mount_point_gets_its_remedy() {
         return;
     };
     let again = |point: &Path| run("mount").arg("--daemon").arg(&dir).arg(point).exits(2);
-    again(&mount).says("fusermount3 -u");
+    let remedy = match geteuid().is_root() {
+        true => "umount ",
+        false => "fusermount3 -u",
+    };
+    again(&mount).says(remedy);
     assert_files(&mount, &orders().records());
     mount.signal(Signal::KILL);
-    again(&mount).says("fusermount3 -u");
+    again(&mount).says(remedy);
 }
 
 #[test]

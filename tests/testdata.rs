@@ -112,8 +112,8 @@ fn the_mount_holds_what_a_consumer_got() {
     for name in DIRS {
         for isolation in ISOLATIONS {
             let mount = run("mount")
-                .arg(testdata(name))
-                .args(["--isolation", isolation]);
+                .args(["--isolation", isolation])
+                .arg(testdata(name));
             let Some(mount) = mount.mounted() else {
                 return;
             };
