@@ -104,6 +104,7 @@ fn formats_and_patterns_see_the_json() {
 fn without_its_schema_a_record_keeps_its_bytes() {
     let dir = Scratch::with_logs(&[&events()]);
     let printed = cat(&dir).arg("--json").exits(0);
+    printed.says("17 records did not decode");
     assert_eq!(printed.records(), events().records());
     for record in printed.json_lines() {
         assert_eq!(record.get("value_decoded"), None);
