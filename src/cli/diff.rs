@@ -1,11 +1,189 @@
-//! `diff`.
+//! `diff`: do two replicas or copies hold the same records?
 
-use super::Status;
+use std::fmt::Write;
+use std::path::PathBuf;
 
-/// Not built yet.
+use super::args::{self, BrokerConfig, Limits, Narrow};
+use super::compaction::{Memory, warn_of_two_clusters};
+use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
+use super::{Status, findings};
+use crate::cluster::Given;
+use crate::compaction::{Comparison, Diff, DiffVerdict, Disk};
+use crate::text::{count, escape};
+
+/// Compare two replicas or copies by their records
+///
+/// Different segment boundaries, log starts and compaction progress are no difference. The exit
+/// status is 1 unless every partition is the same.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A log directory, a folder above some, a partition directory or a .log file
+    a: PathBuf,
+    /// The same, for the other replica or copy
+    b: PathBuf,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// One JSON document instead of tables
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
+    config: BrokerConfig,
+    #[command(flatten)]
+    limits: Limits,
+}
 
-pub(super) fn run(_args: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`diff` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline diff /mnt/broker-1/data /mnt/broker-2/data -t orders
+  kafkafs-offline diff /var/lib/kafka/data/orders-0 /backup/orders-0
+  kafkafs-offline diff A B --json | jq '.partitions[] | select(.verdict == \"diverged\")'";
+
+/// The most keys of one partition that the text names.
+const KEYS_SHOWN: usize = 5;
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let given = Given::new(args.config.read()?)?;
+    let open = |path| {
+        anyhow::Ok(Disk::new(
+            args::open(&[path], args.limits.options())?,
+            given.clone(),
+        ))
+    };
+    let disks = [&open(&args.a)?, &open(&args.b)?];
+    warn_of_two_clusters(disks);
+    let diff = Diff::of(
+        disks,
+        &args.narrow.selection(),
+        &args.memory.work("comparing"),
+    )?;
+    match args.json {
+        true => output::print_json(&diff)?,
+        false => output::print(&report(&diff))?,
+    }
+    let differs = diff
+        .partitions
+        .iter()
+        .any(|row| row.verdict != DiffVerdict::Same);
+    let is_damaged = diff.findings.iter().any(|finding| finding.fails(false));
+    let is_left_out = disks
+        .iter()
+        .any(|disk| disk.source.warnings().is_anything_left_out());
+    Ok(Status::found_if(differs || is_damaged || is_left_out))
+}
+
+fn report(diff: &Diff) -> String {
+    let mut table = Table::new(&[
+        "PARTITION",
+        "VERDICT",
+        ">A START",
+        ">A END",
+        ">B START",
+        ">B END",
+        ">COMPARED",
+        "",
+    ]);
+    for row in &diff.partitions {
+        let offsets = [&row.a, &row.b].into_iter().flat_map(|side| {
+            let side = side.as_ref();
+            [
+                side.map(|side| side.local_start_offset),
+                side.map(|side| side.log_end_offset),
+            ]
+            .map(or_dash)
+        });
+        let remark = match row.first_difference {
+            Some(offset) => format!("from offset {offset}"),
+            None if row.behind_by > 0 => format!("by {}", count(row.behind_by, "offset")),
+            None if row.records_unmatched > 0 => format!(
+                "{} compacted in one",
+                count(row.records_unmatched, "record")
+            ),
+            None => String::new(),
+        };
+        let name = [
+            format!("{}-{}", row.topic, row.partition),
+            row.verdict.name().to_owned(),
+        ];
+        table.row(
+            name.into_iter()
+                .chain(offsets)
+                .chain([row.records_compared.to_string(), remark]),
+        );
+    }
+    let details: String = diff.partitions.iter().filter_map(paragraph).collect();
+    format!(
+        "{}\n{details}{}{}\n",
+        table.render(),
+        findings::render(&diff.findings),
+        totals(diff)
+    )
+}
+
+fn paragraph(row: &Comparison) -> Option<String> {
+    let (message, sides) = (
+        row.message.as_ref()?,
+        [("A", row.a.as_ref()?), ("B", row.b.as_ref()?)],
+    );
+    let mut out = format!("{STRONG}{}-{}{STRONG:#}", row.topic, row.partition);
+    let _ = match row.first_difference {
+        Some(offset) => writeln!(out, " diverges at offset {offset}: {}", escape(message)),
+        None => writeln!(out, ": {}", escape(message)),
+    };
+    let mut line = |label: &str, text: String| {
+        let _ = writeln!(out, "  {FAINT}{label:<4}{FAINT:#}  {text}");
+    };
+    for (label, side) in sides.into_iter().filter(|_| row.first_difference.is_some()) {
+        let (epoch, mark) = (or_dash(side.leader_epoch), or_dash(side.high_watermark));
+        line(
+            label,
+            format!(
+                "leader epoch {epoch}, high watermark {mark}, in {}",
+                escape(&side.path)
+            ),
+        );
+    }
+    for (place, key) in row.keys.iter().take(KEYS_SHOWN).enumerate() {
+        let (a, b) = (key.a.describe(), key.b.describe());
+        line(
+            if place == 0 { "keys" } else { "" },
+            format!("{} at offset {}: A has {a}, B has {b}", key.key, key.offset),
+        );
+    }
+    if row.keys_differing > KEYS_SHOWN as u64 {
+        line(
+            "",
+            format!(
+                "{} in all end up differently",
+                count(row.keys_differing, "key")
+            ),
+        );
+    }
+    Some(out + "\n")
+}
+
+fn totals(diff: &Diff) -> String {
+    let verdicts = [
+        (DiffVerdict::Diverged, BAD),
+        (DiffVerdict::ABehind, DOUBTFUL),
+        (DiffVerdict::BBehind, DOUBTFUL),
+        (DiffVerdict::OnlyA, DOUBTFUL),
+        (DiffVerdict::OnlyB, DOUBTFUL),
+        (DiffVerdict::Same, GOOD),
+    ];
+    let totals = verdicts.into_iter().filter_map(|(verdict, style)| {
+        let number = diff
+            .partitions
+            .iter()
+            .filter(|row| row.verdict == verdict)
+            .count();
+        (number > 0).then(|| format!("{style}{number} {}{style:#}", verdict.name()))
+    });
+    format!(
+        "{}: {}",
+        count(diff.partitions.len(), "partition"),
+        totals.collect::<Vec<_>>().join(", ")
+    )
 }

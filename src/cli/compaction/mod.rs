@@ -1,0 +1,141 @@
+//! `compaction`: is the cleaner getting on, and did it do the right thing?
+
+mod bar;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::args::{self, BrokerConfig, Dirs, Narrow};
+use super::{Status, output};
+use crate::cluster::Given;
+use crate::compaction::{Audit, Disk, Verdict, Work};
+use crate::dir::Source;
+use crate::text;
+
+/// Audit compaction: how far the cleaner has come, what holds it up, and what it removed
+///
+/// Covers the compacted partitions, or those named with -t. One directory can at best be
+/// `consistent`. With --before, every record of every partition in the earlier copy must be kept
+/// unchanged or be gone for a legal reason: the verdict is `ok`, `violation` or `unprovable`.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    /// An earlier copy of the same broker's directory; may repeat, for several disks
+    #[arg(long, value_name = "DIR")]
+    before: Vec<PathBuf>,
+    /// List every removed record, with the reason
+    #[arg(long, requires = "before")]
+    removals: bool,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// Warnings and `unprovable` set exit status 1 too
+    #[arg(long)]
+    strict: bool,
+    /// One JSON document instead of tables
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
+    config: BrokerConfig,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline compaction /var/lib/kafka/data
+  kafkafs-offline compaction DIR -t __consumer_offsets -p 7 --server-properties server.properties
+  kafkafs-offline compaction DIR --before /backup/monday
+  kafkafs-offline compaction DIR --before /backup/monday -t customers --removals";
+
+#[derive(clap::Args)]
+pub(super) struct Memory {
+    /// The most to spend on keys, at 48 bytes each; more keys take more passes
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = text::parse_size, display_order = 899)]
+    memory: usize,
+}
+
+impl Memory {
+    pub fn work(&self, what: &'static str) -> Work {
+        Work {
+            memory: self.memory,
+            progress: output::progress(what, 0),
+        }
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let (given, selection) = (Given::new(args.config.read()?)?, args.narrow.selection());
+    let disk = Disk::new(args.dirs.open()?, given.clone());
+    let before = match args.before.is_empty() {
+        true => None,
+        false => Some(Disk::new(
+            args::open(&args.before, args.dirs.limits.options())?,
+            given,
+        )),
+    };
+    let audit = match &before {
+        None => Audit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
+        Some(before) => {
+            check_copies(before, &disk)?;
+            Audit::of_two(
+                before,
+                &disk,
+                &selection,
+                args.removals,
+                &args.memory.work("comparing"),
+            )?
+        }
+    };
+    match (args.json, &before) {
+        (true, _) => output::print_json(&audit)?,
+        (false, None) => output::print(&report::of_one(&audit))?,
+        (false, Some(_)) => output::print(&report::of_two(&audit))?,
+    }
+    let is_left_out = before
+        .iter()
+        .chain([&disk])
+        .any(|disk| disk.source.warnings().is_anything_left_out());
+    let is_unprovable = audit
+        .partitions
+        .iter()
+        .any(|row| row.verdict == Verdict::Unprovable);
+    let fails = audit
+        .findings
+        .iter()
+        .any(|finding| finding.fails(args.strict));
+    Ok(Status::found_if(
+        fails || is_left_out || (args.strict && is_unprovable),
+    ))
+}
+
+fn check_copies(before: &Disk, after: &Disk) -> anyhow::Result<()> {
+    let is_whole = |source: &Source| source.replicas().iter().all(|replica| replica.is_whole());
+    ensure!(
+        is_whole(&before.source) && is_whole(&after.source),
+        "--before needs whole partition directories, since the cleaner merges segments; `diff` takes single files"
+    );
+    warn_of_two_clusters([before, after]);
+    if let Some((earlier, later)) = before
+        .last_ran()
+        .zip(after.last_ran())
+        .filter(|(earlier, later)| earlier > later)
+    {
+        let (earlier, later) = (text::time(earlier), text::time(later));
+        output::warn(format!(
+            "the copy given with --before is the newer one ({earlier} against {later}); are they swapped?"
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn warn_of_two_clusters(disks: [&Disk; 2]) {
+    if let [Some(a), Some(b)] = disks.map(Disk::cluster_id)
+        && a != b
+    {
+        output::warn(format!("these are from different clusters, {a} and {b}"));
+    }
+}

@@ -1,0 +1,320 @@
+//! The audit as text for people.
+
+use std::fmt::Write;
+use std::io::{self, IsTerminal};
+
+use anstyle::Style;
+
+use super::bar;
+use crate::cli::findings;
+use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
+use crate::cluster::Setting;
+use crate::compaction::{Account, Audit, Census, PartitionAudit, Plan, Rules, Stage, Verdict};
+use crate::log::describe_offsets;
+use crate::text::{self, count};
+
+const VERDICTS: [Verdict; 4] = [
+    Verdict::Violation,
+    Verdict::Unprovable,
+    Verdict::Ok,
+    Verdict::Consistent,
+];
+
+fn look(verdict: Verdict) -> (Style, &'static str) {
+    match verdict {
+        Verdict::Consistent => (GOOD, "consistent"),
+        Verdict::Ok => (GOOD, "ok"),
+        Verdict::Unprovable => (DOUBTFUL, "unprovable"),
+        Verdict::Violation => (BAD, "violation"),
+    }
+}
+
+fn name(row: &PartitionAudit) -> String {
+    format!("{}-{}", row.topic, row.partition)
+}
+
+/// A paragraph for each partition that has records, then a line for each.
+pub fn of_one(audit: &Audit) -> String {
+    if audit.partitions.is_empty() {
+        return "no partition here is compacted; -t reports on a topic whatever its policy\n"
+            .to_owned();
+    }
+    let headings = [
+        "PARTITION",
+        "VERDICT",
+        ">RECORDS",
+        ">KEYS",
+        ">TOMBSTONES",
+        ">DIRTY",
+        ">TO FREE",
+        "CLEANER",
+    ];
+    let (mut out, mut table) = (String::new(), Table::new(&headings));
+    for row in &audit.partitions {
+        let (Some(plan), Some(rules), census) = (&row.plan, &row.settings, &row.census) else {
+            continue;
+        };
+        if census.records > 0 || audit.partitions.len() == 1 {
+            out += &paragraph(row, plan, rules);
+        }
+        let obstacles = plan
+            .obstacles
+            .iter()
+            .map(|obstacle| obstacle.reason.replace('_', " "));
+        let cleaner: Vec<_> = plan
+            .pass_due
+            .then(|| "due".to_owned())
+            .into_iter()
+            .chain(obstacles)
+            .collect();
+        table.row([
+            name(row),
+            look(row.verdict).1.to_owned(),
+            census.records.to_string(),
+            census.keys.to_string(),
+            census.tombstones.to_string(),
+            format!("{:.2}", plan.dirty_ratio),
+            text::size(census.reclaimable_bytes),
+            cleaner.join(", "),
+        ]);
+    }
+    if audit.partitions.len() > 1 {
+        out += &(table.render() + "\n");
+    }
+    let as_of = audit
+        .partitions
+        .iter()
+        .filter_map(|row| row.plan.as_ref()?.as_of)
+        .max();
+    let as_of = as_of.map_or_else(String::new, |time| format!(", as of {}", text::time(time)));
+    format!(
+        "{out}{}{}{as_of}\n",
+        findings::render(&audit.findings),
+        totals(audit)
+    )
+}
+
+fn paragraph(row: &PartitionAudit, plan: &Plan, rules: &Rules) -> String {
+    let (style, verdict) = look(row.verdict);
+    let mut out = format!(
+        "{STRONG}{}{STRONG:#}  {style}{verdict}{style:#}\n",
+        name(row)
+    );
+    let is_terminal = io::stdout().is_terminal();
+    if is_terminal {
+        let _ = writeln!(out, "  {}", bar::draw(plan));
+    }
+    let mut line = |label: &str, text: String| {
+        let _ = writeln!(out, "  {FAINT}{label:<10}{FAINT:#}  {text}");
+    };
+    for stretch in &plan.ranges {
+        let offsets = plan.offsets(stretch.range);
+        let offsets = match offsets.is_empty() {
+            true if stretch.segments == 0 => continue,
+            true => "no offsets".to_owned(),
+            false => describe_offsets(&offsets),
+        };
+        let label = match stretch.range {
+            Stage::Cleaned => "cleaned",
+            Stage::Dirty => "dirty",
+            Stage::HeldBack => "held back",
+            Stage::Active => "active",
+        };
+        let swatch = if is_terminal {
+            bar::swatch(stretch.range, 1) + " "
+        } else {
+            String::new()
+        };
+        line(
+            label,
+            format!(
+                "{swatch}{offsets}, {} in {}",
+                text::size(stretch.size_bytes),
+                count(stretch.segments, "segment")
+            ),
+        );
+    }
+    let census = &row.census;
+    line("records", records(census));
+    if census.tombstones > 0 {
+        line("tombstones", tombstones(census));
+    }
+    for (place, rewritten) in census.most_rewritten.iter().enumerate() {
+        line(
+            if place == 0 { "rewritten" } else { "" },
+            format!(
+                "{} of {}",
+                count(rewritten.versions, "version"),
+                rewritten.key
+            ),
+        );
+    }
+    let (size, records) = (
+        text::size(census.reclaimable_bytes),
+        count(census.reclaimable_records, "record"),
+    );
+    let due = if plan.pass_due { "due" } else { "not due" };
+    line(
+        "next pass",
+        match plan.offsets(Stage::Dirty).is_empty() {
+            true => "has nothing to clean".to_owned(),
+            false => format!(
+                "{due}, at a dirty ratio of {:.2}; would free about {size} in {records}",
+                plan.dirty_ratio
+            ),
+        },
+    );
+    for obstacle in &plan.obstacles {
+        line("held up", obstacle.message.clone());
+    }
+    for (label, is_assumed) in [("settings", false), ("assumed", true)] {
+        let settings = settings(rules)
+            .into_iter()
+            .filter(|setting| setting.1 == is_assumed);
+        let settings: Vec<_> = settings.map(|(text, _)| text).collect();
+        for (place, some) in settings.chunks(3).enumerate() {
+            line(if place == 0 { label } else { "" }, some.join(" "));
+        }
+    }
+    out + "\n"
+}
+
+/// Such as `3 aborted` for each number that is not 0.
+fn those_present<const N: usize>(numbers: [(u64, &str); N]) -> impl Iterator<Item = String> {
+    let present = numbers.into_iter().filter(|&(number, _)| number > 0);
+    present.map(|(number, what)| format!("{} {what}", indicatif::HumanCount(number)))
+}
+
+fn records(census: &Census) -> String {
+    let all = format!(
+        "{} of {}",
+        count(census.records, "record"),
+        count(census.keys, "key")
+    );
+    let kinds = those_present([
+        (census.superseded, "superseded"),
+        (census.aborted, "aborted"),
+        (census.null_keys, "with a null key"),
+    ]);
+    [all]
+        .into_iter()
+        .chain(kinds)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn tombstones(census: &Census) -> String {
+    let horizons = &census.horizons;
+    let kinds = those_present([
+        (census.tombstones - horizons.stamped, "with no horizon yet"),
+        (horizons.stamped - horizons.expired, "before their horizon"),
+        (horizons.expired, "past their horizon"),
+    ]);
+    let times = match [horizons.earliest, horizons.latest].map(|time| time.map(text::time)) {
+        [Some(earliest), Some(latest)] if earliest == latest => format!(" ({earliest})"),
+        [Some(earliest), Some(latest)] => format!(" ({earliest} to {latest})"),
+        _ => String::new(),
+    };
+    kinds.collect::<Vec<_>>().join(", ") + &times
+}
+
+/// Each as `name=value`, and whether it is assumed.
+fn settings(rules: &Rules) -> [(String, bool); 7] {
+    fn show<T: ToString>(name: &str, setting: &Setting<T>) -> (String, bool) {
+        let value = setting
+            .value
+            .to_string()
+            .replace(&i64::MAX.to_string(), "none");
+        (format!("{name}={value}"), setting.is_assumed())
+    }
+    [
+        show("cleanup.policy", &rules.policy),
+        show("min.cleanable.dirty.ratio", &rules.min_dirty_ratio),
+        show("delete.retention.ms", &rules.delete_retention_ms),
+        show("min.compaction.lag.ms", &rules.min_lag_ms),
+        show("max.compaction.lag.ms", &rules.max_lag_ms),
+        show("segment.ms", &rules.segment_ms),
+        show("segment.bytes", &rules.segment_bytes),
+    ]
+}
+
+pub fn of_two(audit: &Audit) -> String {
+    let mut removals = Table::new(&["PARTITION", ">OFFSET", "KEY", "REMOVED"]);
+    let mut table = Table::new(&[
+        "PARTITION",
+        "VERDICT",
+        ">BEFORE",
+        ">KEPT",
+        ">NEW",
+        ">REMOVED",
+        "WHY",
+    ]);
+    for row in &audit.partitions {
+        let Some(account) = &row.account else {
+            continue;
+        };
+        for removal in account.removals.iter().flatten() {
+            removals.row([
+                name(row),
+                removal.offset.to_string(),
+                removal.key.to_string(),
+                removal.reason.describe(),
+            ]);
+        }
+        let numbers = [
+            account.records_before,
+            account.kept,
+            account.new,
+            account.removed,
+        ];
+        let numbers = numbers.map(|number| or_dash(row.is_compared.then_some(number)));
+        table.row(
+            [name(row), look(row.verdict).1.to_owned()]
+                .into_iter()
+                .chain(numbers)
+                .chain([why(row, account)]),
+        );
+    }
+    let tables = [removals, table]
+        .into_iter()
+        .filter(|table| !table.is_empty());
+    let tables: String = tables.map(|table| table.render() + "\n").collect();
+    format!(
+        "{tables}{}{}\n",
+        findings::render(&audit.findings),
+        totals(audit)
+    )
+}
+
+fn why(row: &PartitionAudit, account: &Account) -> String {
+    let by = &account.removed_by;
+    let reasons = those_present([
+        (by.superseded, "superseded"),
+        (by.tombstone_expired, "expired"),
+        (by.aborted, "aborted"),
+        (by.null_key, "null key"),
+        (by.below_log_start, "below log start"),
+        (by.unexplained, "unexplained"),
+    ]);
+    reasons
+        .chain(row.reasons.iter().map(|code| format!("[{code}]")))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn totals(audit: &Audit) -> String {
+    let totals = VERDICTS.into_iter().filter_map(|verdict| {
+        let number = audit
+            .partitions
+            .iter()
+            .filter(|row| row.verdict == verdict)
+            .count();
+        let (style, name) = look(verdict);
+        (number > 0).then(|| format!("{style}{number} {name}{style:#}"))
+    });
+    format!(
+        "{}: {}",
+        count(audit.partitions.len(), "partition"),
+        totals.collect::<Vec<_>>().join(", ")
+    )
+}
