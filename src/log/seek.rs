@@ -20,7 +20,7 @@ pub(super) struct MemoryIndex(Vec<MemoryEntry>);
 
 struct MemoryEntry {
     place: Place,
-    /// The largest timestamp before this place.
+    /// The largest timestamp before this place, which after damage could be any.
     newest: i64,
 }
 
@@ -125,7 +125,10 @@ impl Segment {
         let mut entries = vec![MemoryEntry { place, newest }];
         while let Some(step) = walk.step() {
             // An entry never follows damage directly, so a search for lost offsets meets it.
-            let Step::Batch(header) = step else { continue };
+            let Step::Batch(header) = step else {
+                newest = i64::MAX;
+                continue;
+            };
             newest = newest.max(header.max_timestamp);
             let place = walk.place();
             if place.position >= due {

@@ -12,7 +12,7 @@ use crate::segment::Records;
 pub struct TimeHit {
     /// The lowest visible offset whose timestamp is at least the time.
     pub offset: Option<i64>,
-    /// Damage just before it, or at the log's end, which may have held the true answer.
+    /// The last damage before it that may have held the true answer.
     pub lost: Option<Damage>,
 }
 
@@ -25,9 +25,6 @@ impl Log {
         for segment in self.scan(visible.clone()).segments() {
             let start = self.older_than(segment, timestamp).max(visible.start);
             let end = segment.limit().unwrap_or(i64::MAX).min(visible.end);
-            if start > segment.base_offset().max(visible.start) {
-                hit.lost = None;
-            }
             self.search(start..end, timestamp, isolation, &mut hit);
             if hit.offset.is_some() {
                 break;
@@ -47,15 +44,13 @@ impl Log {
                     }
                     Event::Batch(batch) => batch,
                     Event::Damage(damage) => {
-                        hit.lost = hit
-                            .lost
-                            .take()
-                            .or(Some(damage).filter(|d| !d.is_harmless()));
+                        if !damage.is_harmless() {
+                            hit.lost = Some(damage);
+                        }
                         return ControlFlow::Continue(());
                     }
                 };
                 if batch.header.max_timestamp < timestamp || !isolation.shows(|| batch.fate()) {
-                    hit.lost = None;
                     return ControlFlow::Continue(());
                 }
                 let first = batch.header.base_offset.max(offsets.start);

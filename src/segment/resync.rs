@@ -3,6 +3,8 @@
 //! The damaged batch's own length is used if it leads to a batch. Otherwise the search goes byte by
 //! byte, and drops each run of batches that the bytes around it show to be part of a record.
 
+use std::ops::Range;
+
 use super::header::{LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT, V2_SEALED_AT};
 use super::records::{read_headers, read_record};
 use super::{Bounds, Cursor, Fault, Header};
@@ -11,6 +13,9 @@ use super::{Bounds, Cursor, Fault, Header};
 const SECTOR: usize = 512;
 /// Headers beyond these many bytes are not followed when guessing whether bytes are a record.
 const HEADERS_GUESSED: usize = 4096;
+
+/// A run this long is taken to be real without reading on.
+const LONGEST_VALUE: usize = 32 << 20;
 
 /// The searches of one walk.
 pub(super) struct Resync<'a> {
@@ -21,7 +26,7 @@ pub(super) struct Resync<'a> {
     allowance: usize,
 }
 
-/// Batches that follow each other by their lengths.
+/// Batches with good CRCs that follow each other.
 struct Run {
     start: usize,
     end: usize,
@@ -48,7 +53,9 @@ impl<'a> Resync<'a> {
         let length = Cursor::at(self.data, at + 8).i32().unwrap_or(0);
         let declared = (length >= 14).then(|| at + LOG_OVERHEAD + length as usize);
         let end = match declared {
-            Some(end) if end == len || self.header_at(end).is_some() => end,
+            Some(end) if end == len || self.header_at(end).is_some() => {
+                self.run_before(at, end, next_offset).unwrap_or(end)
+            }
             _ => self.search(at, next_offset),
         };
         if let Some(true_end) = self.end_by_crc(at, end) {
@@ -93,27 +100,41 @@ impl<'a> Resync<'a> {
 
     /// The first real batch after the damage at `at`, or the end of the file.
     pub fn search(&mut self, at: usize, next_offset: i64) -> usize {
+        let len = self.data.len();
         let claimed = self.claim(at, next_offset);
-        let from = claimed.map_or(at + 1, |header| self.past_records(at, &header));
-        let mut found = self.next_run(from, next_offset);
+        let (from, is_exact) = claimed.map_or((at + 1, false), |h| self.past_records(at, &h));
+        let mut found = self.next_run(from..len, next_offset);
         while let Some(run) = found {
-            let inside = claimed.is_some_and(|header| {
-                run.start < at + header.size && run.base_offset <= header.last_offset
+            let is_inside = claimed.filter(|_| !is_exact).is_some_and(|header| {
+                let goes_on = run.end == len && run.base_offset == header.next_offset();
+                run.end < at + header.size && !goes_on
             });
-            if self.is_anchored(&run) && !(inside && self.header_at(at).is_none()) {
+            if !is_inside && self.is_anchored(&run) {
                 return run.start;
             }
             // The run ends in more damage, or in the rest of the record that holds it.
-            found = self.next_run(run.end, next_offset);
-            let contradicted = found.as_ref().is_some_and(|later| {
+            found = self.next_run(run.end..len, next_offset);
+            let is_contradicted = found.as_ref().is_some_and(|later| {
                 later.base_offset < run.next_offset
                     && (self.is_anchored(later) || later.end - later.start > run.end - run.start)
             });
-            if !inside && !contradicted {
+            if !is_inside && !is_contradicted {
                 return run.start;
             }
         }
-        self.data.len()
+        len
+    }
+
+    /// Where real batches start before `end`, if a wrong length has led there by chance.
+    fn run_before(&mut self, at: usize, end: usize, next_offset: i64) -> Option<usize> {
+        let least = self
+            .claim(at, next_offset)
+            .map_or(next_offset, |h| h.next_offset());
+        let run = self.next_run(at + 1..end, least)?;
+        let leads_on = self
+            .header_at(end)
+            .is_none_or(|next| run.next_offset <= next.base_offset);
+        (run.end == end && leads_on).then_some(run.start)
     }
 
     /// What the damaged batch at `at` says of itself, if its header has survived.
@@ -124,38 +145,30 @@ impl<'a> Resync<'a> {
             .filter(|header| self.bounds.admit(header, next_offset))
     }
 
-    /// The end of those of the damaged batch's records that are still well formed.
-    fn past_records(&self, at: usize, header: &Header) -> usize {
+    /// The end of those of the damaged batch's records that are well formed, and whether all are.
+    fn past_records(&self, at: usize, header: &Header) -> (usize, bool) {
         if header.magic < 2 || header.is_compressed() {
-            return at + 1;
+            return (at + 1, false);
         }
-        let mut end = at + V2_RECORDS_AT;
+        let mut end = at + 1;
+        let mut record = Cursor::at(self.data, at + V2_RECORDS_AT);
         for _ in 0..header.count {
-            let mut record = Cursor::at(self.data, end);
             if read_record(&mut record).is_none() {
-                let mut record = Cursor::at(self.data, end);
-                let length = record.count().unwrap_or(0);
-                let cut = self.data.len() + 1..=at + header.size;
-                if cut.contains(&record.position().saturating_add(length)) {
-                    return self.data.len();
-                }
-                break;
+                return (end, false);
             }
             end = record.position();
         }
-        // Bytes that were cut out of the header would have pulled the next batch forward.
-        if end == at + V2_RECORDS_AT {
-            at + 1
-        } else {
-            end
-        }
+        (
+            end,
+            end == at + header.size || self.header_at(end).is_some(),
+        )
     }
 
-    /// The first run from `from` on that starts with a sound batch and is not part of a record.
-    fn next_run(&mut self, mut from: usize, next_offset: i64) -> Option<Run> {
-        let mut records_checked = from;
+    /// The first run in `bytes` that is not part of a record.
+    fn next_run(&mut self, bytes: Range<usize>, next_offset: i64) -> Option<Run> {
+        let (mut from, mut records_checked) = (bytes.start, bytes.start);
         loop {
-            let (start, header) = self.candidate(from, self.data.len())?;
+            let (start, header) = self.candidate(from, bytes.end)?;
             self.allowance = self.allowance.saturating_add((start + 1 - from) * 4);
             from = start + 1;
             if !self.bounds.admit(&header, next_offset) || !self.is_sound(start, &header) {
@@ -167,7 +180,7 @@ impl<'a> Resync<'a> {
                 (from, records_checked) = (end, end);
                 continue;
             }
-            let run = self.run_from(start, &header);
+            let run = self.run_from(start, &header, bytes.end);
             match self.end_as_value(&run) {
                 Some(end) => from = end,
                 None => return Some(run),
@@ -192,14 +205,17 @@ impl<'a> Resync<'a> {
         sound
     }
 
-    fn run_from(&self, start: usize, first: &Header) -> Run {
+    fn run_from(&mut self, start: usize, first: &Header, to: usize) -> Run {
         let mut run = Run {
             start,
             end: start + first.size,
             base_offset: first.base_offset,
             next_offset: first.next_offset(),
         };
-        while let Some(header) = self.header_at(run.end) {
+        while run.end < to.min(start + LONGEST_VALUE)
+            && let Some(header) = self.header_at(run.end)
+            && self.is_sound(run.end, &header)
+        {
             run.end += header.size;
             // Spans are summed because any one base offset may be corrupt.
             run.next_offset = run.next_offset.saturating_add(header.span());
@@ -209,7 +225,9 @@ impl<'a> Resync<'a> {
 
     /// Whether the run ends as only real batches do: with the file, or at a header that goes on.
     fn is_anchored(&self, run: &Run) -> bool {
-        run.end == self.data.len() || Cursor::at(self.data, run.end).i64() == Some(run.next_offset)
+        run.end == self.data.len()
+            || run.end - run.start >= LONGEST_VALUE
+            || Cursor::at(self.data, run.end).i64() == Some(run.next_offset)
     }
 
     /// The end of a well-formed record that starts in `from..start` and holds `start..end`.
@@ -254,9 +272,6 @@ impl<'a> Resync<'a> {
             if at == value_end {
                 return Some(at);
             }
-        }
-        if run.end == self.data.len() {
-            return None;
         }
         let after_its_length = (run.start.saturating_sub(5)..run.start).any(|at| {
             let mut length = Cursor::at(self.data, at);

@@ -172,10 +172,15 @@ impl<'a> Walk<'a> {
     #[inline]
     fn accept(&mut self, position: usize, likely_from: i64) -> Result<Header, Refusal> {
         let mut header = self.sound_batch(position).map_err(Refusal::Broken)?;
-        if header.is_wrapper() && header.count == 0 {
-            header.base_offset = self.place.next_offset.min(header.last_offset);
-        }
         let end = position + header.size;
+        if header.is_wrapper() && header.count == 0 {
+            match self.decoder.decode(&header, &self.data[position..end]) {
+                Ok(_) | Err(Fault::OverLimit(_)) => {
+                    header.base_offset = self.place.next_offset.min(header.last_offset);
+                }
+                Err(fault) => return Err(Refusal::Sound { header, end, fault }),
+            }
+        }
         let jump = if !self.bounds.admit(&header, self.place.next_offset) {
             Jump::Refused
         } else if header.base_offset == likely_from {
@@ -188,7 +193,8 @@ impl<'a> Walk<'a> {
             Jump::Refused => end,
             Jump::RefusedWithSuccessor => end + self.peek(end).map_or(0, |next| next.size),
         };
-        Err(Refusal::Misplaced { header, end })
+        let fault = Fault::Offset(header.base_offset);
+        Err(Refusal::Sound { header, end, fault })
     }
 
     #[cold]
@@ -248,7 +254,7 @@ impl<'a> Walk<'a> {
     fn skip(&mut self, refusal: Refusal) -> Skipped {
         let start = self.place;
         let claimed = match &refusal {
-            Refusal::Misplaced { header, .. } => Some(*header),
+            Refusal::Sound { header, .. } => Some(*header),
             Refusal::Broken(_) => self.resync.claim(start.position, start.next_offset),
         };
         // Either field may be the damaged one.
@@ -290,7 +296,7 @@ impl<'a> Walk<'a> {
     fn pass(&mut self, position: usize, refusal: Refusal) -> (usize, Fault) {
         match refusal {
             Refusal::Broken(fault) => self.resync.skip(position, self.place.next_offset, fault),
-            Refusal::Misplaced { header, end } => (end, Fault::Offset(header.base_offset)),
+            Refusal::Sound { end, fault, .. } => (end, fault),
         }
     }
 }
@@ -298,9 +304,10 @@ impl<'a> Walk<'a> {
 enum Refusal {
     Broken(Fault),
     /// The CRC is good, so the length is right and the next batch starts at `end`.
-    Misplaced {
+    Sound {
         header: Header,
         end: usize,
+        fault: Fault,
     },
 }
 
