@@ -10,14 +10,28 @@ pub(super) fn fields(header: &Header, bytes: &[u8]) -> Option<(Field, Field)> {
     fields_at(header, bytes, 0)
 }
 
+/// The header of the message that starts `bytes`, sized by its key and value and not its length.
+pub(super) fn sized_by_fields(bytes: &[u8]) -> Option<Header> {
+    let header = Header::parse_fields(bytes)
+        .ok()
+        .filter(|header| header.magic < 2)?;
+    let (_, _, size) = read_fields(&header, bytes, 0)?;
+    Some(Header { size, ..header })
+}
+
 fn fields_at(header: &Header, bytes: &[u8], start: usize) -> Option<(Field, Field)> {
-    let key_at = if header.magic == 0 { 18 } else { 26 };
-    let mut at = Cursor::at(bytes.get(..start + header.size)?, start + key_at);
+    let (key, value, end) = read_fields(header, bytes, start)?;
+    (end == start + header.size).then_some((key, value))
+}
+
+/// The key, the value, and where they end.
+fn read_fields(header: &Header, bytes: &[u8], start: usize) -> Option<(Field, Field, usize)> {
+    let mut at = Cursor::at(bytes, start + if header.magic == 0 { 18 } else { 26 });
     let length = at.i32()?;
     let key = Field::take(&mut at, length.into())?;
     let length = at.i32()?;
     let value = Field::take(&mut at, length.into())?;
-    at.is_empty().then_some((key, value))
+    Some((key, value, at.position()))
 }
 
 fn slot_at(header: &Header, bytes: &[u8], start: usize) -> Result<Slot, Fault> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::header::{LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT, V2_SEALED_AT};
 use super::records::{read_headers, read_record};
-use super::{Bounds, Cursor, Fault, Header};
+use super::{Bounds, Cursor, Fault, Header, legacy};
 
 /// A hole is at least a disk sector.
 const SECTOR: usize = 512;
@@ -51,6 +51,12 @@ impl<'a> Resync<'a> {
             return (len, Fault::ZeroTail);
         }
         let length = Cursor::at(self.data, at + 8).i32().unwrap_or(0);
+        if let Some(message) = legacy::sized_by_fields(&self.data[at..])
+            && message.length() != length
+            && self.is_sound(at, &message)
+        {
+            return (at + message.size, Fault::Length(length));
+        }
         let declared = (length >= 14).then(|| at + LOG_OVERHEAD + length as usize);
         let end = match declared {
             Some(end) if end == len || self.header_at(end).is_some() => {
