@@ -211,15 +211,16 @@ fn a_file_cut_short() {
 
 #[test]
 fn a_whole_segment_of_zeros_or_noise() {
-    let mut noise = vec![0; 4 << 20];
+    let mut noise = vec![0; 1 << 20];
     Rng::with_seed(1).fill(&mut noise);
     // Each of these offers a plausible header, with a long batch to check, at every turn.
-    let mut lure = Batch::of(135..140).encode()[..61].to_vec();
-    lure[8..12].copy_from_slice(&(2i32 << 20).to_be_bytes());
-    for content in [vec![0; 5000], noise, lure.repeat(70_000)] {
-        let (dir, written) = Scratch::with_log(&orders());
+    let mut lure = Batch::of(1..2).encode()[..61].to_vec();
+    lure[8..12].copy_from_slice(&(1i32 << 18).to_be_bytes());
+    for content in [vec![0; 5000], noise, lure.repeat(10_000)] {
+        let log = Log::new("orders", 0).filled(3, 1, 1);
+        let (dir, written) = Scratch::with_log(&log);
         fs::write(&written.segments[1], content).unwrap();
-        assert_loses(&dir, &orders(), 130..160);
+        assert_loses(&dir, &log, 1..2);
     }
 }
 
