@@ -329,6 +329,27 @@ fn noise_that_starts_inside_a_value_of_batches() {
 }
 
 #[test]
+fn a_flipped_bit_in_a_legacy_value_of_batches() {
+    let forged = |at| Batch::new([Message::at(at).value("forged")]).encode();
+    let carrier = Batch::new([Message::at(5).value([forged(6), forged(7)].concat())]);
+    let log = Log::of([Batch::of(0..5), carrier.magic(1), Batch::of(10..15)]);
+    let (dir, written) = Scratch::with_log(&log);
+    written.batch_at(5).flip(100, 1);
+    assert_survives(&dir, &log, 5..6);
+}
+
+#[test]
+fn two_lengths_in_a_row_that_pass_the_end_of_the_file() {
+    let (dir, written) = Scratch::with_log(&orders());
+    for offset in [135, 140] {
+        written.batch_at(offset).flip(8, 0x10);
+    }
+    written.batch_at(155).corrupt();
+    let got = offsets(&run("cat").arg(&dir).words("-o 145").records(1));
+    assert_eq!(got, Vec::from_iter((145..155).chain(160..190)));
+}
+
+#[test]
 fn damage_outside_what_is_asked_for_is_not_a_failure() {
     let dir = Scratch::empty();
     let other = Log::new("payments", 0).filled(1, 2, 2);
