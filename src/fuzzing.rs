@@ -34,7 +34,7 @@ pub fn batches(data: &[u8]) {
 fn walk(data: &[u8], bounds: Bounds) {
     let mut decoder = Decoder::new(LIMIT);
     let mut before = Place::start(&bounds);
-    let mut walk = Walk::new(data, bounds, before, &mut decoder);
+    let mut walk = Walk::new(data, bounds, &mut decoder);
     while let Some(step) = walk.step() {
         let after = walk.place();
         assert!(before.position < after.position && before.next_offset <= after.next_offset);
