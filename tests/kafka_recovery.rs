@@ -160,6 +160,7 @@ fn a_broker_refuses_to_start_where_foretold() {
             patch(&last.path, last.position, &[0; 40]);
         }),
     ];
+    serves(&[&Scratch::copy_of(testdata("broker"))]).unwrap();
     let mut surprises = Vec::new();
     for (code, harm) in harms {
         let dir = Scratch::copy_of(testdata("broker"));

@@ -1,0 +1,42 @@
+//! Runs `kafkafs-offline` beside its peers on generated data, checks that they agree, and prints
+//! medians and ratios. `cargo bench -- [SECTION...]` runs some sections, or all.
+
+mod data;
+mod kafka;
+mod measure;
+mod mount;
+#[path = "../../tests/oracle/mod.rs"]
+pub mod oracle;
+mod scale;
+mod segment;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+const SECTIONS: [(&str, fn()); 8] = [
+    ("segment", segment::usual),
+    ("cold", segment::cold),
+    ("codecs", segment::codecs),
+    ("kafka", kafka::tools),
+    ("mount", mount::beside_tmpfs),
+    ("scale", scale::partitions),
+    ("growth", scale::growth),
+    ("endurance", mount::endurance),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    assert!(
+        wanted.iter().all(|name| names.contains(&&**name)),
+        "the sections are {names:?}"
+    );
+    for (name, run) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}");
+            run();
+        }
+    }
+}

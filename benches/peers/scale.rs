@@ -1,0 +1,140 @@
+//! A whole broker's disk, and ten times the data.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::data::{Data, Shape, USUAL};
+use crate::measure::{
+    anonymous_memory, at_most, command, digest, heading, median, once, ours, peak_memory, report,
+    row, seconds, time,
+};
+use crate::mount::mount;
+use crate::support::files::Scratch;
+use crate::support::mount::MountPoint;
+
+/// A command, what it is given after the directory, and how much longer ten times the data may take.
+type Work = (&'static str, &'static str, f64);
+
+const LOOKUP: Work = ("cat", "-t orders -p 0 -o 100 -c 1", 10.0);
+
+fn compare(small: &Data, large: &Data, works: &[Work]) {
+    heading(&[
+        "Work",
+        "A tenth",
+        "All",
+        "Times longer",
+        "MiB, a tenth",
+        "MiB, all",
+    ]);
+    for &(subcommand, flags, most) in works {
+        let run = |data: &Data| ours(subcommand, &data.dir, flags);
+        let [(less_memory, less), (memory, more)] =
+            [small, large].map(|data| (peak_memory(run(data)), time(run(data))));
+        let work = format!("`{}`", [subcommand, flags].join(" ").trim());
+        let memory = [format!("{less_memory:.0}"), format!("{memory:.0}")];
+        row(&[
+            &work,
+            &seconds(less),
+            &seconds(more),
+            &at_most(more / less, most),
+            &memory[0],
+            &memory[1],
+        ]);
+    }
+}
+
+/// One partition of 1 GB, and of 10 GB.
+pub fn growth() {
+    let (small, large) = (
+        USUAL.data(),
+        Shape {
+            segments: 10,
+            ..USUAL
+        }
+        .data(),
+    );
+    let lookup = ("cat", "-o 4000000 -c 1", 1.5);
+    compare(
+        &small,
+        &large,
+        &[
+            ("verify", "", 10.0),
+            ("cat", "--json", 10.0),
+            ("ls", "", 10.0),
+            lookup,
+        ],
+    );
+}
+
+/// 1,000 and 10,000 partitions, of ten segments each.
+pub fn partitions() {
+    let shape = |partitions| Shape {
+        partitions,
+        segments: 10,
+        segment_bytes: 8000,
+        batch_records: 12,
+        ..USUAL
+    };
+    let (small, large) = (shape(1000).data(), shape(10_000).data());
+    let records = 10_000 * large.records;
+    assert_eq!(
+        report(ours("verify", &large.dir, ""))["checked"]["records"],
+        records
+    );
+    assert_eq!(digest(ours("cat", &large.dir, "")).0, records);
+    compare(
+        &small,
+        &large,
+        &[
+            ("ls", "", 10.0),
+            ("verify", "", 10.0),
+            ("cat", "--json", 10.0),
+            LOOKUP,
+        ],
+    );
+
+    heading(&["On 10,000 partitions", "Result"]);
+    let find = time(command("find", [&large.dir]));
+    let ready = median(|| once(ours("mount --daemon", &large.dir, "").arg(&*MountPoint::new())));
+    let ratio = at_most(ready / find, 1.0);
+    row(&[
+        "`mount --daemon` is ready",
+        &format!(
+            "{}; `find` takes {}; ratio {ratio}",
+            seconds(ready),
+            seconds(find)
+        ),
+    ]);
+    let mounted = mount(&large);
+    let walk = once(&mut command("find", [&*mounted as &Path]));
+    let memory = anonymous_memory(mounted.pid());
+    row(&[
+        "`find` through the mount",
+        &format!("{}; {memory:.0} MiB", seconds(walk)),
+    ]);
+    drop(mounted);
+
+    let scratch = Scratch::empty();
+    let with_path = |subcommand, last: &Path| -> Command {
+        let mut command = ours(subcommand, &large.dir, "");
+        command.arg(last);
+        command
+    };
+    for (work, mut command) in [
+        ("`groups`", ours("groups", &large.dir, "")),
+        ("`txns`", ours("txns", &large.dir, "")),
+        (
+            "`history`",
+            ours("history", &large.dir, "--key order-0000007"),
+        ),
+        ("`compaction`", ours("compaction", &large.dir, "-t orders")),
+        ("`diff`", with_path("diff", &large.dir)),
+        (
+            "`salvage`",
+            with_path("salvage", &scratch.beside("salvaged")),
+        ),
+        ("`export`", with_path("export", &scratch.beside("exported"))),
+    ] {
+        row(&[work, &seconds(once(&mut command))]);
+    }
+}
