@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Status;
-use super::args::{self, Dirs, IsolationArg};
+use super::args::{self, IsolationArg, Limits};
 use super::records::DecodeArgs;
 use crate::decode::Decoder;
 use crate::fs::{self, Tree};
@@ -26,13 +26,13 @@ use point::MountPoint;
 /// OFFSET.json and the folder @ with views by key, time and segment. MOUNTPOINT/@/README has the
 /// layout. An offset lost to damage gives an I/O error, and a line on stderr says where.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
-    #[command(flatten)]
-    dirs: Dirs,
-    /// An empty folder away from Kafka's data; it is created if missing
-    #[arg(value_name = "MOUNTPOINT")]
-    point: PathBuf,
+    /// Log directories, folders above them, partition directories or .log files; and last the
+    /// mount point, an empty folder away from Kafka's data that is created if missing
+    // One list, as clap would not take a flag between two.
+    #[arg(value_name = "DIR... MOUNTPOINT", required = true)]
+    paths: Vec<PathBuf>,
     #[command(flatten)]
     isolation: IsolationArg,
     /// What a partition lists. Any offset opens by name either way
@@ -50,6 +50,8 @@ pub struct Args {
     allow_other: bool,
     #[command(flatten)]
     decoding: DecodeArgs,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -60,6 +62,8 @@ enum Listing {
     Ends,
 }
 
+const USAGE: &str = "kafkafs-offline mount [OPTIONS] <DIR>... <MOUNTPOINT>";
+
 const EXAMPLES: &str = "\
 Examples:
   kafkafs-offline mount /var/lib/kafka/data /mnt/x
@@ -69,14 +73,17 @@ Examples:
   fusermount3 -u /mnt/x";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let Some((path, dirs @ [_, ..])) = args.paths.split_last() else {
+        anyhow::bail!("the mount point is missing; usage: {USAGE}");
+    };
     if args.daemon && !daemon::is_server() {
         return daemon::start();
     }
     let reading = ReadOptions {
         follow: args.follow,
-        ..args.dirs.limits.options()
+        ..args.limits.options()
     };
-    let mut source = args::open(&args.dirs.dirs, reading)?;
+    let mut source = args::open(dirs, reading)?;
     args::restore_names(&mut source);
     let options = fs::Options {
         isolation: args.isolation.isolation,
@@ -89,7 +96,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     }
     // From here on a signal waits for us, so none can leave a dead mount behind.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    let point = MountPoint::prepare(&args.point, &source)?;
+    let point = MountPoint::prepare(path, &source)?;
     let source = Arc::new(source);
     let mut session = point.mount(Tree::new(Arc::clone(&source), options), args.allow_other)?;
     let (mut unmounter, waiting) = (session.unmount_callable(), signals.handle());
@@ -99,7 +106,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         outcome
     })?;
 
-    advice::announce(&args, &source);
+    advice::announce(&args, path, &source);
     if args.daemon
         && let Err(error) = daemon::detach()
     {

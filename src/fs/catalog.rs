@@ -96,10 +96,11 @@ impl Catalog {
         self.snapshot.lock().source.store().release_maps();
     }
 
-    /// Whether [`Self::with_view`] would start without reading or waiting.
-    pub fn has_view(&self, owner: &Owner) -> bool {
-        let slot = owner.view.try_read();
-        slot.is_some_and(|slot| slot.as_ref().is_some_and(|taken| !self.is_old(taken.at)))
+    /// The owner's view, if it can be had without reading or waiting.
+    pub fn view_at_hand(&self, owner: &Owner) -> Option<Arc<View>> {
+        let slot = owner.view.try_read()?;
+        let taken = slot.as_ref().filter(|taken| !self.is_old(taken.at))?;
+        Some(Arc::clone(&taken.view))
     }
 
     /// Calls `work` with the owner's log, and again with a newer view if that one proves stale.

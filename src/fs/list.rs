@@ -18,6 +18,11 @@ use crate::dir::METADATA_TOPIC;
 /// The cookie of `..`, which follows `.`.
 pub const DOTS: u64 = 2;
 
+/// One more than the number that names the entry with this cookie; 0 for the dots.
+pub fn resume_at(cookie: u64) -> i64 {
+    cookie.saturating_sub(DOTS).try_into().unwrap_or(i64::MAX)
+}
+
 pub struct Entry<'a> {
     pub name: &'a str,
     pub inode: u64,
@@ -30,7 +35,7 @@ pub struct Entry<'a> {
 struct Page<'a, F> {
     tree: &'a Tree,
     folder: &'a Node,
-    /// One more than the number that names the last entry given; 0 at the start.
+    /// As from [`resume_at`], for the last entry given.
     next: i64,
     add: F,
 }
@@ -75,7 +80,7 @@ impl Tree {
         let mut page = Page {
             tree: self,
             folder,
-            next: cookie.saturating_sub(DOTS).try_into().unwrap_or(i64::MAX),
+            next: resume_at(cookie),
             add,
         };
         ended(page.fill())

@@ -130,7 +130,8 @@ impl Tree {
     }
 }
 
-fn record_name(name: &[u8]) -> Option<(Role, i64)> {
+/// Reads `42`, `42.key` or `42.json`.
+pub fn record_name(name: &[u8]) -> Option<(Role, i64)> {
     let suffixes = [
         (".key", Role::Key),
         (".json", Role::Json),

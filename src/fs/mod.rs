@@ -6,7 +6,6 @@ mod catalog;
 mod content;
 mod error;
 mod fuse;
-mod helpers;
 mod journal;
 mod keys;
 mod lines;
@@ -16,6 +15,8 @@ mod names;
 mod node;
 mod opened;
 mod records;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod view;
 

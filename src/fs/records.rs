@@ -87,6 +87,17 @@ impl Records {
         Ok(found)
     }
 
+    /// Whether [`Self::record`] would answer from memory.
+    pub fn has_record(&self, view: &View, offset: i64) -> bool {
+        !view.offsets.contains(&offset) || self.pieces.get(view.id, offset).is_some()
+    }
+
+    /// Whether [`Self::runs`] would start from memory.
+    pub fn has_names(&self, view: &View, start: i64) -> bool {
+        let start = start.max(view.offsets.start);
+        start >= view.offsets.end || self.names.get(view.id, start).is_some()
+    }
+
     /// Visits the surviving records at `offsets`, in order.
     pub fn each(
         &self,

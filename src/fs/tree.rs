@@ -12,6 +12,8 @@ use super::content::Content;
 use super::error::{Error, Result};
 use super::keys::KeyTable;
 use super::lines::Pages;
+use super::list::resume_at;
+use super::lookup::record_name;
 use super::names;
 use super::node::{FileType, Inodes, Node, Role, Subject};
 use super::opened::Opened;
@@ -52,6 +54,16 @@ pub struct Attr {
     pub is_writable: bool,
 }
 
+/// What a request wants of a node.
+#[derive(Clone, Copy)]
+pub enum Ask<'a> {
+    /// Its attributes or its bytes.
+    About,
+    Lookup(&'a [u8]),
+    /// The entries after a cookie.
+    List(u64),
+}
+
 impl Tree {
     /// Reads nothing.
     pub fn new(source: Arc<Source>, options: Options) -> Self {
@@ -70,17 +82,22 @@ impl Tree {
         }
     }
 
-    /// Whether a request on `node` may have to scan, or wait for a scan. `name` is what a lookup
-    /// asks for.
-    pub(super) fn may_be_slow(&self, node: &Node, name: &[u8]) -> bool {
-        use Role::*;
-        match (&node.owner.subject, node.role) {
-            (Subject::Root | Subject::Topic(_), Itself | Views | Readme) => false,
-            (Subject::Root | Subject::LeftoverFolder(_), _) => true,
-            (_, Itself | Value | Key | NextFolder) => {
-                name.ends_with(b".json") || !self.catalog.has_view(&node.owner)
+    /// Whether the answer may take a read of the source, or a wait for one.
+    pub(super) fn may_be_slow(&self, node: &Node, ask: Ask<'_>) -> bool {
+        let view = || self.catalog.view_at_hand(&node.owner);
+        let lacks = |offset| view().is_none_or(|view| !self.records.has_record(&view, offset));
+        match (&node.owner.subject, node.role, ask) {
+            (_, Role::Value | Role::Key, _) => lacks(node.offset),
+            (_, role, Ask::About) => role.file_type() == FileType::File,
+            (Subject::Root | Subject::Topic(_), Role::Itself, _) => self.catalog.follows,
+            (Subject::LeftoverFolder(_), ..) => true,
+            (_, Role::Itself, Ask::Lookup(name)) => {
+                record_name(name).is_some_and(|(role, offset)| role == Role::Json || lacks(offset))
             }
-            (_, role) => role.file_type() != FileType::Link,
+            (_, Role::Itself, Ask::List(cookie)) if !self.lists_ends(node) => {
+                view().is_none_or(|view| !self.records.has_names(&view, resume_at(cookie)))
+            }
+            _ => true,
         }
     }
 

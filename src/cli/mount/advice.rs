@@ -1,6 +1,7 @@
 //! What the mount says once it is ready.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use super::point::unmount_command;
 use super::{Args, Listing};
@@ -13,20 +14,20 @@ const COMFORTABLE: i64 = 100_000;
 /// How many partitions to look into, so that a large broker is ready as soon as a small one.
 const CANDIDATES: usize = 16;
 
-pub(super) fn announce(args: &Args, source: &Source) {
-    let point = args.point.display();
+pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
     let listed = |partition: &&Partition| partition.name().topic != METADATA_TOPIC;
     let partitions = Vec::from_iter(source.partitions().iter().filter(listed));
     let topics = partitions.chunk_by(|a, b| a.name().topic == b.name().topic);
     let stop = match args.daemon {
-        true => format!("`{}`", unmount_command(&args.point)),
+        true => unmount_command(point),
         false => "Ctrl-C".to_owned(),
     };
     output::note(format!(
-        "ready: {} with {} mounted at {point}; {} explains the layout, and {stop} unmounts",
+        "ready: {} with {} mounted at {}; {} explains the layout, and {stop} unmounts",
         count(topics.count(), "topic"),
         count(partitions.len(), "partition"),
-        args.point.join("@/README").display(),
+        point.display(),
+        point.join("@/README").display(),
     ));
     if args.allow_other {
         output::warn("--allow-other: every user of this machine can read these records");
@@ -35,10 +36,7 @@ pub(super) fn announce(args: &Args, source: &Source) {
         && let Some((replica, offsets)) = largest(&partitions)
     {
         let name = replica.name();
-        let folder = args
-            .point
-            .join(&name.topic)
-            .join(name.partition.to_string());
+        let folder = point.join(&name.topic).join(name.partition.to_string());
         output::note(format!(
             "{} spans {}, too many for `ls`; use `ls -f`, open an offset by name, go through \
              @/first, @/last and @/time/TIME in it, or mount with --list ends",

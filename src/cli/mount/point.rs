@@ -48,12 +48,12 @@ impl MountPoint {
     }
 }
 
-/// The command that unmounts `path`.
+/// How to unmount `path`. Root may have mounted it with no fusermount3 installed.
 pub fn unmount_command(path: &Path) -> String {
     let path = shell_word(&path.to_string_lossy());
     match rustix::process::geteuid().is_root() {
-        true => format!("umount {path}"),
-        false => format!("fusermount3 -u {path}"),
+        true => format!("`fusermount3 -u {path}` or `umount {path}`"),
+        false => format!("`fusermount3 -u {path}`"),
     }
 }
 
@@ -63,13 +63,13 @@ fn check_unmounted(path: &Path) -> anyhow::Result<()> {
     // The kernel answers a `stat` from its cache, even for a server that has died.
     match rustix::fs::statfs(path) {
         Err(Errno::NOTCONN | Errno::CONNABORTED) => {
-            bail!("{shown} is a stale mount whose server has ended; run `{unmount}` first")
+            bail!("{shown} is a stale mount whose server has ended; run {unmount} first")
         }
         Ok(found)
             if found.f_type == libc::FUSE_SUPER_MAGIC as rustix::fs::FsWord
                 && device(path) != device(&path.join("..")) =>
         {
-            bail!("{shown} is already mounted; name another folder, or run `{unmount}` first")
+            bail!("{shown} is already mounted; name another folder, or run {unmount} first")
         }
         _ => Ok(()),
     }

@@ -10,11 +10,11 @@ const LINGER: Duration = Duration::from_secs(5);
 type Job = Box<dyn FnOnce() + Send>;
 
 /// As many threads as there are slow requests. Each stands for a reader who is waiting.
-pub struct Helpers(Sender<Job>, Receiver<Job>);
+pub struct Pool(Sender<Job>, Receiver<Job>);
 
-impl Helpers {
+impl Pool {
     pub fn new() -> Self {
-        // With no room in the channel, a job is sent only to a helper that is idle.
+        // With no room in the channel, a job is sent only to a thread that is idle.
         let (sender, receiver) = bounded(0);
         Self(sender, receiver)
     }
@@ -31,5 +31,23 @@ impl Helpers {
                 job();
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Barrier};
+
+    use super::*;
+
+    #[test]
+    fn no_job_waits_for_another() {
+        let (pool, all_started) = (Pool::new(), Arc::new(Barrier::new(40)));
+        let (done, finished) = bounded(40);
+        for _ in 0..40 {
+            let (all_started, done) = (Arc::clone(&all_started), done.clone());
+            pool.run(move || done.send(all_started.wait()).unwrap());
+        }
+        assert!((0..40).all(|_| finished.recv_timeout(Duration::from_secs(60)).is_ok()));
     }
 }

@@ -1,0 +1,288 @@
+//! The kernel's calls, one by one.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fuser::{
+    BsdFileFlags, Errno, FileHandle, Filesystem, FopenFlags, INodeNo, InitFlags, KernelConfig,
+    LockOwner, OpenAccMode, OpenFlags, RenameFlags, ReplyAttr, ReplyData, ReplyDirectory,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, Request, TimeOrNow,
+};
+
+use super::Server;
+use super::pool::Pool;
+use crate::fs::error::Result;
+use crate::fs::list::{DOTS, Entry};
+use crate::fs::node::{Node, Role};
+use crate::fs::tree::Ask;
+
+pub(super) struct Adapter {
+    server: Arc<Server>,
+    pool: Pool,
+    /// What the kernel can do.
+    offered: InitFlags,
+}
+
+impl Adapter {
+    pub fn new(server: Arc<Server>) -> Self {
+        Self {
+            server,
+            pool: Pool::new(),
+            offered: InitFlags::empty(),
+        }
+    }
+
+    fn is_slow(&self, node: &Result<Node>, ask: Ask<'_>) -> bool {
+        let tree = &self.server.tree;
+        node.as_ref().is_ok_and(|node| tree.may_be_slow(node, ask))
+    }
+
+    /// Runs `job` here if it will be quick, and otherwise on a thread of the pool.
+    fn serve(
+        &self,
+        inode: INodeNo,
+        ask: Ask<'_>,
+        job: impl FnOnce(&Server, Result<Node>) + Send + 'static,
+    ) {
+        let node = self.server.tree.inodes.node(inode.0);
+        if !self.is_slow(&node, ask) {
+            return job(&self.server, node);
+        }
+        let server = Arc::clone(&self.server);
+        self.pool.run(move || job(&server, node));
+    }
+
+    /// Whether ENOSYS makes the kernel open by itself from then on, with all its caches.
+    fn skips_opens(&self, support: InitFlags) -> bool {
+        self.server.is_static && self.offered.contains(support)
+    }
+}
+
+impl Filesystem for Adapter {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let mut wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
+        if self.server.is_static {
+            // Attributes with every entry would make a plain listing many times slower.
+            wanted |= InitFlags::FUSE_DO_READDIRPLUS | InitFlags::FUSE_READDIRPLUS_AUTO;
+        }
+        self.offered = config.capabilities();
+        let _ = config.add_capabilities(wanted & self.offered);
+        // Reads that wait for a scan must leave room for others.
+        let _ = config.set_max_background(1024);
+        Ok(())
+    }
+
+    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let (folder, name) = (self.server.tree.inodes.node(parent.0), name.as_bytes());
+        if !self.is_slow(&folder, Ask::Lookup(name)) {
+            return self.server.lookup(folder, name, reply);
+        }
+        let (server, name) = (Arc::clone(&self.server), name.to_owned());
+        self.pool.run(move || server.lookup(folder, &name, reply));
+    }
+
+    fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.serve(inode, Ask::About, |server, node| {
+            match node.and_then(|node| server.tree.attr(&node)) {
+                Ok(attr) => reply.attr(&server.ttl, &server.attr(&attr)),
+                Err(error) => reply.error(error.into()),
+            }
+        });
+    }
+
+    fn readlink(&self, _: &Request, inode: INodeNo, reply: ReplyData) {
+        let tree = &self.server.tree;
+        match tree
+            .inodes
+            .node(inode.0)
+            .and_then(|node| tree.read_link(&node))
+        {
+            Ok(target) => reply.data(target.as_bytes()),
+            Err(error) => reply.error(error.into()),
+        }
+    }
+
+    fn open(&self, _: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        if flags.acc_mode() != OpenAccMode::O_RDONLY {
+            return reply.error(Errno::EROFS);
+        }
+        if self.skips_opens(InitFlags::FUSE_NO_OPEN_SUPPORT) {
+            return reply.error(Errno::ENOSYS);
+        }
+        self.serve(inode, Ask::About, |server, node| {
+            match node.and_then(|node| server.open(&node)) {
+                Ok((handle, flags)) => reply.opened(handle, flags),
+                Err(error) => reply.error(error.into()),
+            }
+        });
+    }
+
+    fn read(
+        &self,
+        _: &Request,
+        inode: INodeNo,
+        handle: FileHandle,
+        start: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        let opened = (handle.0 != 0).then(|| self.server.files.read().get(&handle).cloned());
+        self.serve(inode, Ask::About, move |server, node| {
+            match opened.flatten() {
+                Some(file) => server.read(&file, start, size, reply),
+                None => match node.and_then(|node| server.tree.content(&node)) {
+                    Ok(file) => server.read(&file, start, size, reply),
+                    Err(error) => reply.error(error.into()),
+                },
+            }
+        });
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.server.files.write().remove(&handle);
+        reply.ok();
+    }
+
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        match self.skips_opens(InitFlags::FUSE_NO_OPENDIR_SUPPORT) {
+            true => reply.error(Errno::ENOSYS),
+            false => reply.opened(FileHandle(0), FopenFlags::empty()),
+        }
+    }
+
+    fn readdir(
+        &self,
+        _: &Request,
+        inode: INodeNo,
+        _: FileHandle,
+        cookie: u64,
+        mut reply: ReplyDirectory,
+    ) {
+        self.serve(inode, Ask::List(cookie), move |server, folder| {
+            let add =
+                |e: Entry<'_>| reply.add(INodeNo(e.inode), e.cookie, e.file_type.into(), e.name);
+            match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
+                Ok(()) => reply.ok(),
+                Err(error) => reply.error(error.into()),
+            }
+        });
+    }
+
+    fn readdirplus(
+        &self,
+        _: &Request,
+        inode: INodeNo,
+        _: FileHandle,
+        cookie: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        self.serve(inode, Ask::List(cookie), move |server, folder| {
+            // The kernel asks for the first page with attributes, needed or not. Where those take
+            // a scan, a page of just the dots makes it ask for the rest without.
+            let is_costly = |folder: &Node| matches!(folder.role, Role::Segment | Role::Views);
+            let dots_only = cookie < DOTS && folder.as_ref().is_ok_and(is_costly);
+            let add = |entry: Entry<'_>| {
+                (dots_only && entry.cookie > DOTS) || server.add_with_attr(&entry, &mut reply)
+            };
+            match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
+                Ok(()) => reply.ok(),
+                Err(error) => reply.error(error.into()),
+            }
+        });
+    }
+
+    fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let tree = &self.server.tree;
+        match tree
+            .inodes
+            .node(parent.0)
+            .and_then(|folder| tree.remove(&folder, name.as_bytes()))
+        {
+            Ok(()) => reply.ok(),
+            Err(error) => reply.error(error.into()),
+        }
+    }
+
+    // The mount is writable for `rm` alone. Left to fuser, the rest would be "not implemented".
+
+    fn setattr(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: Option<u32>,
+        _: Option<u32>,
+        _: Option<u32>,
+        _: Option<u64>,
+        _: Option<TimeOrNow>,
+        _: Option<TimeOrNow>,
+        _: Option<SystemTime>,
+        _: Option<FileHandle>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<BsdFileFlags>,
+        _: bool,
+        reply: ReplyAttr,
+    ) {
+        reply.error(Errno::EROFS);
+    }
+
+    fn mknod(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: &OsStr,
+        _: u32,
+        _: u32,
+        _: u32,
+        _: fuser::Owner,
+        reply: ReplyEntry,
+    ) {
+        reply.error(Errno::EROFS);
+    }
+
+    fn mkdir(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: &OsStr,
+        _: u32,
+        _: u32,
+        _: fuser::Owner,
+        reply: ReplyEntry,
+    ) {
+        reply.error(Errno::EROFS);
+    }
+
+    fn rmdir(&self, _: &Request, _: INodeNo, _: &OsStr, reply: ReplyEmpty) {
+        reply.error(Errno::EROFS);
+    }
+
+    fn rename(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: &OsStr,
+        _: INodeNo,
+        _: &OsStr,
+        _: RenameFlags,
+        _: Option<fuser::Owner>,
+        reply: ReplyEmpty,
+    ) {
+        reply.error(Errno::EROFS);
+    }
+}
