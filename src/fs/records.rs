@@ -174,13 +174,23 @@ impl Records {
     fn load_pieces(&self, view: &View, offset: i64) -> Result<Option<Covering<Piece>>> {
         // A scan trims a batch to the offsets asked for, and the cache needs it whole.
         let scan = view.log.scan(offset..view.offsets.end);
-        let base = scan.depth(Depth::Batches).run(|event| {
+        let first = scan.depth(Depth::Batches).run(|event| {
             ControlFlow::Break(match event {
-                Event::Batch(batch) => batch.header.base_offset,
-                Event::Damage(damage) => damage.lost.start,
+                Event::Batch(batch) => Ok(batch.header.base_offset),
+                Event::Damage(damage) => Err(damage),
             })
         });
-        let from = base.unwrap_or(offset).clamp(view.offsets.start, offset);
+        let from = match first {
+            None => return Ok(None),
+            Some(Ok(base)) => base.clamp(view.offsets.start, offset),
+            // The way past damage is too slow to find twice.
+            Some(Err(damage)) if damage.lost.contains(&offset) => {
+                view.report(&damage)?;
+                let piece = Piece::Lost(damage.lost.clone());
+                return Ok(Some(self.pieces.insert(view.id, damage.lost, piece)));
+            }
+            Some(Err(damage)) => damage.lost.start.clamp(view.offsets.start, offset),
+        };
         let (mut wanted, mut start, mut bytes) = (None, from, 0);
         let mut keep = |event: Event<'_>| {
             let (piece, offsets) = match event {
