@@ -1,14 +1,14 @@
-//! The two kinds of bounded cache. Both admit an item of any size, as one that they refused
-//! would be built again for every request.
+//! The two kinds of bounded cache. Unlike `quick_cache`, both keep their newest item whatever its
+//! size: one that was refused would be built again for every request.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use hashbrown::HashMap;
+use parking_lot::{Mutex, RwLock};
 
 use super::error::Result;
 
@@ -74,39 +74,82 @@ impl<T: HeapSize> RangeCache<T> {
 }
 
 /// Values that take a scan to build. Readers who want the same one share the scan.
-pub struct ScanCache<K, T>(Cache<K, Arc<T>, Capped>);
-
-#[derive(Clone)]
-struct Capped(u64);
-
-impl<K, T: HeapSize> Weighter<K, Arc<T>> for Capped {
-    fn weight(&self, _key: &K, value: &Arc<T>) -> u64 {
-        ((OVERHEAD + value.heap_size()) as u64).min(self.0)
-    }
+pub struct ScanCache<K, T> {
+    capacity: usize,
+    /// A value used this lately stays, so that two readers of large ones do not evict each other's.
+    grace: Duration,
+    slots: Mutex<HashMap<K, Slot<T>>>,
 }
 
-impl<K: Clone + Eq + Hash, T: HeapSize> ScanCache<K, T> {
-    pub fn new(capacity: u64) -> Self {
-        let options = OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(256)
-            .weight_capacity(capacity)
-            .build()
-            .expect("both capacities are given");
-        Self(Cache::with_options(
-            options,
-            Capped(capacity / 10 * 9),
-            DefaultHashBuilder::default(),
-            DefaultLifecycle::default(),
-        ))
+struct Slot<T> {
+    /// Locked while it is built.
+    value: Arc<Mutex<Option<Arc<T>>>>,
+    /// 0 until it is built.
+    cost: usize,
+    used: Instant,
+}
+
+impl<K: Copy + Eq + Hash, T: HeapSize> ScanCache<K, T> {
+    /// Keeps the entries few enough to sort after each scan.
+    const LEAST_COST: usize = 4096;
+
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            capacity,
+            grace: Duration::from_secs(1),
+            slots: Mutex::default(),
+        }
     }
 
-    pub fn get(&self, key: &K) -> Option<Arc<T>> {
-        self.0.get(key)
+    /// Waits for no scan.
+    pub fn get(&self, key: K) -> Option<Arc<T>> {
+        let mut slots = self.slots.lock();
+        let slot = slots.get_mut(&key).filter(|slot| slot.cost > 0)?;
+        slot.used = Instant::now();
+        slot.value.lock().clone()
     }
 
-    pub fn get_or_build(&self, key: &K, build: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        self.0.get_or_insert_with(key, || build().map(Arc::new))
+    pub fn get_or_build(&self, key: K, build: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let shared = {
+            let (mut slots, used) = (self.slots.lock(), Instant::now());
+            let slot = slots.entry(key).or_insert_with(|| Slot {
+                value: Arc::default(),
+                cost: 0,
+                used,
+            });
+            slot.used = used;
+            Arc::clone(&slot.value)
+        };
+        let mut value = shared.lock();
+        if let Some(built) = &*value {
+            return Ok(Arc::clone(built));
+        }
+        let built = build().map(|built| Arc::clone(value.insert(Arc::new(built))));
+        drop(value);
+        match &built {
+            Ok(built) => self.admit(key, shared, built.heap_size().max(Self::LEAST_COST)),
+            Err(_) => _ = self.slots.lock().remove(&key),
+        }
+        built
+    }
+
+    fn admit(&self, key: K, value: Arc<Mutex<Option<Arc<T>>>>, cost: usize) {
+        let (mut slots, used) = (self.slots.lock(), Instant::now());
+        slots.insert(key, Slot { value, cost, used });
+        let mut total: usize = slots.values().map(|slot| slot.cost).sum();
+        if total <= self.capacity {
+            return;
+        }
+        let idle = slots
+            .iter()
+            .filter(|(_, slot)| slot.cost > 0 && used - slot.used > self.grace);
+        let mut idle = Vec::from_iter(idle.map(|(&key, slot)| (slot.used, key)));
+        idle.sort_unstable_by_key(|&(used, _)| used);
+        for (_, key) in idle {
+            if total > self.capacity {
+                total -= slots.remove(&key).map_or(0, |slot| slot.cost);
+            }
+        }
     }
 }
 
@@ -146,13 +189,33 @@ mod tests {
     }
 
     #[test]
-    fn a_scan_larger_than_its_cache_is_still_kept() {
-        let cache = ScanCache::new(10_000);
-        for key in 0..10 {
-            let size = if key % 3 == 0 { 50_000 } else { 2000 };
-            cache.get_or_build(&key, || Ok(vec![0u8; size])).unwrap();
-            assert!(cache.get(&key).is_some(), "{key}");
+    fn the_newest_scan_is_kept_whatever_its_size() {
+        let mut cache = ScanCache::new(10_000);
+        cache.grace = Duration::ZERO;
+        let kept_after = |key, size| {
+            cache.get_or_build(key, || Ok(vec![0u8; size])).unwrap();
+            Vec::from_iter((0..5).filter(|&key| cache.get(key).is_some()))
+        };
+        assert_eq!(kept_after(0, 50_000), [0]);
+        assert_eq!(kept_after(1, 5000), [1]);
+        assert_eq!(kept_after(2, 5000), [1, 2]);
+        assert_eq!(kept_after(3, 5000), [2, 3]);
+        assert_eq!(kept_after(4, 50_000), [4]);
+    }
+
+    #[test]
+    fn scans_in_use_stay_and_a_failed_one_is_tried_again() {
+        let mut cache = ScanCache::new(10_000);
+        cache.grace = Duration::MAX;
+        assert!(
+            cache
+                .get_or_build(0, || Err(crate::fs::error::Error::Stale))
+                .is_err()
+        );
+        for key in [0, 1] {
+            cache.get_or_build(key, || Ok(vec![key; 50_000])).unwrap();
         }
-        assert!([0, 3, 6].iter().all(|key| cache.get(key).is_none()));
+        let again = cache.get_or_build(0, || unreachable!("it was evicted"));
+        assert_eq!((again.unwrap()[0], cache.get(1).unwrap()[0]), (0u8, 1));
     }
 }

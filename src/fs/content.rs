@@ -125,14 +125,14 @@ impl Tree {
             text.push(b'\n');
             view.check_current().map(|()| text)
         };
-        let text = self.summaries.get_or_build(&view.id, describe)?;
+        let text = self.summaries.get_or_build(view.id, describe)?;
         Ok(Content::Text(text.to_vec().into()))
     }
 
     fn lines(&self, view: &Arc<View>, node: &Node) -> Result<Content> {
         let segment = view.segment(node.offset)?;
         let key = (view.id, self.inodes.number_of(node)?);
-        let pages = self.pages.get_or_build(&key, || {
+        let pages = self.pages.get_or_build(key, || {
             let lines = match node.role {
                 Role::BatchLines => Lines::Batches,
                 _ => Lines::Records(self.decoder()?),

@@ -221,7 +221,7 @@ impl<F: FnMut(Entry<'_>) -> bool> Page<'_, F> {
         if self.next == 0 {
             listed_from.store(view.id, Ordering::Relaxed);
         }
-        let table = match tree.key_tables.get(&listed_from.load(Ordering::Relaxed)) {
+        let table = match tree.key_tables.get(listed_from.load(Ordering::Relaxed)) {
             Some(table) => table,
             None => {
                 listed_from.store(view.id, Ordering::Relaxed);

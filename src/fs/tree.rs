@@ -23,9 +23,9 @@ use crate::decode::Decoder;
 use crate::dir::Source;
 
 const JSON_BYTES: usize = 4 << 20;
-const KEY_TABLE_BYTES: u64 = 32 << 20;
-const PAGE_BYTES: u64 = 16 << 20;
-const SUMMARY_BYTES: u64 = 1 << 20;
+const KEY_TABLE_BYTES: usize = 32 << 20;
+const PAGE_BYTES: usize = 16 << 20;
+const SUMMARY_BYTES: usize = 1 << 20;
 
 pub struct Tree {
     pub(super) options: Options,
@@ -152,6 +152,6 @@ impl Tree {
 
     pub(super) fn key_table(&self, view: &View) -> Result<Arc<KeyTable>> {
         self.key_tables
-            .get_or_build(&view.id, || KeyTable::build(view))
+            .get_or_build(view.id, || KeyTable::build(view))
     }
 }
