@@ -7,7 +7,7 @@ use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::compaction::{Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use super::{Status, findings};
-use crate::cluster::Given;
+
 use crate::compaction::{Comparison, Diff, DiffVerdict, Disk};
 use crate::text::{count, escape};
 
@@ -45,13 +45,8 @@ Examples:
 const KEYS_SHOWN: usize = 5;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let given = Given::new(args.config.read()?)?;
-    let open = |path| {
-        anyhow::Ok(Disk::new(
-            args::open(&[path], args.limits.options())?,
-            given.clone(),
-        ))
-    };
+    let config = args.config.read()?;
+    let open = |path| Disk::new(args::open(&[path], args.limits.options())?, &config);
     let disks = [&open(&args.a)?, &open(&args.b)?];
     warn_of_two_clusters(disks);
     let diff = Diff::of(

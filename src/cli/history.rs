@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::args::{BrokerConfig, Dirs, Keys, Narrow};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table};
 use super::{Status, findings};
-use crate::cluster::Given;
+
 use crate::compaction::{Conclusion, Disk, History, Key, Outlook, Trace};
 use crate::finding::Finding;
 use crate::render::{JsonWriter, Row};
@@ -67,7 +67,7 @@ struct Scope {
     partitions: Vec<i32>,
     partition_directories: usize,
     size_bytes: u64,
-    /// Folders in the log directories that are not partitions.
+
     not_searched: Vec<String>,
     limits: &'static str,
 }
@@ -76,15 +76,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let [key] = &args.keys.all()[..] else {
         bail!("give one key; `cat --leftovers` takes several");
     };
-    let given = Given::new(args.config.read()?)?;
-    let (disk, selection) = (Disk::new(args.dirs.open()?, given), args.narrow.selection());
+    let disk = Disk::new(args.dirs.open()?, &args.config.read()?)?;
+    let selection = args.narrow.selection();
     let history = History::search(&disk, &selection, key, &output::progress("searching", 0))?;
     let damage = || history.traces.iter().flat_map(|trace| &trace.damage);
-    let foreign = disk.source.log_dirs().iter().flat_map(|dir| {
-        dir.foreign_folders()
-            .iter()
-            .map(|name| dir.path().join(name))
-    });
     let report = Report {
         key: Key::new("", Some(key)),
         conclusion: history.conclusion(),
@@ -99,7 +94,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             partitions: selection.partitions,
             partition_directories: history.folders,
             size_bytes: history.bytes,
-            not_searched: foreign.map(|path| path.display().to_string()).collect(),
+            not_searched: history
+                .not_searched
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect(),
             limits: LIMITS,
         },
         versions: &history,

@@ -64,13 +64,8 @@ impl Audit {
             .select(selection)?
             .into_iter()
             .map(|partition| &**partition.replica());
-        let is_ruled_out = |replica: &Replica| {
-            replica
-                .log()
-                .is_some_and(|log| Rules::rule_out_compaction(&disk.cluster.settings(replica), log))
-        };
         let replicas: Vec<_> = replicas
-            .filter(|replica| is_named || !is_ruled_out(replica))
+            .filter(|replica| is_named || !disk.rules_out_compaction(replica))
             .collect();
         work.progress
             .set_length(size_of_logs(replicas.iter().copied()));

@@ -77,7 +77,15 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.decoded, &self.bytes) {
-            (Some(json), _) => f.write_str(&text::escape(json.to_string())),
+            (Some(json), _) => {
+                let parts = json["data"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|data| data.values());
+                let parts: Vec<_> = parts.map(serde_json::Value::to_string).collect();
+                let kind = json["type"].as_str().unwrap_or_default();
+                f.write_str(&text::escape(format!("{kind}({})", parts.join(", "))))
+            }
             (None, None) => f.write_str("null"),
             (None, Some(bytes)) => match bytes.split_at_checked(SHOWN_BYTES) {
                 Some((start, [_, ..])) => write!(f, "\"{}\"...", text::escape(start)),

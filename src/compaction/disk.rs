@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::rules::Rules;
 use crate::cluster::{Cluster, Given};
-use crate::dir::{NotFound, Replica, Selection, Source, TopicPartition};
+use crate::dir::{CheckpointFile, NotFound, Replica, Selection, Source, TopicPartition};
 use crate::log::Log;
 
 pub struct Disk {
@@ -14,6 +14,7 @@ pub struct Disk {
     pub cluster: Cluster,
     /// The newest time that a broker's clock left here.
     broker_time: Option<i64>,
+    is_policy_given: bool,
 }
 
 /// One partition on a [`Disk`].
@@ -28,19 +29,21 @@ pub(super) struct Held<'a> {
 pub(super) type Replicas<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Replica>; 2]>;
 
 impl Disk {
-    pub fn new(source: Source, given: Given) -> Self {
-        let cluster = Cluster::load_with_history(&source, given);
+    /// `config` is the broker's static settings, as the user gave them.
+    pub fn new(source: Source, config: &BTreeMap<String, String>) -> anyhow::Result<Self> {
+        let cluster = Cluster::load_with_history(&source, Given::new(config.clone())?);
         for message in cluster.caveats().messages() {
             source
                 .warnings()
                 .warn(format!("topic settings may be out of date: {message}"));
         }
         let broker_time = cluster.copy_time(&source);
-        Self {
+        Ok(Self {
             source,
             cluster,
             broker_time,
-        }
+            is_policy_given: config.contains_key("cleanup.policy"),
+        })
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
@@ -59,13 +62,34 @@ impl Disk {
     /// `None`, after a warning, if the folder cannot be listed.
     pub(super) fn hold<'a>(&'a self, replica: &'a Replica) -> Option<Held<'a>> {
         let log = replica.log()?;
-        let rules = Rules::new(&self.cluster.settings(replica), log.whole());
+        let rules = Rules::new(
+            &self.cluster.settings(replica),
+            log.whole(),
+            self.is_policy_given,
+        );
         Some(Held {
             disk: self,
             replica,
             log,
             rules,
         })
+    }
+
+    /// Whether the settings and the checkpoints show no compaction, with no segment read.
+    pub(super) fn rules_out_compaction(&self, replica: &Replica) -> bool {
+        let has_checkpoint = matches!(
+            replica.log_dir().parsed_checkpoint(CheckpointFile::Cleaner),
+            Ok(Some(_))
+        );
+        let is_listed = replica
+            .log()
+            .is_some_and(|log| log.checkpoints().first_dirty.is_some());
+        !is_listed
+            && !self
+                .cluster
+                .settings(replica)
+                .ever_compacted()
+                .unwrap_or(!has_checkpoint)
     }
 
     /// The partitions that either disk has, in topic and partition order.
@@ -102,17 +126,20 @@ impl Held<'_> {
 
     /// When the copy was made, at the earliest. Producers' timestamps count only for want of better.
     pub fn time(&self) -> Option<i64> {
-        self.disk.last_ran().or_else(|| {
-            let log = self.log.whole();
-            let mut times = log
-                .segments()
-                .iter()
-                .rev()
-                .filter_map(|segment| log.time_range(segment).newest);
-            let now = Timestamp::now().as_millisecond();
-            let newest = times.find(|&time| time <= now);
-            newest.max(self.disk.broker_time)
-        })
+        self.disk
+            .last_ran()
+            .or_else(|| self.last_write().max(self.disk.broker_time))
+    }
+
+    /// By the producers' clocks, leaving out any that is set in the future.
+    pub fn last_write(&self) -> Option<i64> {
+        let (log, now) = (self.log.whole(), Timestamp::now().as_millisecond());
+        let mut times = log
+            .segments()
+            .iter()
+            .rev()
+            .filter_map(|segment| log.time_range(segment).newest);
+        times.find(|&time| time <= now)
     }
 
     /// The two topic ids, if they are known and differ.

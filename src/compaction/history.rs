@@ -3,6 +3,8 @@
 use std::cell::LazyCell;
 use std::convert::Infallible;
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -12,8 +14,9 @@ use super::disk::Disk;
 use super::outlook::{Outlook, Seer};
 use crate::dir::{NotFound, Replica, Selection};
 use crate::log::{
-    ALL_OFFSETS, Damage, Depth, Event, Fate, Leftover, LeftoverReason, Log, scan_all,
+    ALL_OFFSETS, Damage, Depth, Event, Fate, FileName, Leftover, LeftoverReason, Log, scan_all,
 };
+use crate::os;
 use crate::render::{BatchInfo, Origin, Row};
 use crate::segment::Fault;
 
@@ -34,6 +37,8 @@ pub struct History<'a> {
     /// The partition directories that were searched.
     pub folders: usize,
     pub bytes: u64,
+    /// Folders that are not partitions, and files that are named almost like segments.
+    pub not_searched: Vec<PathBuf>,
     /// Whether a folder could not be listed.
     is_partial: bool,
 }
@@ -101,6 +106,7 @@ impl<'a> History<'a> {
             traces,
             folders: replicas.len(),
             bytes,
+            not_searched: not_searched(disk, &replicas),
             is_partial,
         })
     }
@@ -175,6 +181,28 @@ impl<'a> History<'a> {
             });
         }
     }
+}
+
+fn not_searched(disk: &Disk, replicas: &[&Arc<Replica>]) -> Vec<PathBuf> {
+    let folders = disk.source.log_dirs().iter().flat_map(|dir| {
+        dir.foreign_folders()
+            .iter()
+            .map(|name| dir.path().join(name))
+    });
+    let files = replicas
+        .iter()
+        .filter(|replica| replica.is_whole())
+        .flat_map(|replica| {
+            let names = os::list(replica.path())
+                .into_iter()
+                .flatten()
+                .map(|entry| entry.name);
+            let strange = names.filter(|name| {
+                name.to_string_lossy().contains(".log") && FileName::parse(name).is_none()
+            });
+            strange.map(|name| replica.path().join(name))
+        });
+    folders.chain(files).collect()
 }
 
 /// Each version and each stretch of damage, with the place of its trace.

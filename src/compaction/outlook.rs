@@ -161,7 +161,7 @@ impl<'a> Seer<'a> {
             Stage::Dirty => format!("in a pass that is not due{}", obstacle(false)),
             Stage::HeldBack => format!("which it cannot yet{}", obstacle(true)),
             Stage::Active => format!(
-                "once the active segment has rolled ({})",
+                "which is in the active segment: {}",
                 when_it_rolls(&self.held.rules)
             ),
         }

@@ -96,7 +96,7 @@ impl Problem {
             Self::UnseenWrites => (
                 "unseen-writes",
                 "a record is gone, and a tombstone or an abort that explains it may have come and gone between the copies",
-                "Compare copies that are less than delete.retention.ms apart.",
+                "Compare copies that are less than delete.retention.ms apart. If that setting is assumed, give it with --config.",
             ),
             Self::ExpiryUnknown => (
                 "expiry-unknown",

@@ -1,18 +1,22 @@
 //! The settings that govern one partition's cleaning.
 
+use std::ops::ControlFlow;
+
 use serde::Serialize;
 
-use crate::cluster::{CleanupPolicy, Setting, Settings};
-use crate::log::Log;
+use crate::cluster::{CleanupPolicy, Setting, SettingSource, Settings};
+use crate::log::{ALL_OFFSETS, Depth, Event, Log};
 
 /// Whether the cleaner has a right to remove a partition's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compacted {
     Now,
-    /// The policy says no, but it once said yes or the log looks cleaned.
-    Perhaps,
-    /// The policy is unknown, and the log does not look cleaned.
+    /// The policy or the cleaner's checkpoint shows that it once had.
+    Formerly,
+    /// The topic's overrides are unknown.
     Unknown,
+    /// The topic has never had an override, and the broker's default is assumed.
+    PresumablyNot,
     Never,
 }
 
@@ -43,31 +47,30 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Reads the log for traces of the cleaner where the policy is only assumed.
-    pub(super) fn new(settings: &Settings<'_>, log: &Log) -> Self {
+    /// Where nothing tells the policy, it is inferred from the cleaner's traces. `is_policy_given`
+    /// if the user has named it for the topic, and not as a default that the topic may override.
+    pub(super) fn new(settings: &Settings<'_>, log: &Log, is_policy_given: bool) -> Self {
         let mut policy = settings.cleanup_policy();
-        let (is_topic_known, is_assumed) = (settings.knows_overrides(), policy.is_assumed());
         let was_cleaned = log.checkpoints().first_dirty.is_some();
         let was_compact = settings.ever_compacted() == Some(true);
-        let looks_compact = match is_topic_known {
+        let is_topic_known = settings.knows_overrides() || is_policy_given;
+        let compacted = match (is_topic_known, policy.is_assumed()) {
+            _ if policy.value.compact => Compacted::Now,
+            (false, _) if was_cleaned || has_cleaned_batch(log) => Compacted::Now,
+            (false, _) => Compacted::Unknown,
             // The broker's static default, which is not on its disk, must be `compact`.
-            true => is_assumed && was_cleaned && !was_compact,
-            false => was_cleaned || (is_assumed && log.shows_compaction()),
+            (true, true) if was_cleaned && !was_compact => Compacted::Now,
+            (true, _) if was_cleaned || was_compact => Compacted::Formerly,
+            (true, true) => Compacted::PresumablyNot,
+            (true, false) => Compacted::Never,
         };
-        if looks_compact && is_assumed && !policy.value.compact {
+        if compacted == Compacted::Now && !policy.value.compact {
             policy.value = CleanupPolicy {
                 compact: true,
                 delete: false,
             };
+            policy.source = SettingSource::Assumed;
         }
-        let compacted = match () {
-            () if policy.value.compact => Compacted::Now,
-            () if was_cleaned || was_compact => Compacted::Perhaps,
-            // A policy that the user gives is only the default, which the topic may override.
-            () if (is_assumed || !is_topic_known) && log.shows_compaction() => Compacted::Perhaps,
-            () if is_assumed && !is_topic_known => Compacted::Unknown,
-            () => Compacted::Never,
-        };
         Self {
             policy,
             min_dirty_ratio: settings.min_cleanable_dirty_ratio(),
@@ -83,13 +86,8 @@ impl Rules {
         }
     }
 
-    /// Whether the metadata log and the checkpoints rule compaction out, with no segment read.
-    pub(super) fn rule_out_compaction(settings: &Settings<'_>, log: &Log) -> bool {
-        settings.ever_compacted() == Some(false) && log.checkpoints().first_dirty.is_none()
-    }
-
     pub(super) fn may_compact(&self) -> bool {
-        matches!(self.compacted, Compacted::Now | Compacted::Perhaps)
+        matches!(self.compacted, Compacted::Now | Compacted::Formerly)
     }
 
     /// The age at which the next write rolls the active segment.
@@ -100,6 +98,18 @@ impl Rules {
             false => segment_ms,
         }
     }
+}
+
+/// Gaps alone are no such trace: lost batches leave them too.
+fn has_cleaned_batch(log: &Log) -> bool {
+    let found = log
+        .scan(ALL_OFFSETS)
+        .depth(Depth::Batches)
+        .run(|event| match event {
+            Event::Batch(batch) if batch.header.shows_compaction() => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        });
+    found.is_some()
 }
 
 /// The words that follow a setting's value in a message.

@@ -267,6 +267,49 @@ fn the_policy_decides_whether_anything_may_go() {
 }
 
 #[test]
+fn a_brokers_default_policy_does_not_overrule_the_cleaners_checkpoint() {
+    judge(
+        "--config log.cleanup.policy=delete",
+        &[("a=1 a=2 | z=1", "_ a=2 ^ | z=1", "ok")],
+    );
+}
+
+#[test]
+fn the_metadata_log_dates_the_copies() {
+    // Tombstones stay for a day, and the copies are seconds apart.
+    let (before, after) = (
+        testdata("before-compaction"),
+        Scratch::copy_of(testdata("broker")),
+    );
+    let tombstone = run("cat")
+        .arg(&*after)
+        .words("-t stock-levels --key outlet/mug --json")
+        .exits(0)
+        .json();
+    let (path, position) = (
+        tombstone["file"].as_str().unwrap(),
+        tombstone["position"].as_u64().unwrap() as usize,
+    );
+    let mut bytes = fs::read(path).unwrap();
+    let length = u32::from_be_bytes(bytes[position + 8..][..4].try_into().unwrap()) as usize;
+    bytes.drain(position..position + 12 + length);
+    fs::write(path, bytes).unwrap();
+    for (flags, code) in [
+        ("", "expiry-unknown"),
+        (
+            "--config delete.retention.ms=86400000",
+            "removed-before-horizon",
+        ),
+    ] {
+        let row = account(&before, &after, &format!("-t stock-levels {flags}"));
+        let case = items(&row["cases"])
+            .iter()
+            .find(|case| case["key"] == "outlet/mug");
+        assert_eq!(case.unwrap()["code"], code);
+    }
+}
+
+#[test]
 fn a_cut_above_the_high_watermark_proves_nothing() {
     let mut before = log("a=1 b=1 c=1");
     before.high_watermark = Some(1);

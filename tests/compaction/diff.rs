@@ -191,3 +191,27 @@ fn a_stray_folder_can_be_compared_with_the_live_one() {
         "b_behind"
     );
 }
+
+#[test]
+fn gaps_alone_do_not_make_a_topic_compacted() {
+    compare(
+        "",
+        &[(
+            "=1 =1 =1 =1 =1 =1 =1 =1 =1",
+            "=1 _ =1 _ =1 _ =1 _ =1",
+            "diverged missing_record 1",
+        )],
+    );
+}
+
+#[test]
+fn a_former_policy_explains_only_what_was_cleaned() {
+    let whole = "a=1 a=2 | a=3 a=4 | z=1";
+    compare(
+        "--config cleanup.policy=delete",
+        &[
+            (whole, "_ a=2 ^ | a=3 a=4 | z=1", "same"),
+            (whole, "_ a=2 ^ | _ a=4 | z=1", "diverged missing_record 2"),
+        ],
+    );
+}

@@ -91,7 +91,7 @@ fn each_version_says_why_it_survives() {
         "pass that is due",
         "transaction open since offset 4",
         "is open",
-        "has rolled",
+        "active segment",
         "first pass from",
     ];
     for (version, words) in items(versions).iter().zip(words) {
@@ -170,6 +170,7 @@ fn an_unfinished_write_may_hold_the_key_but_zeros_do_not() {
 fn the_text_states_its_scope_and_ends_with_the_conclusion() {
     let dir = dir("a=\x1b[2J a=");
     fs::create_dir(dir.join("lost+found")).unwrap();
+    fs::write(dir.join("orders-0/00000000000000000000.log.bak"), "a").unwrap();
     let output = run("history").arg(&*dir).words("--key-hex 61").exits(0);
     let text = output.text();
     assert!(
@@ -177,7 +178,10 @@ fn the_text_states_its_scope_and_ends_with_the_conclusion() {
         "{text}"
     );
     assert!(
-        text.contains("remote tier") && text.contains("lost+found") && !text.contains('\x1b'),
+        text.contains("remote tier")
+            && text.contains("lost+found")
+            && text.contains(".log.bak")
+            && !text.contains('\x1b'),
         "{text}"
     );
 }

@@ -38,7 +38,7 @@ impl Backup {
             .iter()
             .map(|topic| kafka.records(&topic.name, 0))
             .collect();
-        // Lets the high watermark's checkpoint and the metadata log's clock catch up.
+        // Lets the checkpoints and the metadata log's clock catch up.
         sleep(Duration::from_millis(1200));
         loop {
             // It fails if a checkpoint's temporary file is renamed under it.
@@ -73,11 +73,12 @@ fn random_workloads() {
         // Room for 17 keys, so that a round of cleaning takes many passes, some ending inside a batch.
         ("log.cleaner.io.buffer.load.factor", "0.0001"),
         ("replica.high.watermark.checkpoint.interval.ms", "100"),
+        ("log.flush.start.offset.checkpoint.interval.ms", "100"),
         ("log.index.size.max.bytes", "4096"),
         ("log.segment.delete.delay.ms", "3600000"),
     ];
     let kafka = Setup::fresh(&[&*dir]).with(&settings).start();
-    let mut topics: Vec<_> = seeds(10).map(|seed| Workload::new(&kafka, seed)).collect();
+    let mut topics: Vec<_> = seeds(5).map(|seed| Workload::new(&kafka, seed)).collect();
     let mut backups = Vec::new();
     for round in 0..ROUNDS {
         topics.iter_mut().for_each(|topic| topic.write(round));

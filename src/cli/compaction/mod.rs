@@ -9,7 +9,7 @@ use anyhow::ensure;
 
 use super::args::{self, BrokerConfig, Dirs, Narrow};
 use super::{Status, output};
-use crate::cluster::Given;
+
 use crate::compaction::{Audit, Disk, Verdict, Work};
 use crate::dir::Source;
 use crate::text;
@@ -68,14 +68,14 @@ impl Memory {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let (given, selection) = (Given::new(args.config.read()?)?, args.narrow.selection());
-    let disk = Disk::new(args.dirs.open()?, given.clone());
+    let (config, selection) = (args.config.read()?, args.narrow.selection());
+    let disk = Disk::new(args.dirs.open()?, &config)?;
     let before = match args.before.is_empty() {
         true => None,
         false => Some(Disk::new(
             args::open(&args.before, args.dirs.limits.options())?,
-            given,
-        )),
+            &config,
+        )?),
     };
     let audit = match &before {
         None => Audit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
@@ -90,6 +90,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             )?
         }
     };
+    if before.is_none()
+        && selection.topics.is_empty()
+        && audit.partitions.len() < disk.source.partitions().len()
+        && disk.cluster.image().is_none()
+    {
+        output::note(
+            "with no metadata log here, a compacted topic that the cleaner has never visited is covered only if -t names it",
+        );
+    }
     match (args.json, &before) {
         (true, _) => output::print_json(&audit)?,
         (false, None) => output::print(&report::of_one(&audit))?,

@@ -50,12 +50,14 @@ pub fn of_one(audit: &Audit) -> String {
         "CLEANER",
     ];
     let (mut out, mut table) = (String::new(), Table::new(&headings));
+    let mut last_topic = None;
     for row in &audit.partitions {
         let (Some(plan), Some(rules), census) = (&row.plan, &row.settings, &row.census) else {
             continue;
         };
         if census.records > 0 || audit.partitions.len() == 1 {
-            out += &paragraph(row, plan, rules);
+            let is_new_topic = last_topic.replace(&row.topic) != Some(&row.topic);
+            out += &paragraph(row, plan, is_new_topic.then_some(rules));
         }
         let obstacles = plan
             .obstacles
@@ -94,7 +96,7 @@ pub fn of_one(audit: &Audit) -> String {
     )
 }
 
-fn paragraph(row: &PartitionAudit, plan: &Plan, rules: &Rules) -> String {
+fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String {
     let (style, verdict) = look(row.verdict);
     let mut out = format!(
         "{STRONG}{}{STRONG:#}  {style}{verdict}{style:#}\n",
@@ -157,7 +159,7 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: &Rules) -> String {
     line(
         "next pass",
         match plan.offsets(Stage::Dirty).is_empty() {
-            true => "has nothing to clean".to_owned(),
+            true => "has nothing within its reach".to_owned(),
             false => format!(
                 "{due}, at a dirty ratio of {:.2}; would free about {size} in {records}",
                 plan.dirty_ratio
@@ -168,8 +170,9 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: &Rules) -> String {
         line("held up", obstacle.message.clone());
     }
     for (label, is_assumed) in [("settings", false), ("assumed", true)] {
-        let settings = settings(rules)
+        let settings = rules
             .into_iter()
+            .flat_map(settings)
             .filter(|setting| setting.1 == is_assumed);
         let settings: Vec<_> = settings.map(|(text, _)| text).collect();
         for (place, some) in settings.chunks(3).enumerate() {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::cluster::metadata_log;
+use crate::cluster::{broker_of, metadata_log};
 use crate::compaction::disk::Held;
 use crate::compaction::pair::Entry;
 
@@ -47,23 +47,25 @@ impl Calendar {
         let stamped = stamped
             .map(|horizon| horizon.saturating_sub(settings[1].value))
             .filter(|&time| time <= now);
-        let (last_ran, time) = (after.disk.last_ran(), after.time());
-        let latest = last_ran
-            .map_or(now, |ran| ran.max(stamped.unwrap_or(ran)))
-            .saturating_add(SLACK_MS);
+        let last_ran = after.disk.last_ran();
+        // A copy of a running broker takes time, so the partition can be newer than the metadata.
+        let last_sign = last_ran.and_then(|_| {
+            [last_ran, stamped, after.last_write()]
+                .into_iter()
+                .flatten()
+                .max()
+        });
+        let latest = last_sign.unwrap_or(now).saturating_add(SLACK_MS);
         let is_certain = changes.is_some()
             && last_ran.is_some()
             && settings.iter().all(|setting| !setting.is_assumed());
+        let since = written_up_to(before).filter(|_| is_certain);
         Self {
             before: before.time(),
-            after: last_ran.or(time.max(stamped)),
+            after: last_ran.or_else(|| after.time().max(stamped)),
             latest,
             retention,
-            outlasts_interval: is_certain
-                && before
-                    .disk
-                    .last_ran()
-                    .is_some_and(|ran| ran.saturating_add(retention) > latest),
+            outlasts_interval: since.is_some_and(|since| since.saturating_add(retention) > latest),
         }
     }
 
@@ -83,6 +85,21 @@ impl Calendar {
             None if self.outlasts_interval && !entry.is_legacy => Expiry::Early,
             _ => Expiry::Unknown,
         }
+    }
+}
+
+/// The time up to which the copy has all that was written. A follower that is behind goes on to
+/// fetch tombstones that its leader may have stamped long ago.
+fn written_up_to(held: &Held<'_>) -> Option<i64> {
+    let last_ran = held.disk.last_ran()?;
+    let place = held
+        .disk
+        .cluster
+        .assignment(held.replica)
+        .zip(broker_of(held.replica));
+    match place.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
+        true => Some(last_ran),
+        false => Some(held.last_write()?.min(last_ran)),
     }
 }
 

@@ -50,14 +50,6 @@ impl Judge {
     pub fn new(before: &Held<'_>, after: &Held<'_>, newest_horizon: Option<i64>) -> Self {
         let offsets = |log: &Log| log.local_start_offset()..log.log_end_offset();
         let calendar = Calendar::new(before, after, newest_horizon);
-        let checkpoints = [before, after].map(|held| held.log.checkpoints().first_dirty);
-        let has_moved = checkpoints[0].is_some() && checkpoints[1] > checkpoints[0];
-        let compacted = match (before.rules.compacted, after.rules.compacted) {
-            (Compacted::Now, _) | (_, Compacted::Now) => Compacted::Now,
-            _ if has_moved => Compacted::Now,
-            (Compacted::Never, Compacted::Unknown) => Compacted::Never,
-            (_, compacted) => compacted,
-        };
         let brokers = broker_of(before.replica).zip(broker_of(after.replica));
         Self {
             before: offsets(before.log),
@@ -69,7 +61,7 @@ impl Judge {
                 .last()
                 .map_or(i64::MAX, |active| active.base_offset()),
             unexplained_start: unexplained_start(after),
-            compacted,
+            compacted: compacted_between(before, after),
             is_same_broker: brokers.is_none_or(|(before, after)| before == after),
             tail: Tail::read(
                 after.log,
@@ -311,6 +303,18 @@ impl Judge {
             books.problems.add(problem, offset);
         }
         books.remove(offset, outcome.unwrap_or(Reason::Unexplained));
+    }
+}
+
+/// `Now` or `Never` where the copies settle it.
+fn compacted_between(before: &Held<'_>, after: &Held<'_>) -> Compacted {
+    let checkpoints = [before, after].map(|held| held.log.checkpoints().first_dirty);
+    let has_moved = checkpoints[0].is_some() && checkpoints[1] > checkpoints[0];
+    match (before.rules.compacted, after.rules.compacted) {
+        (Compacted::Now, _) | (_, Compacted::Now) => Compacted::Now,
+        _ if has_moved => Compacted::Now,
+        (_, Compacted::PresumablyNot) if !after.log.shows_compaction() => Compacted::Never,
+        (_, compacted) => compacted,
     }
 }
 

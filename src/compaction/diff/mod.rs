@@ -8,6 +8,7 @@ use super::cases::{Key, read_record};
 use super::disk::{Disk, Held, size_of_logs};
 use super::keys::Work;
 use super::pair::fields;
+use super::rules::Compacted;
 use crate::dir::{NotFound, Selection, TopicPartition};
 use crate::finding::Finding;
 use crate::log::Log;
@@ -144,7 +145,7 @@ impl Comparison {
                 .max(logs[1].local_start_offset());
             return self.diverge(logs, start, Cause::TopicId, message);
         }
-        let tally = Tally::take(logs, held.iter().any(|held| held.rules.may_compact()), work);
+        let tally = Tally::take(logs, held.into_iter().filter_map(cleanable_end).max(), work);
         findings.extend(tally.damage.iter().flatten().map(Finding::from));
         (self.records_compared, self.records_unmatched) = (tally.compared, tally.unmatched);
         self.keys_differing = tally.keys.count;
@@ -159,7 +160,15 @@ impl Comparison {
         });
         self.keys = keys.collect();
         if let Some((offset, cause)) = tally.first {
-            self.diverge(logs, offset, cause, self.explain(logs, offset, cause));
+            let mut message = self.explain(logs, offset, cause);
+            if cause == Cause::MissingRecord
+                && held
+                    .iter()
+                    .all(|held| held.rules.compacted == Compacted::Unknown)
+            {
+                message += "; if the topic is compacted, give --config cleanup.policy=compact";
+            }
+            self.diverge(logs, offset, cause, message);
         } else if self.keys_differing > 0 {
             let message = "the one that is ahead may have deleted these keys and dropped their tombstones, which the other would then never get";
             self.message = Some(message.to_owned());
@@ -212,6 +221,19 @@ impl Comparison {
                 format!("{lacking} lacks the record{with_key}, and compaction does not explain it")
             }
         }
+    }
+}
+
+/// The offset below which the cleaner may have removed records from this replica or its leader.
+fn cleanable_end(held: &Held<'_>) -> Option<i64> {
+    match held.rules.compacted {
+        Compacted::Now => Some(i64::MAX),
+        Compacted::Formerly => held
+            .log
+            .checkpoints()
+            .first_dirty
+            .or_else(|| held.log.shows_compaction().then_some(i64::MAX)),
+        _ => None,
     }
 }
 

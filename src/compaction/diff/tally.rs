@@ -86,13 +86,17 @@ struct Frame {
     /// The offsets that both should have.
     overlap: Range<i64>,
     is_compacted: bool,
+    /// The cleaner has had no right to the offsets from here on.
+    cleanable_end: i64,
     /// The side that ends first.
     shorter: usize,
     tail: Tail,
 }
 
 impl Tally {
-    pub fn take(logs: [&Log; 2], is_compacted: bool, work: &Work) -> Self {
+    /// `cleanable_end` is `None` if the topic is not compacted.
+    pub fn take(logs: [&Log; 2], cleanable_end: Option<i64>, work: &Work) -> Self {
+        let is_compacted = cleanable_end.is_some();
         let ends = logs.map(Log::log_end_offset);
         let shorter = usize::from(ends[1] < ends[0]);
         let frame = Frame {
@@ -100,6 +104,7 @@ impl Tally {
                 .local_start_offset()
                 .max(logs[1].local_start_offset())..ends[shorter],
             is_compacted,
+            cleanable_end: cleanable_end.unwrap_or(i64::MIN),
             shorter,
             tail: match is_compacted {
                 true => Tail::read(logs[1 - shorter], ends[shorter], true),
@@ -175,7 +180,11 @@ impl Tally {
             match fate {
                 _ if absence.is_overwritten => self.differ(entry.offset, Cause::Fork),
                 _ if absence.strands_records => self.differ(entry.offset, Cause::MissingMarker),
-                _ if !frame.is_compacted => self.differ(entry.offset, Cause::MissingRecord),
+                // A pass removes these from the whole of its last segment.
+                Some(Fate::Aborted) if frame.is_compacted => {}
+                _ if entry.offset >= frame.cleanable_end => {
+                    self.differ(entry.offset, Cause::MissingRecord)
+                }
                 Some(Fate::Open | Fate::Unknown) if !may_be_aborted => {
                     self.differ(entry.offset, Cause::MissingRecord)
                 }

@@ -1,0 +1,79 @@
+//! The writes that one copy has and the other has yet to see.
+
+use std::ops::ControlFlow;
+
+use hashbrown::HashMap;
+
+use super::Entry;
+use crate::log::{Batch, Depth, Event, Fate, Log};
+use crate::segment::Marker;
+
+/// What the longer of two logs holds beyond the other's end.
+#[derive(Default)]
+pub struct Tail {
+    /// The first offset there that has no record, and no damage to blame.
+    pub first_hole: Option<i64>,
+    /// Whether a tombstone or a marker may have been there and gone.
+    pub is_blind: bool,
+    /// Each producer's first marker, as far as none can be missing.
+    markers: HashMap<i64, Fate>,
+}
+
+impl Tail {
+    /// Unless `may_expire`, only superseded and aborted records can have left holes.
+    pub fn read(log: &Log, from: i64, may_expire: bool) -> Self {
+        let (mut tail, mut next) = (Self::default(), from.max(log.local_start_offset()));
+        tail.is_blind = next > from;
+        log.scan(next..i64::MAX).depth(Depth::Batches).run(|event| {
+            let (offsets, is_whole) = match &event {
+                Event::Batch(Batch { header, .. }) => (
+                    header.base_offset..header.next_offset(),
+                    i64::from(header.count) >= header.span(),
+                ),
+                Event::Damage(damage) => (damage.lost.clone(), true),
+            };
+            if offsets.start > next || !is_whole {
+                tail.first_hole.get_or_insert(next);
+                tail.is_blind |= may_expire;
+            }
+            next = next.max(offsets.end);
+            match event {
+                Event::Batch(batch) => tail.note_marker(&batch),
+                Event::Damage(damage) => tail.is_blind |= !damage.lost.is_empty(),
+            }
+            match tail.is_blind && tail.first_hole.is_some() {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
+        });
+        if next < log.log_end_offset() && tail.first_hole.is_none() {
+            tail.first_hole = Some(next);
+            tail.is_blind |= may_expire;
+        }
+        tail
+    }
+
+    fn note_marker(&mut self, batch: &Batch<'_>) {
+        if batch.header.is_control() && !self.is_blind {
+            let fate = match batch
+                .records
+                .iter()
+                .find_map(|record| Marker::from_key(record.key?))
+            {
+                Some(Marker::Commit) => Fate::Committed,
+                Some(Marker::Abort) => Fate::Aborted,
+                None => return,
+            };
+            self.markers.entry(batch.header.producer_id).or_insert(fate);
+        }
+    }
+
+    /// The fate of a record that only the shorter log has.
+    pub fn fate_of(&self, entry: &Entry) -> Option<Fate> {
+        match (entry.fate?, self.markers.get(&entry.producer_id)) {
+            (Fate::Open, Some(&fate)) => Some(fate),
+            (Fate::Open, None) if self.is_blind => Some(Fate::Unknown),
+            (fate, _) => Some(fate),
+        }
+    }
+}
