@@ -13,7 +13,7 @@ use std::thread;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::scan::{Progress, Scratch, stop_if};
-use super::{Event, Scan, Segment};
+use super::{Event, FileKind, Scan, Segment};
 
 /// Beyond this the caller's thread, which takes the outputs in order, is the limit.
 const MOST_WORKERS: usize = 16;
@@ -136,7 +136,10 @@ impl<C> Chunk<'_, C> {
             visit(context, output, event);
             stop_if(output.size() >= FULL_OUTPUT)
         };
+        let (map, start) = (segment.hint(FileKind::Log), progress.place.position);
+        map.prefault(start..self.positions.end);
         let _ = scan.advance(segment, progress, self.positions.end, scratch, &mut visit);
+        map.release(start..progress.place.position);
         output.seal();
     }
 }

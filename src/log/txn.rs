@@ -18,6 +18,7 @@ use crate::segment::{Header, Marker};
 /// The least that one look-ahead reads, so that its seek is paid for.
 const BATCHES_AHEAD: usize = 64;
 
+/// How the transaction that a batch belongs to ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Committed,

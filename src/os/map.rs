@@ -4,11 +4,11 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
 use rustix::fs::SeekFrom;
 
 use super::sigbus::Guard;
@@ -44,6 +44,34 @@ impl Map {
             mapped: Some((Guard::new(&map)?, map)),
             zeros_from: sparse.then(|| final_hole(file, metadata.len())).flatten(),
         })
+    }
+
+    /// Maps the pages of `bytes` in one call, which is cheaper than a fault for each few.
+    pub fn prefault(&self, bytes: Range<usize>) {
+        if let Some((map, bytes)) = self.worth_advising(bytes) {
+            // Only a hint: old kernels lack it, and a bad page faults when it is read.
+            let _ = map.advise_range(Advice::PopulateRead, bytes.start, bytes.len());
+        }
+    }
+
+    /// Unmaps the pages of `bytes` now, on this thread. One thread would do them all at exit.
+    pub fn release(&self, bytes: Range<usize>) {
+        if let Some((map, bytes)) = self.worth_advising(bytes) {
+            let advice = UncheckedAdvice::DontNeed;
+            // SAFETY: the map is shared and read-only, so its pages come back unchanged if read.
+            let _ = unsafe { map.unchecked_advise_range(advice, bytes.start, bytes.len()) };
+        }
+    }
+
+    fn worth_advising(&self, bytes: Range<usize>) -> Option<(&Mmap, Range<usize>)> {
+        const LEAST: usize = 128 << 10;
+        let (_, map) = self.mapped.as_ref()?;
+        let bytes = bytes.start
+            ..bytes
+                .end
+                .min(self.zeros_from.unwrap_or(usize::MAX))
+                .min(map.len());
+        (bytes.len() >= LEAST).then_some((map, bytes))
     }
 
     /// Whether some page could not be read and now shows zeros.

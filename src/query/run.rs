@@ -88,7 +88,8 @@ impl<T: Output> Output for Found<T> {
     fn reset(&mut self) {
         self.output.reset();
         self.damage.clear();
-        (self.tally, self.first_offset) = (Tally::default(), None);
+        // The pattern is quick only on the thread that first used it.
+        (self.tally, self.first_offset, self.pattern) = (Tally::default(), None, None);
     }
 }
 

@@ -3,8 +3,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use wide::u8x16;
 
-const BLOCK: usize = 128;
+const LANE: usize = 16;
+const BLOCK: usize = 4 * LANE;
+const STRETCH: usize = 4 * BLOCK;
 
 #[inline]
 pub(super) fn number(out: &mut Vec<u8>, number: impl itoa::Integer) {
@@ -36,39 +39,56 @@ pub(super) fn bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) -> bool {
 #[inline]
 pub(super) fn text(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
-    for block in text.chunks(BLOCK) {
-        // Folds with no early exit, so that they become vector instructions.
-        let has_control = block
+    if text.len() < LANE
+        && !text
             .iter()
-            .fold(false, |found, &byte| found | (byte < 0x20));
-        let has_quote = block
-            .iter()
-            .fold(false, |found, &byte| found | needs_backslash(byte));
-        match (has_control, has_quote) {
-            (false, false) => out.extend_from_slice(block),
-            (false, true) => quotes(out, block),
-            (true, _) => controls(out, block),
-        }
+            .any(|byte| matches!(byte, ..0x20 | b'"' | b'\\'))
+    {
+        out.extend_from_slice(text);
+    } else {
+        text.chunks(STRETCH)
+            .for_each(|stretch| escape(out, stretch));
     }
     out.push(b'"');
 }
 
-#[inline]
-fn needs_backslash(byte: u8) -> bool {
-    (byte == b'"') | (byte == b'\\')
+/// Finds the quotes a block at a time, and moves what follows each in one copy of a fixed size.
+fn escape(out: &mut Vec<u8>, text: &[u8]) {
+    let mut padded = [b' '; STRETCH + 2 * BLOCK];
+    padded[..text.len()].copy_from_slice(text);
+    let start = out.len();
+    out.resize(start + 2 * text.len() + BLOCK, 0);
+    let (escaped, mut added) = (&mut out[start..], 0);
+    for block in (0..text.len()).step_by(BLOCK) {
+        let source = &padded[block..block + 2 * BLOCK];
+        let Some(mut quotes) = find_quotes(&source[..BLOCK]) else {
+            out.truncate(start);
+            return controls(out, text);
+        };
+        escaped[block + added..][..BLOCK].copy_from_slice(&source[..BLOCK]);
+        while quotes != 0 {
+            let at = quotes.trailing_zeros() as usize;
+            let target = &mut escaped[block + added + at..][..1 + BLOCK];
+            target[0] = b'\\';
+            target[1..].copy_from_slice(&source[at..at + BLOCK]);
+            added += 1;
+            quotes &= quotes - 1;
+        }
+    }
+    out.truncate(start + text.len() + added);
 }
 
-/// Has no branch that depends on the bytes: it skips over a backslash that is there already.
+/// A bit for each quote or backslash, or `None` if there is a control character.
 #[inline]
-fn quotes(out: &mut Vec<u8>, block: &[u8]) {
-    let mut escaped = [b'\\'; 2 * BLOCK];
-    let mut length = 0;
-    for &byte in block {
-        length += usize::from(needs_backslash(byte));
-        escaped[length % (2 * BLOCK)] = byte;
-        length += 1;
+fn find_quotes(block: &[u8]) -> Option<u64> {
+    let (mut quotes, mut controls) = (0, u8x16::ZERO);
+    for (index, &lane) in block.as_chunks::<LANE>().0.iter().enumerate() {
+        let lane = u8x16::new(lane);
+        let found = lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'));
+        quotes |= u64::from(found.to_bitmask()) << (index * LANE);
+        controls |= lane.simd_lt(u8x16::splat(0x20));
     }
-    out.extend_from_slice(&escaped[..length]);
+    (controls.to_bitmask() == 0).then_some(quotes)
 }
 
 fn controls(out: &mut Vec<u8>, block: &[u8]) {
@@ -95,7 +115,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let alphabets = ["ab", "\"", "a\"\\", "aé😀\"", "a\0\n\x1f\x7f\"\\é"];
         for alphabet in alphabets.map(|letters| letters.chars().collect::<Vec<_>>()) {
-            for length in 0..400 {
+            for length in 0..600 {
                 let text: String = (0..length)
                     .map(|_| rng.choice(&alphabet).unwrap())
                     .collect();
