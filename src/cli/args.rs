@@ -61,6 +61,17 @@ pub fn open(paths: &[impl AsRef<Path>], options: ReadOptions) -> anyhow::Result<
     Ok(Source::open(paths, options, warnings)?)
 }
 
+/// `DIR... LAST` is taken as one list, because clap would not allow a flag between two.
+pub fn split_destination<'a>(
+    paths: &'a [PathBuf],
+    usage: &str,
+) -> anyhow::Result<(&'a [PathBuf], &'a Path)> {
+    match paths.split_last() {
+        Some((last, dirs @ [_, ..])) => Ok((dirs, last)),
+        _ => anyhow::bail!("the last argument is missing; usage: {usage}"),
+    }
+}
+
 /// For commands that show leftovers: gives shortened folders their topics' full names.
 pub fn restore_names(source: &mut Source) {
     if source

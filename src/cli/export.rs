@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::args::Dirs;
+use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
 use super::{Status, output};
 use crate::cluster::{Cluster, Given};
@@ -19,18 +19,22 @@ use crate::text::{self, count};
 /// files that this broker wrote, and several brokers may share one OUT. The exit status is 1 if
 /// damage was skipped, or if a file that lacks records was not this broker's to replace.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
-    #[command(flatten)]
-    dirs: Dirs,
-    /// The folder to write to
-    out: PathBuf,
+    /// Log directories, folders above them, partition directories or .log files; and last the
+    /// folder to write to
+    #[arg(value_name = "DIR... OUT", required = true)]
+    paths: Vec<PathBuf>,
     /// Leave out the partitions that another broker leads, as the KRaft metadata log has it
     #[arg(long)]
     leaders_only: bool,
     #[command(flatten)]
     records: RecordArgs,
+    #[command(flatten)]
+    limits: Limits,
 }
+
+const USAGE: &str = "kafkafs-offline export [OPTIONS] DIR... OUT";
 
 const EXAMPLES: &str = r#"Examples:
   kafkafs-offline export DIR OUT
@@ -39,8 +43,9 @@ const EXAMPLES: &str = r#"Examples:
   duckdb -c "select topic, count(*) from 'OUT/**/*.parquet' group by topic""#;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
-    let out = source.check_destination(&args.out)?;
+    let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
+    let source = args::open(dirs, args.limits.options())?;
+    let out = source.check_destination(destination)?;
     let mut partitions = source.select(&args.records.selection(&source))?;
     let query = args.records.query(&source)?;
     if args.leaders_only {
@@ -71,7 +76,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         "exported {} of {} to {} ({})\n",
         count(summary.records, "record"),
         count(summary.files, "partition"),
-        text::escape(args.out.as_os_str().as_encoded_bytes()),
+        text::escape(destination.as_os_str().as_encoded_bytes()),
         text::size(summary.bytes),
     ))?;
     Ok(match summary.conflicts {
