@@ -11,6 +11,7 @@ mod findings;
 mod groups;
 mod history;
 mod ls;
+mod manual;
 mod metadata;
 mod mount;
 mod output;
@@ -21,7 +22,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Read a Kafka broker's log directory with no broker running.
 ///
@@ -57,6 +58,8 @@ enum Command {
     #[cfg(feature = "export")]
     Export(export::Args),
     Dump(dump::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
 }
 
 /// How a command ended, if it could do its job.
@@ -117,5 +120,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         #[cfg(feature = "export")]
         Command::Export(args) => export::run(args),
         Command::Dump(args) => dump::run(args),
+        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Man(_) => manual::man(Cli::command()),
     }
 }

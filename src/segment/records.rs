@@ -115,14 +115,25 @@ impl<'a> Records<'a> {
 
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'a>> + use<'a> {
+        let records = *self;
+        self.slots.iter().map(move |slot| records.of(slot))
+    }
+
+    /// The record at `index`, which is below [`Self::len`].
+    pub fn at(&self, index: usize) -> Record<'a> {
+        self.of(&self.slots[index])
+    }
+
+    #[inline]
+    fn of(&self, slot: &Slot) -> Record<'a> {
         let bytes = self.bytes;
-        self.slots.iter().map(move |slot| Record {
+        Record {
             offset: slot.offset,
             timestamp: slot.timestamp,
             key: slot.key.of(bytes),
             value: slot.value.of(bytes),
             headers: Headers(slot.headers.of(bytes).unwrap_or_default()),
-        })
+        }
     }
 
     /// Those with an offset in `offsets`.

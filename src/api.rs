@@ -1,0 +1,235 @@
+//! The library's public face. It is a promise, so it shows none of the types behind it.
+
+use std::fmt;
+use std::ops::{Bound, Range, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::dir::{self, Source, TopicPartition, Warnings};
+use crate::log::{Damage, Isolation, Log, OwnedBatch, ReadOptions};
+use crate::segment;
+
+/// Why something cannot be read. It prints the file, the position and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    lost: Option<Range<i64>>,
+}
+
+impl Error {
+    /// For damage in a segment, the offsets that it may have held.
+    pub fn lost_offsets(&self) -> Option<Range<i64>> {
+        self.lost.clone()
+    }
+
+    fn new(why: impl fmt::Display) -> Self {
+        let (message, lost) = (why.to_string(), None);
+        Self { message, lost }
+    }
+
+    fn damage(damage: &Damage) -> Self {
+        let lost = Some(damage.lost.clone());
+        Self {
+            lost,
+            ..Self::new(damage)
+        }
+    }
+}
+
+/// One or more log directories, as one set of partitions.
+pub struct LogDirs {
+    source: Source,
+    warnings: Arc<Mutex<Vec<String>>>,
+}
+
+impl LogDirs {
+    /// Opens log directories, folders above them, partition directories or `.log` files.
+    ///
+    /// This lists folders and reads no segment. It fails if a path holds no Kafka data, or if the
+    /// paths belong to different clusters.
+    pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let warnings = Arc::<Mutex<Vec<String>>>::default();
+        let sink = Arc::clone(&warnings);
+        let sink = Warnings::new(move |message| sink.lock().push(message.to_owned()));
+        let source = Source::open(paths, ReadOptions::default(), sink).map_err(Error::new)?;
+        Ok(Self { source, warnings })
+    }
+
+    /// Every live partition in topic and partition order, Kafka's own topics included.
+    pub fn partitions(&self) -> impl Iterator<Item = Result<Partition<'_>, Error>> {
+        self.source.partitions().iter().map(Partition::open)
+    }
+
+    /// One partition. If several directories hold it, this is the replica with the newest leader
+    /// epoch, and then the highest end offset.
+    pub fn partition(&self, topic: &str, partition: i32) -> Result<Partition<'_>, Error> {
+        let missing = || Error::new(format!("there is no partition {topic}-{partition} here"));
+        Partition::open(
+            self.source
+                .partition(topic, partition)
+                .ok_or_else(missing)?,
+        )
+    }
+
+    /// What has been passed over so far: unreadable folders, bad checkpoints and forked replicas.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().clone()
+    }
+}
+
+impl fmt::Debug for LogDirs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LogDirs")
+            .field(&self.source.paths())
+            .finish()
+    }
+}
+
+/// One partition's log, as a broker would load it.
+#[derive(Clone, Copy)]
+pub struct Partition<'a> {
+    name: &'a TopicPartition,
+    log: &'a Log,
+}
+
+impl<'a> Partition<'a> {
+    fn open(partition: &'a dir::Partition) -> Result<Self, Error> {
+        let (name, replica) = (partition.name(), partition.replica());
+        let unreadable = |error| Error::new(format!("{}: {error}", replica.path().display()));
+        let log = replica.try_log().map_err(unreadable)?;
+        Ok(Self { name, log })
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &'a str {
+        &self.name.topic
+    }
+
+    /// The partition's number within its topic.
+    pub fn number(&self) -> i32 {
+        self.name.partition
+    }
+
+    /// From the first visible offset on this disk to the log end offset.
+    pub fn offsets(&self) -> Range<i64> {
+        self.log.local_start_offset()..self.log.log_end_offset()
+    }
+
+    /// The lowest visible offset whose timestamp is at least `milliseconds`. Fails if damage may
+    /// have held it.
+    pub fn offset_for_time(&self, milliseconds: i64) -> Result<Option<i64>, Error> {
+        let hit = self
+            .log
+            .offset_for_time(milliseconds, Isolation::ReadUncommitted);
+        hit.lost
+            .map_or(Ok(hit.offset), |damage| Err(Error::damage(&damage)))
+    }
+
+    /// What a `read_uncommitted` consumer would get at `offsets`. Damage gives one error, and the
+    /// records after it follow.
+    pub fn records<R: RangeBounds<i64>>(
+        &self,
+        offsets: R,
+    ) -> impl Iterator<Item = Result<Record, Error>> + use<'a, R> {
+        self.read(&offsets, Isolation::ReadUncommitted)
+    }
+
+    /// What a `read_committed` consumer would get. This first reads the whole log for open
+    /// transactions, and leaves out any transaction whose marker may be lost.
+    pub fn committed_records<R: RangeBounds<i64>>(
+        &self,
+        offsets: R,
+    ) -> impl Iterator<Item = Result<Record, Error>> + use<'a, R> {
+        self.read(&offsets, Isolation::ReadCommitted)
+    }
+
+    fn read<R: RangeBounds<i64>>(
+        &self,
+        offsets: &R,
+        isolation: Isolation,
+    ) -> impl Iterator<Item = Result<Record, Error>> + use<'a, R> {
+        let (log, visible) = (self.log, self.log.visible(isolation));
+        let start = match offsets.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => i64::MIN,
+        };
+        let end = match offsets.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => i64::MAX,
+        };
+        let is_shown = move |batch: &OwnedBatch| {
+            !batch.header.is_control() && isolation.shows(|| log.fate(&batch.header))
+        };
+        let batches = log
+            .scan(start.max(visible.start)..end.min(visible.end))
+            .pull();
+        batches.flat_map(move |batch| match batch {
+            Ok(batch) if is_shown(&batch) => Record::all(batch).map(Ok).collect(),
+            Err(damage) if !damage.is_harmless() => vec![Err(Error::damage(&damage))],
+            _ => Vec::new(),
+        })
+    }
+}
+
+impl fmt::Debug for Partition<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Partition({})", self.name)
+    }
+}
+
+/// One record. It shares its bytes with the others of its batch, so a clone is cheap.
+#[derive(Clone)]
+pub struct Record {
+    batch: Arc<segment::OwnedRecords>,
+    index: usize,
+}
+
+impl Record {
+    fn all(batch: OwnedBatch) -> impl Iterator<Item = Self> {
+        let batch = Arc::new(batch.records);
+        (0..batch.records().len()).map(move |index| Self {
+            batch: Arc::clone(&batch),
+            index,
+        })
+    }
+
+    fn fields(&self) -> segment::Record<'_> {
+        self.batch.records().at(self.index)
+    }
+
+    /// Its place in the partition.
+    pub fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    /// Milliseconds since the epoch, if it has a timestamp.
+    pub fn timestamp(&self) -> Option<i64> {
+        Some(self.fields().timestamp).filter(|&timestamp| timestamp != -1)
+    }
+
+    /// `None` is a null key, which is not an empty one.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.fields().key
+    }
+
+    /// `None` is a null value: a tombstone.
+    pub fn value(&self) -> Option<&[u8]> {
+        self.fields().value
+    }
+
+    /// Names and values, in order and with repeats.
+    pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.fields().headers
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fields().fmt(f)
+    }
+}
