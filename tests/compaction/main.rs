@@ -9,6 +9,7 @@ mod history;
 mod memory;
 mod one;
 mod script;
+mod soundness;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
