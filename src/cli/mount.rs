@@ -28,10 +28,10 @@ use point::MountPoint;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
-    /// Log directories, folders above them, partition directories or .log files; and last the
-    /// mount point, an empty folder away from Kafka's data that is created if missing
+    /// Log directories, folders above them, partition directories or .log files; and last
+    /// MOUNTPOINT, an empty folder away from Kafka's data that is created if missing
     // One list, as clap would not take a flag between two.
-    #[arg(value_name = "DIR... MOUNTPOINT", required = true)]
+    #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
     isolation: IsolationArg,

@@ -23,6 +23,11 @@ impl Partition {
 }
 
 impl Replica {
+    /// A listing of its own, which leaves [`Self::log`] to be fixed later.
+    pub fn glance(&self) -> Option<Log> {
+        self.open_log().ok()
+    }
+
     /// The log as it is now. That is `earlier` itself if nothing has changed.
     pub fn current_log(&self, earlier: Option<&Arc<Log>>) -> io::Result<Arc<Log>> {
         // The path of a replica that is one oddly named file is that file.

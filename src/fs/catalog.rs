@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -109,15 +110,15 @@ impl Catalog {
         owner: &Owner,
         mut work: impl FnMut(&Arc<View>) -> Result<T>,
     ) -> Result<T> {
-        let mut stale = None;
+        let mut stale: Option<Arc<View>> = None;
         for _ in 0..TRIES {
-            let view = self.view(owner, stale)?;
+            let view = self.view(owner, stale.as_ref().map(|view| view.id))?;
             match work(&view) {
-                Err(Error::Stale) => stale = Some(view.id),
+                Err(Error::Stale) => stale = Some(view),
                 outcome => return outcome,
             }
         }
-        Err(Error::Stale)
+        Err(stale.map_or(Error::Stale, |view| self.restless(view.log.folder())))
     }
 
     fn is_old(&self, at: Instant) -> bool {
@@ -195,7 +196,7 @@ impl Catalog {
                 return Ok(Arc::new(view));
             }
         }
-        Err(Error::Stale)
+        Err(self.restless(replica.path()))
     }
 
     fn leftover(&self, snapshot: &Snapshot, folder: &str, file: &str) -> Result<Arc<View>> {
@@ -211,6 +212,14 @@ impl Catalog {
             self.isolation,
             self.journal.clone(),
         )))
+    }
+
+    fn restless(&self, folder: &Path) -> Error {
+        let folder = folder.display();
+        self.journal.warn(format!(
+            "{folder}: its segments are out of reach, or change faster than they can be read"
+        ));
+        Error::Stale
     }
 
     fn unreadable(&self, replica: &Replica, error: &io::Error) -> Error {

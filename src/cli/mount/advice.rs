@@ -7,12 +7,15 @@ use super::point::unmount_command;
 use super::{Args, Listing};
 use crate::cli::output;
 use crate::dir::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
-use crate::text::{count, shell_word};
+use crate::log::Log;
+use crate::text::{count, shell_word, size};
 
 /// Above this many offsets, `ls` takes seconds and fills the screen.
 const COMFORTABLE: i64 = 100_000;
 /// How many partitions to look into, so that a large broker is ready as soon as a small one.
 const CANDIDATES: usize = 16;
+/// With no index, finding a log's end means reading all of its active segment.
+const WORTH_READING: u64 = 32 << 20;
 
 pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
     let listed = |partition: &&Partition| partition.name().topic != METADATA_TOPIC;
@@ -33,35 +36,36 @@ pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
         output::warn("--allow-other: every user of this machine can read these records");
     }
     if args.list == Listing::All
-        && let Some((replica, offsets)) = largest(&partitions)
+        && let Some((replica, extent)) = find_large(&partitions)
     {
         let name = replica.name();
         let folder = point.join(&name.topic).join(name.partition.to_string());
         output::note(format!(
-            "{} spans {}, too many for `ls`; use `ls -f`, open an offset by name, go through \
+            "{} spans {extent}, too much for `ls`; use `ls -f`, open an offset by name, go through \
              @/first, @/last and @/time/TIME in it, or mount with --list ends",
             shell_word(&folder.to_string_lossy()),
-            count(offsets, "offset"),
         ));
     }
 }
 
-/// The largest of the partitions that have come furthest, if it is uncomfortably large.
-fn largest<'a>(partitions: &[&'a Partition]) -> Option<(&'a Replica, i64)> {
+/// The first large partition among those that have come furthest, and how large it is.
+fn find_large<'a>(partitions: &[&'a Partition]) -> Option<(&'a Replica, String)> {
     let replicas = partitions.iter().map(|partition| &*partition.replicas()[0]);
     let mut marks = Vec::from_iter(replicas.map(|replica| (replica, high_watermark(replica))));
     marks.sort_by_key(|&(_, mark)| Reverse(mark));
-    let spans = marks
-        .into_iter()
-        .take(CANDIDATES)
-        .filter_map(|(replica, mark)| {
-            // A look of its own, as the tree fixes a partition when a reader first opens it.
-            let log = replica.current_log(None).ok()?;
-            let end = mark.unwrap_or_else(|| log.log_end_offset());
-            Some((replica, end.saturating_sub(log.local_start_offset())))
-        });
-    let largest = spans.max_by_key(|&(_, offsets)| offsets);
-    largest.filter(|&(_, offsets)| offsets >= COMFORTABLE)
+    let mut candidates = marks.into_iter().take(CANDIDATES);
+    candidates
+        .find_map(|(replica, mark)| Some((replica, extent_if_large(&replica.glance()?, mark)?)))
+}
+
+fn extent_if_large(log: &Log, high_watermark: Option<i64>) -> Option<String> {
+    let end = match high_watermark {
+        Some(mark) => mark,
+        None if log.size() > WORTH_READING => return Some(size(log.size())),
+        None => log.log_end_offset(),
+    };
+    let offsets = end.saturating_sub(log.local_start_offset());
+    (offsets >= COMFORTABLE).then(|| count(offsets, "offset"))
 }
 
 fn high_watermark(replica: &Replica) -> Option<i64> {

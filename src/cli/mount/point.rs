@@ -75,15 +75,17 @@ fn check_unmounted(path: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// A device that we may not open is left for fusermount3 to try.
 fn check_device() -> anyhow::Result<()> {
-    match File::options().read(true).write(true).open(DEVICE) {
-        Err(error) if error.kind() != ErrorKind::PermissionDenied => bail!(
-            "{DEVICE}: {error}; run `sudo modprobe fuse`, or start the container with \
-             `--device {DEVICE} --cap-add SYS_ADMIN`. {WITHOUT_FUSE}"
-        ),
-        _ => Ok(()),
-    }
+    let Err(error) = File::options().read(true).write(true).open(DEVICE) else {
+        return Ok(());
+    };
+    let remedy = match error.raw_os_error() {
+        Some(libc::EACCES) => "run as root, or give it its usual mode, 0666",
+        _ => {
+            "run `sudo modprobe fuse`, or start the container with `--device /dev/fuse --cap-add SYS_ADMIN`"
+        }
+    };
+    bail!("{DEVICE}: {error}; {remedy}. {WITHOUT_FUSE}")
 }
 
 fn remedy(error: &io::Error) -> String {
@@ -91,9 +93,6 @@ fn remedy(error: &io::Error) -> String {
     let remedy = match error.kind() {
         _ if cause.contains("user_allow_other") => {
             return "add that line to /etc/fuse.conf, or leave out --allow-other".to_owned();
-        }
-        _ if cause.contains(DEVICE) => {
-            "run as root or `sudo chmod 666 /dev/fuse`; a container needs `--device /dev/fuse`"
         }
         ErrorKind::NotFound => "install fusermount3, which is in the package fuse3",
         _ => "name a folder that you own; a container needs `--cap-add SYS_ADMIN`",
