@@ -133,10 +133,13 @@ impl<'a> Resync<'a> {
 
     /// Where real batches start before `end`, if a wrong length has led there by chance.
     fn run_before(&mut self, at: usize, end: usize, next_offset: i64) -> Option<usize> {
-        let least = self
-            .claim(at, next_offset)
-            .map_or(next_offset, |h| h.next_offset());
-        let run = self.next_run(at + 1..end, least)?;
+        let (from, least) = match self.claim(at, next_offset) {
+            // A legacy message ends with its value, so batches in that end exactly there too.
+            Some(header) if header.magic < 2 => return None,
+            Some(header) => (self.past_records(at, &header).0, header.next_offset()),
+            None => (at + 1, next_offset),
+        };
+        let run = self.next_run(from..end, least)?;
         let leads_on = self
             .header_at(end)
             .is_none_or(|next| run.next_offset <= next.base_offset);
@@ -164,9 +167,11 @@ impl<'a> Resync<'a> {
             }
             end = record.position();
         }
+        // The count may be the damaged field, so something must follow where the records end.
+        let goes_on = Cursor::at(self.data, end).i64() == Some(header.next_offset());
         (
             end,
-            end == at + header.size || self.header_at(end).is_some(),
+            end == at + header.size || goes_on || self.claim(end, header.next_offset()).is_some(),
         )
     }
 
