@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use crate::text;
+
 #[derive(Clone, Debug, Default)]
 pub struct Caveats {
     losses: Vec<String>,
@@ -46,8 +48,10 @@ impl Caveats {
     /// Losses first.
     pub fn messages(&self) -> Vec<String> {
         let skipped = self.skipped.iter().map(|((place, why), count)| {
-            let records = if *count == 1 { "record" } else { "records" };
-            format!("skipped {count} {records} of {place}: {why}")
+            format!(
+                "skipped {} of {place}: {why}",
+                text::count(*count, "record")
+            )
         });
         self.losses
             .iter()

@@ -31,12 +31,22 @@ pub struct Description<'a> {
     pub warnings: Vec<String>,
 }
 
+impl Description<'_> {
+    /// The deleted ones too.
+    pub fn all_topics(&self) -> impl Iterator<Item = &TopicRow<'_>> {
+        self.topics.iter().chain(&self.deleted_topics)
+    }
+}
+
 #[derive(Serialize)]
 pub struct TopicRow<'a> {
     pub name: &'a str,
     pub id: &'a str,
     pub config: BTreeMap<&'a str, &'a str>,
+    /// Those selected.
     pub partitions: Vec<&'a Assignment>,
+    #[serde(skip)]
+    pub all_partitions: &'a BTreeMap<i32, Assignment>,
     pub created: Option<Stamp>,
     pub deleted: Option<Stamp>,
     pub config_changes: Vec<ChangeRow<'a>>,
@@ -148,6 +158,7 @@ impl Scope {
             id: &topic.id,
             config: self.config(&topic.config),
             partitions: topic.partitions.values().filter(is_selected).collect(),
+            all_partitions: &topic.partitions,
             created: topic.created,
             deleted: topic.deleted,
             config_changes: changes.collect(),

@@ -17,20 +17,19 @@ mod txns;
 
 pub use caveats::Caveats;
 pub use coordinator::Coverage;
-pub use describe::{Description, Scope, TopicRow};
+pub use describe::{Description, Scope};
 pub use groups::{Assigned, Group, Groups, Member};
 pub use image::Image;
 pub use lag::Position;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
 pub use settings::{CleanupPolicy, Given, Setting, Settings, Source as SettingSource};
-pub use snapshot::Snapshot;
-pub use snapshot::SnapshotId;
+pub use snapshot::{Snapshot, SnapshotId};
 pub use topics::{Assignment, NO_LEADER, Stamp};
 pub use txns::{Transaction, TxnState, transactions};
 
-use crate::dir::{Replica, Source};
-use crate::internal::{CONSUMER_OFFSETS, METADATA_TOPICS, TRANSACTION_STATE};
+use crate::dir::{METADATA_TOPIC, Replica, Source};
+use crate::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 use crate::log::Log;
 
 /// The metadata log, if the source has one, together with the settings that the user gave.
@@ -111,10 +110,7 @@ impl Cluster {
 
 /// `None` in a ZooKeeper cluster, and where the log is on another disk.
 pub fn metadata_log(source: &Source) -> Option<&Log> {
-    let partition = METADATA_TOPICS
-        .iter()
-        .find_map(|topic| source.partition(topic, 0));
-    Some(partition?.log()?)
+    Some(source.partition(METADATA_TOPIC, 0)?.log()?)
 }
 
 /// The id of the broker whose disk this folder is from.

@@ -8,7 +8,7 @@ use crate::column;
 use crate::records::{
     ORDERS, ORDERS_ID, compact, metadata_log, partition, record, snapshot, topic, topic_config,
 };
-use crate::support::files::Scratch;
+use crate::support::files::{Scratch, testdata};
 use crate::support::run::run;
 use crate::support::writer::{Batch, EPOCH, Log, Message};
 
@@ -208,4 +208,15 @@ fn a_zookeeper_directory_has_no_metadata() {
     run("metadata").arg(&dir).exits(2).says("metadata.log.dir");
     fs::write(dir.join("meta.properties"), "version=0\nbroker.id=1\n").unwrap();
     run("metadata").arg(&dir).exits(2).says("ZooKeeper");
+}
+
+#[test]
+fn naming_a_partition_does_not_shrink_its_topic() {
+    let metadata = |flags| run("metadata").arg(testdata("broker")).words(flags);
+    let shown = metadata("-t orders -p 1").exits(0);
+    let mut rows = shown.text().lines().filter(|row| row.starts_with("orders"));
+    assert_eq!(rows.next().unwrap().split_whitespace().nth(2), Some("3"));
+    assert!(rows.next().unwrap().starts_with("orders-1 "));
+    assert_eq!(rows.next(), None);
+    metadata("-t orders -p 3").exits(2).says("no partition 3");
 }

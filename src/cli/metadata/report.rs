@@ -1,121 +1,14 @@
-//! `metadata`: the cluster as the KRaft log describes it.
+//! A cluster's description as tables.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use anyhow::{Context, bail};
-
-use super::Status;
-use super::args::{Dirs, Narrow};
-use super::output::{self, Table, or_dash};
-use crate::cluster::{self, Description, Metadata, NO_LEADER, Node, Scope, Stamp, TopicRow, Until};
-use crate::dir::Source;
+use crate::cli::output::{Table, or_dash};
+use crate::cluster::{Description, NO_LEADER, Node, Stamp};
 use crate::text;
 
-/// No metadata log has this many records, and no cluster is from before 2001.
-const SMALLEST_TIME: i64 = 1_000_000_000_000;
-
-/// Show brokers, topics, settings and ACLs from the KRaft metadata log, now or in the past
-///
-/// With -t or -p it shows the topics' partitions and history in place of the whole cluster.
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    #[command(flatten)]
-    dirs: Dirs,
-    #[command(flatten)]
-    narrow: Narrow,
-    /// The state just after this offset of the metadata log, or at this time
-    #[arg(long, value_name = "OFFSET|TIME", value_parser = parse_at)]
-    at: Option<Until>,
-    /// Do not redact passwords, and settings that Kafka does not know
-    #[arg(long)]
-    show_secrets: bool,
-    /// One JSON document instead of tables
-    #[arg(long)]
-    json: bool,
-}
-
-const EXAMPLES: &str = "\
-Examples:
-  kafkafs-offline metadata /var/lib/kafka/data
-  kafkafs-offline metadata DIR -t orders
-  kafkafs-offline metadata DIR --at 2026-03-01T09:30:00Z
-  kafkafs-offline metadata DIR --json | jq '.deleted_topics[] | {name, id, deleted}'";
-
-fn parse_at(text: &str) -> Result<Until, String> {
-    match text.parse() {
-        Ok(offset @ 0..SMALLEST_TIME) => Ok(Until::Offset(offset)),
-        _ => text::parse_time(text).map(Until::Time),
-    }
-}
-
-pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
-    let log = cluster::metadata_log(&source).with_context(|| why_absent(&source))?;
-    let until = args.at.unwrap_or(Until::End);
-    if let Some(earliest) = Metadata::earliest(log).filter(|&earliest| !until.includes(earliest)) {
-        bail!(
-            "the metadata log no longer reaches that far back; its oldest state is at {}",
-            place(earliest)
-        );
-    }
-    let metadata = Metadata::with_history(log, until);
-    metadata.caveats.messages().iter().for_each(output::warn);
-    let cluster_id = source
-        .log_dirs()
-        .iter()
-        .find_map(|dir| dir.meta()?.cluster_id.as_deref());
-    let scope = Scope {
-        selection: args.narrow.selection(),
-        show_secrets: args.show_secrets,
-    };
-    let description = scope
-        .describe(&metadata, cluster_id)
-        .context(match args.at {
-            Some(_) => "the metadata log has no record that old",
-            None => "the metadata log has no records",
-        })?;
-    if let Some(name) = args
-        .narrow
-        .topics
-        .iter()
-        .find(|name| !all_topics(&description).any(|topic| topic.name == *name))
-    {
-        bail!(
-            "the metadata has no topic {name:?}, and none was deleted from offset {} on",
-            metadata.history_from
-        );
-    }
-    match args.json {
-        true => output::print_json(&description)?,
-        false => output::print(&report(&description, scope.selection.is_everything()))?,
-    }
-    Ok(Status::found_if(
-        metadata.caveats.has_losses() || source.warnings().is_anything_left_out(),
-    ))
-}
-
-fn why_absent(source: &Source) -> &'static str {
-    match source
-        .log_dirs()
-        .iter()
-        .find_map(|dir| dir.meta())
-        .map(|meta| meta.kraft)
-    {
-        Some(false) => {
-            "this broker ran with ZooKeeper, so its cluster's metadata is not on this disk"
-        }
-        Some(true) => {
-            "there is no __cluster_metadata-0 here; add the broker's metadata.log.dir, or the first of its log.dirs"
-        }
-        None => {
-            "there is no __cluster_metadata-0 here; a KRaft broker has it in its metadata.log.dir, and with ZooKeeper the metadata is not on this disk"
-        }
-    }
-}
-
-fn report(cluster: &Description, whole: bool) -> String {
+/// Either the `whole` cluster, or its topics in detail.
+pub fn render(cluster: &Description, whole: bool) -> String {
     let tables = match whole {
         true => vec![
             nodes(cluster),
@@ -145,12 +38,8 @@ fn report(cluster: &Description, whole: bool) -> String {
         .join("\n")
 }
 
-fn place(stamp: Stamp) -> String {
+pub fn place(stamp: Stamp) -> String {
     format!("offset {}, {}", stamp.offset, text::time(stamp.timestamp))
-}
-
-fn all_topics<'a>(cluster: &'a Description) -> impl Iterator<Item = &'a TopicRow<'a>> {
-    cluster.topics.iter().chain(&cluster.deleted_topics)
 }
 
 fn nodes(cluster: &Description) -> Table {
@@ -201,19 +90,13 @@ fn topics(cluster: &Description) -> Table {
         "OVERRIDES",
     ]);
     for topic in &cluster.topics {
-        let replicas = topic
-            .partitions
-            .iter()
-            .map(|partition| partition.replicas.len())
-            .max();
-        let leaderless = topic
-            .partitions
-            .iter()
-            .filter(|partition| partition.leader == NO_LEADER);
+        let all = || topic.all_partitions.values();
+        let replicas = all().map(|partition| partition.replicas.len()).max();
+        let leaderless = all().filter(|partition| partition.leader == NO_LEADER);
         table.row([
             topic.name.to_owned(),
             topic.id.to_owned(),
-            topic.partitions.len().to_string(),
+            all().len().to_string(),
             or_dash(replicas),
             leaderless.count().to_string(),
             pairs(&topic.config),
@@ -259,7 +142,7 @@ fn partitions(cluster: &Description) -> Table {
 
 fn history(cluster: &Description, with_creations: bool) -> Table {
     let mut events = Vec::new();
-    for topic in all_topics(cluster) {
+    for topic in cluster.all_topics() {
         let mut add = |stamp: Option<Stamp>, event: String| {
             events.extend(stamp.map(|stamp| (stamp, topic.name, event)))
         };

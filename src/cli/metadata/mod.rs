@@ -1,0 +1,127 @@
+//! `metadata`: the cluster as the KRaft log describes it.
+
+mod report;
+
+use anyhow::{Context, bail, ensure};
+
+use super::Status;
+use super::args::{Dirs, Narrow};
+use super::output;
+use crate::cluster::{self, Description, Metadata, Scope, Until};
+use crate::dir::{Selection, Source};
+use crate::text;
+
+/// No metadata log has this many records, and no cluster is from before 2001.
+const SMALLEST_TIME: i64 = 1_000_000_000_000;
+
+/// Show brokers, topics, settings and ACLs from the KRaft metadata log, now or in the past
+///
+/// With -t or -p it shows the topics' partitions and history in place of the whole cluster.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    dirs: Dirs,
+    #[command(flatten)]
+    narrow: Narrow,
+    /// The state just after this offset of the metadata log, or at this time
+    #[arg(long, value_name = "OFFSET|TIME", value_parser = parse_at)]
+    at: Option<Until>,
+    /// Do not redact passwords, and settings that Kafka does not know
+    #[arg(long)]
+    show_secrets: bool,
+    /// One JSON document instead of tables
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline metadata /var/lib/kafka/data
+  kafkafs-offline metadata DIR -t orders
+  kafkafs-offline metadata DIR --at 2026-03-01T09:30:00Z
+  kafkafs-offline metadata DIR --json | jq '.deleted_topics[] | {name, id, deleted}'";
+
+fn parse_at(text: &str) -> Result<Until, String> {
+    match text.parse() {
+        Ok(offset @ 0..SMALLEST_TIME) => Ok(Until::Offset(offset)),
+        _ => text::parse_time(text).map(Until::Time),
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let source = args.dirs.open()?;
+    let log = cluster::metadata_log(&source).with_context(|| why_absent(&source))?;
+    let until = args.at.unwrap_or(Until::End);
+    if let Some(earliest) = Metadata::earliest(log).filter(|&earliest| !until.includes(earliest)) {
+        bail!(
+            "the metadata log no longer reaches that far back; its oldest state is at {}",
+            report::place(earliest)
+        );
+    }
+    let metadata = Metadata::with_history(log, until);
+    metadata.caveats.messages().iter().for_each(output::warn);
+    let cluster_id = source
+        .log_dirs()
+        .iter()
+        .find_map(|dir| dir.meta()?.cluster_id.as_deref());
+    let scope = Scope {
+        selection: args.narrow.selection(),
+        show_secrets: args.show_secrets,
+    };
+    let description = scope
+        .describe(&metadata, cluster_id)
+        .context(match args.at {
+            Some(_) => "the metadata log has no record that old",
+            None => "the metadata log has no records",
+        })?;
+    check_found(&scope.selection, &description)?;
+    match args.json {
+        true => output::print_json(&description)?,
+        false => output::print(&report::render(
+            &description,
+            scope.selection.is_everything(),
+        ))?,
+    }
+    Ok(Status::found_if(
+        metadata.caveats.has_losses() || source.warnings().is_anything_left_out(),
+    ))
+}
+
+fn check_found(selection: &Selection, cluster: &Description) -> anyhow::Result<()> {
+    for name in &selection.topics {
+        ensure!(
+            cluster.all_topics().any(|topic| topic.name == name),
+            "the metadata has no topic {name:?}, and none was deleted from offset {} on",
+            cluster.history_from_offset
+        );
+    }
+    for number in &selection.partitions {
+        ensure!(
+            cluster
+                .all_topics()
+                .any(|topic| topic.all_partitions.contains_key(number)),
+            "the metadata has no partition {number}; leave out -p to see those that it has"
+        );
+    }
+    Ok(())
+}
+
+fn why_absent(source: &Source) -> &'static str {
+    match source
+        .log_dirs()
+        .iter()
+        .find_map(|dir| dir.meta())
+        .map(|meta| meta.kraft)
+    {
+        Some(false) => {
+            "this broker ran with ZooKeeper, so its cluster's metadata is not on this disk"
+        }
+        Some(true) => {
+            "there is no __cluster_metadata-0 here; add the broker's metadata.log.dir, or the first of its log.dirs"
+        }
+        None => {
+            "there is no __cluster_metadata-0 here; a KRaft broker has it in its metadata.log.dir, and with ZooKeeper the metadata is not on this disk"
+        }
+    }
+}
