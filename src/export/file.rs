@@ -49,14 +49,13 @@ impl ParquetFile {
         Ok(())
     }
 
-    /// Writes the footer, with `metadata` in it. Returns the file, safely on disk, and its row count.
+    /// Writes the footer, with `metadata` in it. Returns the file and its row count.
     pub fn finish(mut self, metadata: KeyValue) -> io::Result<(NamedTempFile, u64)> {
         if !self.row_group.is_empty() {
             self.write_row_group().map_err(cause)?;
         }
         self.writer.append_key_value_metadata(metadata);
         let footer = self.writer.close().map_err(cause)?;
-        self.draft.as_file().sync_data()?;
         Ok((
             self.draft,
             footer.file_metadata().num_rows().cast_unsigned(),

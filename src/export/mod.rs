@@ -2,16 +2,19 @@
 
 mod column;
 mod file;
+mod flush;
 mod leaders;
 mod place;
 mod provenance;
 mod rows;
 
+use std::collections::VecDeque;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
 use twox_hash::XxHash3_128;
 
 pub use leaders::keep_led;
@@ -20,6 +23,7 @@ use crate::dir::{Partition, Source, TopicPartition};
 use crate::log::Damage;
 use crate::query::{Delivery, Query, Tally, Target};
 use file::ParquetFile;
+use flush::Flushes;
 use place::Place;
 use provenance::{Provenance, Rights, Verdict};
 use rows::Rows;
@@ -94,11 +98,12 @@ impl Export<'_> {
                 leads: self.leads,
             },
             decoded: self.query.decoder.is_some(),
+            flushes: Flushes::new(),
             summary: Summary::default(),
             notify,
         };
 
-        let (mut targets, mut jobs, mut size) = (Vec::new(), Vec::new(), 0);
+        let (mut targets, mut jobs, mut size) = (Vec::new(), VecDeque::new(), 0);
         let query = fingerprint(self.query);
         for &partition in partitions {
             let Some(log) = partition.log() else { continue };
@@ -107,27 +112,31 @@ impl Export<'_> {
                 place: Place::new(self.out, partition.name()),
                 provenance: Provenance::new(partition.replica(), log, query.clone()),
                 draft: None,
+                records: 0,
             };
             if run.may_write(&job).map_err(|cause| job.error(cause))? {
                 targets.push(Target::Live(partition));
-                jobs.push(job);
+                jobs.push_back(job);
                 size += log.size();
             }
         }
         (run.notify)(Notice::Planned(size));
 
-        let (mut jobs, mut tally) = (jobs.iter_mut(), Tally::default());
-        let mut current = jobs.next();
-        self.query
+        let mut tally = Tally::default();
+        let written = self
+            .query
             .run(&targets, &mut tally, Rows::push, |delivery| {
-                let job = current.as_mut().expect("each target has a job");
-                let is_last = matches!(delivery, Delivery::Finished(_));
-                run.take(job, delivery).map_err(|cause| job.error(cause))?;
-                if is_last {
-                    current = jobs.next();
+                run.take(&mut jobs, delivery)?;
+                while let Some((job, file)) = run.flushes.ready() {
+                    run.publish(&job, file).map_err(|cause| job.error(cause))?;
                 }
                 Ok(())
-            })?;
+            });
+        // What was finished before a failure is worth having.
+        while let Some((job, file)) = run.flushes.wait() {
+            run.publish(&job, file).map_err(|cause| job.error(cause))?;
+        }
+        written?;
         Ok(Summary {
             tally,
             ..run.summary
@@ -141,6 +150,8 @@ struct Job<'a> {
     place: Place,
     provenance: Provenance,
     draft: Option<Box<ParquetFile>>,
+    /// In the file, once that is finished.
+    records: u64,
 }
 
 impl Job<'_> {
@@ -150,6 +161,14 @@ impl Job<'_> {
         }
         let file = self.place.draft(self.provenance.broker)?;
         Ok(Box::new(ParquetFile::new(file, rows::schema(decoded))?))
+    }
+
+    fn append(&mut self, rows: &mut Rows, decoded: bool) -> io::Result<()> {
+        if let Some(pages) = rows.take_pages()? {
+            let draft = self.take_draft(decoded)?;
+            self.draft.insert(draft).append(pages)?;
+        }
+        Ok(())
     }
 
     fn error(&self, cause: io::Error) -> Error {
@@ -163,11 +182,12 @@ impl Job<'_> {
 struct Run<'a, N> {
     rights: Rights<'a>,
     decoded: bool,
+    flushes: Flushes<Job<'a>>,
     summary: Summary,
     notify: N,
 }
 
-impl<N: FnMut(Notice<'_>)> Run<'_, N> {
+impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
     fn may_write(&mut self, job: &Job<'_>) -> io::Result<bool> {
         let file = &job.place.path();
         match &job.provenance.claim(file, self.rights)? {
@@ -188,13 +208,17 @@ impl<N: FnMut(Notice<'_>)> Run<'_, N> {
         Ok(false)
     }
 
-    fn take(&mut self, job: &mut Job<'_>, delivery: Delivery<'_, Rows>) -> io::Result<()> {
+    /// `delivery` is for the first of `jobs`.
+    fn take(
+        &mut self,
+        jobs: &mut VecDeque<Job<'a>>,
+        delivery: Delivery<'_, Rows>,
+    ) -> Result<(), Error> {
+        let mut job = jobs.pop_front().expect("each target has a job");
         match delivery {
             Delivery::Records { output, bytes, .. } => {
-                if let Some(pages) = output.take_pages()? {
-                    let draft = job.take_draft(self.decoded)?;
-                    job.draft.insert(draft).append(pages)?;
-                }
+                job.append(output, self.decoded)
+                    .map_err(|cause| job.error(cause))?;
                 self.summary.out_of_time += output.out_of_time;
                 (self.notify)(Notice::Read(bytes));
             }
@@ -203,21 +227,29 @@ impl<N: FnMut(Notice<'_>)> Run<'_, N> {
                 (self.notify)(Notice::Damage(damage));
             }
             Delivery::Warning(warning) => (self.notify)(Notice::Warning(&warning)),
-            Delivery::Finished(_) => self.publish(job)?,
+            Delivery::Finished(_) => {
+                let path = job.place.path();
+                return self.finish(job).map_err(|cause| Error { path, cause });
+            }
         }
+        jobs.push_front(job);
         Ok(())
     }
 
     /// A partition without records gets a file too, which replaces that of an earlier run.
-    fn publish(&mut self, job: &mut Job<'_>) -> io::Result<()> {
-        let (file, records) = job
-            .take_draft(self.decoded)?
-            .finish(job.provenance.to_metadata()?)?;
+    fn finish(&mut self, mut job: Job<'a>) -> io::Result<()> {
+        let draft = job.take_draft(self.decoded)?;
+        let (file, records) = draft.finish(job.provenance.to_metadata()?)?;
+        self.flushes.start(Job { records, ..job }, file)
+    }
+
+    fn publish(&mut self, job: &Job<'_>, flushed: io::Result<NamedTempFile>) -> io::Result<()> {
+        let file = flushed?;
         // Another broker may have finished this partition in the meantime.
         let _lock = job.place.lock()?;
         if self.may_write(job)? {
             self.summary.bytes += file.persist(job.place.path())?.metadata()?.len();
-            self.summary.records += records;
+            self.summary.records += job.records;
             self.summary.files += 1;
         }
         Ok(())
