@@ -198,13 +198,61 @@ fn it_chooses_the_records_that_cat_does() {
         "-t customers --latest",
         "-t customers --key customer-0011",
         "-t __consumer_offsets",
+        "-t orders -o -7",
+        "-t orders -o s@2026-03-02T09:00:00Z -o e@2026-03-02T12:00:00Z",
+        "-t orders --header source=web",
+        "-t orders --grep kettle",
+        "-t orders --key-hex 6f726465722d3130303031",
+        "-t orders --key-base64 b3JkZXItMTAwMDE=",
+        "-t payments --isolation read_committed",
     ] {
         let out = Scratch::empty();
         export(&dir, &out).words(flags).exits(0);
         let printed = run("cat").arg(&dir).words(flags).records(0);
-        assert!(!printed.is_empty());
+        assert!(!printed.is_empty(), "{flags}");
         assert_records(&exported(&out), &printed, flags);
     }
+}
+
+#[test]
+fn asking_for_leftovers_points_to_cat() {
+    let (dir, out) = (testdata("broker"), Scratch::empty());
+    for flag in ["--leftovers", "--control"] {
+        export(&dir, &out).arg(flag).exits(2).says("`cat --json`");
+    }
+    let deleted = names(&dir)
+        .into_iter()
+        .find(|name| name.ends_with("-delete"));
+    export(&dir.join(deleted.unwrap()), &out)
+        .exits(2)
+        .says("`cat --leftovers`");
+    assert!(names(&out).is_empty());
+}
+
+#[test]
+fn many_partitions_need_few_open_files() {
+    let logs: Vec<_> = (0..300).map(|partition| orders(partition, &[0])).collect();
+    let logs: Vec<_> = logs.iter().collect();
+    let (dir, out) = (broker(1, &logs), Scratch::empty());
+    let limited = run_after("ulimit -n 128", "export").arg(&*dir).arg(&*out);
+    let summary = limited.exits(0);
+    assert!(
+        summary
+            .text()
+            .starts_with("exported 3,000 records of 300 partitions")
+    );
+    assert_holds(&out, &logs);
+    assert!(files_ending(&out, ".partial").is_empty());
+}
+
+#[test]
+fn partitions_finished_before_a_failure_stay() {
+    let (short, long) = (orders(0, &[0]), Log::new("orders", 1).filled(1, 100, 100));
+    let (dir, out) = (broker(1, &[&short, &long]), Scratch::empty());
+    let full_disk = run_after("trap '' XFSZ && ulimit -f 16", "export");
+    full_disk.arg(&*dir).arg(&*out).exits(2).says("partition=1");
+    assert_holds(&out, &[&short]);
+    assert!(files_ending(&out, ".partial").is_empty());
 }
 
 #[test]

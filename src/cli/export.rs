@@ -8,7 +8,7 @@ use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
 use super::{Status, output};
 use crate::cluster::{Cluster, Given};
-use crate::dir::{Partition, Source};
+use crate::dir::{NotFound, Partition, Source};
 use crate::export::{self, Export, Notice, Summary};
 use crate::text::{self, count};
 
@@ -32,6 +32,9 @@ pub struct Args {
     records: RecordArgs,
     #[command(flatten)]
     limits: Limits,
+    /// `cat`'s flags that add to the visible records, taken only to say why they cannot work.
+    #[arg(long, alias = "control", hide = true)]
+    leftovers: bool,
 }
 
 const USAGE: &str = "kafkafs-offline export [OPTIONS] DIR... OUT";
@@ -43,9 +46,17 @@ const EXAMPLES: &str = r#"Examples:
   duckdb -c "select topic, count(*) from 'OUT/**/*.parquet' group by topic""#;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    anyhow::ensure!(
+        !args.leftovers,
+        "export writes only what a consumer would get, so that a query cannot mistake leftovers or \
+         control records for it; use `cat --json` with that flag, whose lines DuckDB and Spark read too"
+    );
     let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
     let source = args::open(dirs, args.limits.options())?;
     let out = source.check_destination(destination)?;
+    if let ([], [leftover, ..]) = (source.partitions(), source.replicas()) {
+        return Err(NotFound::OnlyLeftover(leftover.name().topic.clone()).into());
+    }
     let mut partitions = source.select(&args.records.selection(&source))?;
     let query = args.records.query(&source)?;
     if args.leaders_only {
