@@ -136,7 +136,7 @@ impl Problem {
             Self::RemovedEarly => (
                 "removed-early",
                 "a record is gone although its successor is still in the active segment",
-                "No key has lost its newest value. A follower that copied a compacted leader looks like this.",
+                "It was not the key's newest record. A follower that copied a compacted leader looks like this.",
             ),
         }
     }

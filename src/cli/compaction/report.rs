@@ -96,6 +96,7 @@ pub fn of_one(audit: &Audit) -> String {
     )
 }
 
+/// With `rules`, it ends with the settings.
 fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String {
     let (style, verdict) = look(row.verdict);
     let mut out = format!(
