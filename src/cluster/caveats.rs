@@ -1,8 +1,9 @@
 //! What a report could not take into account.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
+use crate::log::{Log, describe_offsets};
 use crate::text;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,16 @@ impl Caveats {
 
     pub fn warn(&mut self, what: impl Display) {
         self.warnings.push(what.to_string());
+    }
+
+    /// Warns if the log once went further, as the newest records would have had the last word.
+    pub fn check_tail(&mut self, log: &Log) {
+        if let Some(tail) = log.missing_tail() {
+            let (folder, tail) = (log.folder().display(), describe_offsets(&tail));
+            self.warn(format_args!(
+                "{folder} ends without {tail}, which it once had; see `verify`"
+            ));
+        }
     }
 
     /// A sound record that was of no use, such as one from a later release of Kafka.
@@ -53,9 +64,12 @@ impl Caveats {
                 text::count(*count, "record")
             )
         });
+        // A coordinator's partition may be read twice: for its state, and for open transactions.
+        let mut said = HashSet::new();
         self.losses
             .iter()
             .chain(&self.warnings)
+            .filter(|message| said.insert(*message))
             .cloned()
             .chain(skipped)
             .collect()

@@ -46,6 +46,7 @@ pub fn load(
 fn latest(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, Latest> {
     let mut latest: HashMap<Vec<u8>, Latest> = HashMap::new();
     let mut in_doubt = false;
+    caveats.check_tail(log);
     log.scan(log.visible(Isolation::ReadUncommitted))
         .run(|event| {
             match event {

@@ -64,6 +64,7 @@ pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
             }
             ControlFlow::<()>::Continue(())
         });
+    caveats.check_tail(log);
     let mut open: Vec<_> = open.into_values().collect();
     open.sort_by_key(|txn| txn.first_offset);
     measure(log, &mut open, start, caveats);

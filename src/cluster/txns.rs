@@ -164,7 +164,7 @@ impl<'a> Coordinators<'a> {
                 entries.extend(Entry::read(&key.data, value).map(|entry| (id, entry)));
             }
         });
-        let doubt = match caveats.is_complete() && !log.is_part() {
+        let doubt = match caveats.is_complete() && reaches_its_end(log) {
             true => self.may_lag(replica),
             false => Some(format!("some of {} could not be read", replica.name())),
         };
@@ -173,7 +173,10 @@ impl<'a> Coordinators<'a> {
                 .into_iter()
                 .map(|(id, entry)| (id, (entry, doubt.clone()))),
         );
-        self.doubt = self.doubt.take().or(doubt);
+        // The cleaner keeps the first segment's name, so a later start means that files are gone.
+        let lost_start = (log.local_start_offset() > 0)
+            .then(|| format!("the start of {} is missing", replica.name()));
+        self.doubt = self.doubt.take().or(doubt).or(lost_start);
         self.caveats.extend(caveats);
     }
 
@@ -251,7 +254,7 @@ impl<'a> Coordinators<'a> {
                 "this copy of its coordinator's state is older than it".to_owned(),
             );
         }
-        let missing = (txn.in_doubt || log.is_part())
+        let missing = (txn.in_doubt || !reaches_its_end(log))
             .then(|| "its marker may be among offsets that are missing".to_owned());
         if let Some(doubt) = missing
             .or_else(|| doubt.clone())
@@ -271,4 +274,8 @@ impl<'a> Coordinators<'a> {
         };
         (TxnState::Hanging, reason)
     }
+}
+
+fn reaches_its_end(log: &Log) -> bool {
+    !log.is_part() && log.missing_tail().is_none()
 }

@@ -90,3 +90,15 @@ fn a_lost_commit_is_reported() {
     written.batch_at(1).corrupt();
     run("groups").arg(&dir).exits(1).says("lost offset 1");
 }
+
+#[test]
+fn commits_lost_from_the_end_of_the_log_are_mentioned() {
+    let log = Log::new("__consumer_offsets", 0).with(commit(0, 1, "a", Some(1)));
+    let dir = Scratch::with_logs(&[&log]);
+    let checkpoint = "0\n1\n__consumer_offsets 0 2\n";
+    fs::write(dir.join("replication-offset-checkpoint"), checkpoint).unwrap();
+    run("groups")
+        .arg(&dir)
+        .exits(0)
+        .says("__consumer_offsets-0 ends without offset 1");
+}

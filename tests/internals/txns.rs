@@ -110,6 +110,32 @@ fn a_marker_that_may_be_lost_or_not_yet_replicated_is_never_called_hanging() {
 }
 
 #[test]
+fn a_log_that_has_lost_an_end_proves_no_hanging() {
+    let (data, state) = ("orders 0", "__transaction_state 0");
+    for (partition, end) in [(data, 11), (state, 2)] {
+        let dir = Scratch::with_logs(&[&stuck_orders(), &coordinator(7, 4, 0)]);
+        let checkpoint = format!("0\n1\n{partition} {end}\n");
+        fs::write(dir.join("replication-offset-checkpoint"), checkpoint).unwrap();
+        let report = run("txns").arg(&dir).report(0);
+        assert_eq!(report["open"][0]["state"], "unknown", "{partition}");
+        let [warning] = &report["warnings"].as_array().unwrap()[..] else {
+            panic!("{report}")
+        };
+        let lost = format!("ends without offset {}", end - 1);
+        assert!(warning.as_str().unwrap().contains(&lost), "{warning}");
+    }
+
+    let headless = Log::new("__transaction_state", 0).roll_at(5);
+    let dir = Scratch::with_logs(&[&stuck_orders(), &headless]);
+    let report = run("txns").arg(&dir).words(ONE_COORDINATOR).report(0);
+    assert_eq!(
+        report["open"][0]["reason"],
+        "the start of __transaction_state-0 is missing"
+    );
+    assert_eq!(report["open"][0]["state"], "unknown");
+}
+
+#[test]
 fn a_producer_snapshot_remembers_a_transaction_that_retention_has_overtaken() {
     let dir = Scratch::with_logs(&[&Log::of([Batch::of(100..104)])]);
     assert_eq!(run("txns").arg(&dir).report(0)["open"], json!([]));
