@@ -335,7 +335,7 @@ fn a_flipped_bit_in_a_legacy_value_of_batches() {
     let log = Log::of([Batch::of(0..5), carrier.magic(1), Batch::of(10..15)]);
     let (dir, written) = Scratch::with_log(&log);
     written.batch_at(5).flip(100, 1);
-    assert_survives(&dir, &log, 5..6);
+    assert_loses(&dir, &log, 5..10);
 }
 
 #[test]
