@@ -30,7 +30,6 @@ use point::MountPoint;
 pub struct Args {
     /// Log directories, folders above them, partition directories or .log files; and last
     /// MOUNTPOINT, an empty folder away from Kafka's data that is created if missing
-    // One list, as clap would not take a flag between two.
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -73,9 +72,7 @@ Examples:
   fusermount3 -u /mnt/x";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let Some((path, dirs @ [_, ..])) = args.paths.split_last() else {
-        anyhow::bail!("the mount point is missing; usage: {USAGE}");
-    };
+    let (dirs, path) = args::split_destination(&args.paths, USAGE)?;
     if args.daemon && !daemon::is_server() {
         return daemon::start();
     }
