@@ -12,6 +12,8 @@ use serde_json::Value;
 use support::files::{Scratch, copy_tree, files_ending, patch, testdata};
 use support::run::run;
 
+type Harm<'a> = &'a dyn Fn(&Path);
+
 /// A batch's file and position, and its offsets, from the JSON of its records.
 struct Batch {
     path: PathBuf,
@@ -127,7 +129,7 @@ fn a_broker_refuses_to_start_where_foretold() {
     let garble = |file: &'static str| {
         move |dir: &Path| fs::write(dir.join(file), "0\n2\nnonsense\n").unwrap()
     };
-    let harms: [(&str, &dyn Fn(&Path)); 11] = [
+    let harms: [(&str, Harm); 11] = [
         ("foreign-folder", &|dir| {
             fs::create_dir(dir.join("lost+found")).unwrap()
         }),

@@ -10,6 +10,8 @@ use support::files::{Scratch, files_ending, fingerprint, patch, set_len, testdat
 use support::run::run;
 use support::writer::*;
 
+type Harm<'a> = &'a dyn Fn(&Placed);
+
 /// Three segments of six batches of five records: offsets 0 to 89.
 fn orders() -> Log {
     let mut log = Log::new("orders", 0).filled(3, 6, 5);
@@ -77,7 +79,7 @@ fn each_kind_of_damage_is_named_with_its_bytes_and_offsets() {
             batch.reseal();
         }
     };
-    let harms: [(&str, &dyn Fn(&Placed)); 7] = [
+    let harms: [(&str, Harm); 7] = [
         ("bad-crc", &Placed::corrupt),
         ("hole", &Placed::zero),
         ("bad-length", &|batch| batch.flip(8, 0x40)),

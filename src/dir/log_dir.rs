@@ -10,7 +10,7 @@ use crate::log::Checkpoints;
 use crate::os;
 
 pub const META_PROPERTIES: &str = "meta.properties";
-pub const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
+const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 /// Tiered storage's folder, the only one in a log directory that is not a partition.
 pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
 

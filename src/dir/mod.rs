@@ -18,8 +18,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use log_dir::{
-    CLEAN_SHUTDOWN, CheckpointFile, LogDir, META_PROPERTIES, Parsed, REMOTE_INDEX_CACHE,
-    read_parsed,
+    CheckpointFile, LogDir, META_PROPERTIES, Parsed, REMOTE_INDEX_CACHE, read_parsed,
 };
 pub use names::{FolderName, METADATA_TOPIC, TopicPartition, is_topic_name};
 pub use replica::{PARTITION_METADATA, QUORUM_STATE, Replica};

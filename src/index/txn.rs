@@ -19,7 +19,7 @@ pub struct AbortedTxn {
 
 impl TxnIndex<'_> {
     /// The entries whose marker is at or after `offset`.
-    pub fn from_marker(&self, offset: i64) -> impl Iterator<Item = AbortedTxn> {
+    pub fn marked_from(&self, offset: i64) -> impl Iterator<Item = AbortedTxn> {
         let first = self.count_while(|entry| entry.last_offset < offset);
         (first..self.len()).filter_map(|slot| self.get(slot))
     }

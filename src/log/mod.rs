@@ -3,6 +3,7 @@
 mod damage;
 mod ends;
 mod files;
+mod ledger;
 mod leftover;
 mod parallel;
 mod refresh;
@@ -21,14 +22,13 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 pub use damage::{Damage, describe_offsets};
-pub use ends::TimeRange;
 pub use files::{FileKind, FileName, Suffix};
 pub use leftover::{Leftover, LeftoverReason};
-pub use parallel::{Output, Piece, scan_all};
+pub use parallel::{Output, scan_all};
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};
-pub use txn::{Fate, Isolation, OpenTxn, UnsettledTxn};
+pub use txn::{Fate, Isolation, UnsettledTxn};
 
 use crate::checkpoint::LeaderEpochs;
 use crate::os;
@@ -64,7 +64,7 @@ pub struct Log {
     whole: Option<Arc<Log>>,
     end_offset: OnceLock<i64>,
     shows_compaction: OnceLock<bool>,
-    ledger: Mutex<txn::Ledger>,
+    ledger: Mutex<ledger::Ledger>,
 }
 
 impl Log {

@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use super::{Damage, Fate, FileKind, Log, Segment};
 use crate::os::Map;
-use crate::segment::{
-    Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step, Walk,
-};
+use crate::segment::{Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step};
 
 /// How much of each batch a scan reads. Every depth checks the CRC and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,19 +1,17 @@
 //! Each transaction's fate, from the markers in the log.
 //!
-//! A batch shares the fate of the next marker with its producer id, whatever the epoch. The ledger
-//! reads ahead only as far as that marker. Where offsets are missing in between, the marker may
-//! have been among them: then only `.txnindex` can tell, and otherwise the fate is unknown.
+//! A batch shares the fate of the next marker with its producer id, whatever the epoch. The log is
+//! read ahead only as far as that marker.
 
 use std::convert::Infallible;
 use std::ops::Range;
 
-use hashbrown::HashMap;
 use parking_lot::MutexGuard;
 
+use super::ledger::{Entry, Ledger};
 use super::scan::stop_if;
-use super::{ALL_OFFSETS, Depth, Event, FileKind, Log, scan_all};
-use crate::index::{AbortedTxn, TxnIndex};
-use crate::segment::{Header, Marker};
+use super::{ALL_OFFSETS, Depth, Event, Log, scan_all};
+use crate::segment::Header;
 
 /// The least that one look-ahead reads, so that its seek is paid for.
 const BATCHES_AHEAD: usize = 64;
@@ -68,65 +66,6 @@ pub struct UnsettledTxn {
     pub fate: Fate,
 }
 
-/// What has been learnt from reading `read`.
-#[derive(Clone, Default)]
-pub(super) struct Ledger {
-    read: Range<i64>,
-    at_end: bool,
-    pending: HashMap<i64, Pending>,
-    /// For each producer, ascending: the fate of its batches below an offset.
-    ended: HashMap<i64, Vec<(i64, Fate)>>,
-    unsettled: Vec<UnsettledTxn>,
-}
-
-/// A producer's batches that have met no marker yet.
-#[derive(Clone, Copy, Default)]
-struct Pending {
-    start: i64,
-    /// The first batch after the last missing offsets.
-    first_offset: Option<i64>,
-    /// A marker may be missing from this offset on.
-    doubt: Option<i64>,
-    /// An ABORT may be missing from this offset on.
-    abort_doubt: Option<i64>,
-}
-
-/// What a batch or damage means to the ledger.
-struct Entry {
-    offsets: Range<i64>,
-    kind: EntryKind,
-}
-
-enum EntryKind {
-    Plain,
-    Data(i64),
-    Marker(i64, Marker),
-    MaybeMarker,
-}
-
-impl Entry {
-    fn of(event: Event<'_>) -> Self {
-        let (offsets, kind) = match event {
-            Event::Damage(damage) if damage.may_hold_marker => {
-                (damage.lost, EntryKind::MaybeMarker)
-            }
-            Event::Damage(damage) => (damage.lost, EntryKind::Plain),
-            Event::Batch(batch) => {
-                let (header, producer) = (batch.header, batch.header.producer_id);
-                let kind = match batch.marker() {
-                    Some(marker) => EntryKind::Marker(producer, marker),
-                    None if header.is_transactional() && !header.is_control() => {
-                        EntryKind::Data(producer)
-                    }
-                    None => EntryKind::Plain,
-                };
-                (header.base_offset..header.next_offset(), kind)
-            }
-        };
-        Self { offsets, kind }
-    }
-}
-
 impl Log {
     /// How a transactional data batch ended; `None` for any other batch.
     #[inline]
@@ -137,40 +76,19 @@ impl Log {
 
     /// In offset order. Reads the whole log, once.
     pub fn open_transactions(&self) -> Vec<OpenTxn> {
-        let ledger = self.full_ledger();
-        let open = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
-            let first_offset = pending.first_offset?;
-            Some(OpenTxn {
-                producer_id,
-                first_offset,
-            })
-        });
-        let mut open: Vec<_> = open.collect();
-        open.sort_by_key(|txn| txn.first_offset);
-        open
+        self.full_ledger().open()
     }
 
     /// In offset order. Reads the whole log, once.
     pub fn unsettled_transactions(&self) -> Vec<UnsettledTxn> {
-        let ledger = self.full_ledger();
-        let unended = ledger.pending.iter().filter_map(|(&producer_id, pending)| {
-            let (offsets, fate) = (pending.start..pending.doubt?, Fate::Unknown);
-            Some(UnsettledTxn {
-                producer_id,
-                offsets,
-                fate,
-            })
-        });
-        let mut unsettled: Vec<_> = unended.chain(ledger.unsettled.iter().cloned()).collect();
-        unsettled.sort_by_key(|txn| txn.offsets.start);
-        unsettled
+        self.full_ledger().unsettled()
     }
 
     fn full_ledger(&self) -> MutexGuard<'_, Ledger> {
         let log = self.whole();
         let mut ledger = log.ledger.lock();
         if ledger.read.start != ALL_OFFSETS.start {
-            *ledger = Ledger::from(ALL_OFFSETS.start);
+            *ledger = Ledger::starting_at(ALL_OFFSETS.start);
         }
         if !ledger.at_end {
             let scan = log.scan(ledger.read.end..i64::MAX).depth(Depth::Batches);
@@ -193,14 +111,14 @@ impl Log {
         let mut ledger = self.ledger.lock();
         let segment = self.segment_index(offset);
         if ledger.read.is_empty() || segment > self.segment_index(ledger.read.end) + 1 {
-            *ledger = Ledger::from(offset);
+            *ledger = Ledger::starting_at(offset);
         } else if offset < ledger.read.start {
             // Going back a whole segment keeps a reader who walks backwards from starting over often.
             let base = self
                 .segments
                 .get(segment)
                 .map_or(offset, |s| s.base_offset());
-            *ledger = Ledger::from(base.min(offset));
+            *ledger = Ledger::starting_at(base.min(offset));
         }
         if ledger.ended(producer, offset).is_none() && !ledger.at_end {
             let mut count = 0;
@@ -212,152 +130,6 @@ impl Log {
             });
             ledger.at_end = stopped.is_none();
         }
-        ledger.ended(producer, offset).unwrap_or_else(|| {
-            match ledger.pending.get(&producer).and_then(|p| p.first_offset) {
-                Some(first) if first <= offset => Fate::Open,
-                _ => Fate::Unknown,
-            }
-        })
-    }
-
-    /// The `.txnindex` entries for markers in `offsets`, and whether there can be no others: the
-    /// file is appended in order, so an entry beyond them shows that none is missing.
-    fn aborts_in(&self, offsets: &Range<i64>) -> (Vec<AbortedTxn>, bool) {
-        let segments = self.scan(offsets.clone()).segments();
-        let (mut aborts, mut complete) = (Vec::new(), false);
-        for segment in segments {
-            let file = segment.hint(FileKind::TxnIndex);
-            for entry in TxnIndex::new(&file, 0).from_marker(offsets.start) {
-                if !offsets.contains(&entry.last_offset) {
-                    let inside = offsets.end..segment.limit().unwrap_or(i64::MAX);
-                    complete = segments.len() == 1 && inside.contains(&entry.last_offset);
-                    break;
-                }
-                aborts.push(entry);
-            }
-        }
-        (aborts, complete)
-    }
-}
-
-impl Ledger {
-    fn from(offset: i64) -> Self {
-        Self {
-            read: offset..offset,
-            ..Self::default()
-        }
-    }
-
-    /// The same, for a log that has grown since.
-    pub(super) fn continued(&self) -> Self {
-        Self {
-            at_end: false,
-            ..self.clone()
-        }
-    }
-
-    fn ended(&self, producer: i64, offset: i64) -> Option<Fate> {
-        let runs = self.ended.get(&producer)?;
-        let run = runs.get(runs.partition_point(|&(end, _)| end <= offset))?;
-        Some(run.1)
-    }
-
-    fn enter(&mut self, log: &Log, entry: Entry) {
-        let (gap, offset) = (self.read.end..entry.offsets.start, entry.offsets.start);
-        if !gap.is_empty() && !self.pending.is_empty() {
-            // The cleaner never removes a marker while its transaction has data.
-            self.missing(log, &gap, log.was_salvaged(&gap) || !log.shows_compaction());
-        }
-        match entry.kind {
-            EntryKind::Plain => {}
-            EntryKind::Data(producer) => {
-                let pending = self.pending.entry(producer).or_insert(Pending {
-                    start: offset,
-                    ..Pending::default()
-                });
-                pending.first_offset.get_or_insert(offset);
-            }
-            EntryKind::Marker(producer, marker) => self.marker(log, producer, marker, offset),
-            EntryKind::MaybeMarker if entry.offsets.is_empty() => {}
-            EntryKind::MaybeMarker => self.missing(log, &entry.offsets, true),
-        }
-        self.read.end = self.read.end.max(entry.offsets.end);
-    }
-
-    fn marker(&mut self, log: &Log, producer: i64, marker: Marker, offset: i64) {
-        let Some(pending) = self.pending.remove(&producer) else {
-            return;
-        };
-        let (sure_from, fate) = match marker {
-            Marker::Commit => (pending.abort_doubt, Fate::Committed),
-            Marker::Abort => {
-                let doubt = pending.doubt.map(|doubt| {
-                    let (aborts, _) = log.aborts_in(&(offset..offset.saturating_add(1)));
-                    aborts
-                        .first()
-                        .map_or(doubt, |entry| entry.first_offset.min(doubt))
-                });
-                (doubt, Fate::Aborted)
-            }
-        };
-        self.close(
-            producer,
-            pending.start,
-            sure_from.unwrap_or(i64::MIN)..offset,
-            fate,
-        );
-    }
-
-    /// Accounts for offsets that are not there. `is_loss` unless the cleaner explains them.
-    fn missing(&mut self, log: &Log, offsets: &Range<i64>, is_loss: bool) {
-        let (aborts, complete) = log.aborts_in(offsets);
-        for AbortedTxn {
-            producer_id,
-            first_offset,
-            last_offset,
-            ..
-        } in aborts
-        {
-            if let Some(pending) = self.pending.remove(&producer_id) {
-                let (first, fate) = (first_offset.min(offsets.start), Fate::Aborted);
-                self.close(producer_id, pending.start, first..last_offset, fate);
-                let offsets = first.max(pending.start)..offsets.start;
-                if !offsets.is_empty() {
-                    self.unsettled.push(UnsettledTxn {
-                        producer_id,
-                        offsets,
-                        fate,
-                    });
-                }
-            }
-        }
-        if is_loss {
-            for pending in self.pending.values_mut() {
-                pending.first_offset = None;
-                pending.doubt = Some(offsets.start);
-                if !complete {
-                    pending.abort_doubt = pending.doubt;
-                }
-            }
-        }
-    }
-
-    /// Gives `fate` to the producer's batches in `sure`. Those before, from `start`, are unknown.
-    fn close(&mut self, producer_id: i64, start: i64, sure: Range<i64>, fate: Fate) {
-        let runs = self.ended.entry(producer_id).or_default();
-        if start < sure.start {
-            let (offsets, fate) = (start..sure.start, Fate::Unknown);
-            runs.push((offsets.end, fate));
-            self.unsettled.push(UnsettledTxn {
-                producer_id,
-                offsets,
-                fate,
-            });
-        }
-        match runs.last_mut() {
-            // Commits in a row take one entry, so memory grows with aborts alone.
-            Some(last) if last.1 == fate => last.0 = sure.end,
-            _ => runs.push((sure.end, fate)),
-        }
+        ledger.fate(producer, offset)
     }
 }

@@ -12,6 +12,10 @@ use crate::render::{BatchInfo, Row};
 use crate::segment::Record;
 
 /// What a query hands to its caller, in log order.
+#[cfg_attr(
+    not(feature = "export"),
+    expect(dead_code, reason = "`cat` needs only some of it")
+)]
 pub enum Delivery<'a, T> {
     /// What `visit` made of the next records, which stand for `bytes` of the log.
     Records {

@@ -83,7 +83,7 @@ fn escape(out: &mut Vec<u8>, text: &[u8]) {
 fn find_quotes(block: &[u8]) -> Option<u64> {
     let (mut quotes, mut controls) = (0, u8x16::ZERO);
     for (index, &lane) in block.as_chunks::<LANE>().0.iter().enumerate() {
-        let lane = u8x16::new(lane);
+        let lane = u8x16::from_array(lane);
         let found = lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'));
         quotes |= u64::from(found.to_bitmask()) << (index * LANE);
         controls |= lane.simd_lt(u8x16::splat(0x20));

@@ -109,10 +109,6 @@ impl<'a> Records<'a> {
         self.bytes
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
-    }
-
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'a>> + use<'a> {
         let records = *self;

@@ -103,11 +103,11 @@ fn is_one_broker(source: &Source, a: &LogDir, b: &LogDir) -> bool {
     let (Some(first), Some(second)) = (a.meta(), b.meta()) else {
         return std::ptr::eq(a, b);
     };
-    let is_copy = match (&first.directory_id, &second.directory_id) {
+    let is_copy = || match (&first.directory_id, &second.directory_id) {
         (Some(first), Some(second)) if first != second => false,
         _ => share_most_partitions(source, a, b),
     };
-    std::ptr::eq(a, b) || (first.node_id == second.node_id && !is_copy)
+    std::ptr::eq(a, b) || (first.node_id == second.node_id && !is_copy())
 }
 
 fn share_most_partitions(source: &Source, a: &LogDir, b: &LogDir) -> bool {

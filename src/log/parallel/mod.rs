@@ -4,9 +4,10 @@
 //! its chunk's start, and goes on from there. Its output is used only if the chunk before ended
 //! exactly there; otherwise the chunk is read again. So the result is that of one thread, always.
 
+mod plan;
+
 use std::collections::VecDeque;
 use std::num::NonZero;
-use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 
@@ -14,14 +15,10 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::scan::{Progress, Scratch, stop_if};
 use super::{Event, FileKind, Scan, Segment};
+use plan::{Chunk, Job, Plan};
 
 /// Beyond this the caller's thread, which takes the outputs in order, is the limit.
 const MOST_WORKERS: usize = 16;
-/// Chunks start small, so that a reader who wants one record waits for little else.
-const FIRST_CHUNK: usize = 16 << 10;
-const LARGEST_CHUNK: usize = 4 << 20;
-/// Chunks are sized to give about this much output, which then stays in the processor's cache.
-const USUAL_OUTPUT: usize = 512 << 10;
 /// A worker stops at this much, however far its chunk inflates.
 const FULL_OUTPUT: usize = 4 << 20;
 
@@ -106,21 +103,6 @@ pub fn scan_all<'a, C: Send + Sync, T: Output, E>(
     })
 }
 
-struct Job<'a, C> {
-    scan: Scan<'a>,
-    context: C,
-}
-
-/// The steps that follow a step begun in `positions`.
-struct Chunk<'a, C> {
-    job: Arc<Job<'a, C>>,
-    /// `None` marks the end of the job.
-    segment: Option<&'a Arc<Segment>>,
-    positions: Range<usize>,
-    /// Known for the first chunk of a segment.
-    start: Option<Progress>,
-}
-
 impl<C> Chunk<'_, C> {
     /// Reads on from `progress`, until the chunk ends or `output` is full.
     fn fill<T: Output>(
@@ -141,82 +123,6 @@ impl<C> Chunk<'_, C> {
         let _ = scan.advance(segment, progress, self.positions.end, scratch, &mut visit);
         map.release(start..progress.place.position);
         output.seal();
-    }
-}
-
-/// Cuts scans into chunks.
-struct Plan<'a, C, I> {
-    scans: I,
-    job: Option<(Arc<Job<'a, C>>, &'a [Arc<Segment>])>,
-    /// Where the next chunk starts, if it is inside the job's first remaining segment.
-    position: Option<usize>,
-    length: usize,
-}
-
-impl<'a, C, I: Iterator<Item = (Scan<'a>, C)>> Plan<'a, C, I> {
-    fn new(scans: I) -> Self {
-        Self {
-            scans,
-            job: None,
-            position: None,
-            length: FIRST_CHUNK,
-        }
-    }
-
-    fn next(&mut self) -> Option<Chunk<'a, C>> {
-        let (job, mut segments) = self.job.take().or_else(|| {
-            let (scan, context) = self.scans.next()?;
-            let segments = scan.segments();
-            Some((Arc::new(Job { scan, context }), segments))
-        })?;
-        let Some(segment) = segments.first() else {
-            return Some(Chunk {
-                job,
-                segment: None,
-                positions: 0..0,
-                start: None,
-            });
-        };
-        let start = self.position.is_none().then(|| job.scan.enter(segment));
-        let from = self
-            .position
-            .or(start.map(|start| start.last_step))
-            .unwrap_or(0);
-        self.position = Some(from + self.length).filter(|&end| (end as u64) < segment.size());
-        if self.position.is_none() {
-            segments = &segments[1..];
-        }
-        self.job = Some((Arc::clone(&job), segments));
-        let positions = from..self.position.unwrap_or(usize::MAX);
-        Some(Chunk {
-            job,
-            segment: Some(segment),
-            positions,
-            start,
-        })
-    }
-
-    /// Sizes later chunks by what `chunk` produced, and drops those of a segment that is done.
-    fn learn(&mut self, chunk: &Chunk<'a, C>, produced: usize, progress: Option<Progress>) {
-        let Some(segment) = chunk.segment else { return };
-        let read = chunk
-            .positions
-            .end
-            .min(segment.size() as usize)
-            .saturating_sub(chunk.positions.start);
-        let fitting = read.max(1).saturating_mul(USUAL_OUTPUT) / produced.max(1);
-        self.length = fitting
-            .min(2 * self.length)
-            .clamp(FIRST_CHUNK, LARGEST_CHUNK);
-        if let Some((job, segments)) = &mut self.job
-            && progress.is_some_and(|progress| progress.done)
-            && Arc::ptr_eq(job, &chunk.job)
-            && segments
-                .first()
-                .is_some_and(|first| Arc::ptr_eq(first, segment))
-        {
-            (*segments, self.position) = (&segments[1..], None);
-        }
     }
 }
 
