@@ -161,6 +161,12 @@ impl From<&Damage> for Finding {
             Fault::UnknownCodec(_) | Fault::Compression { .. } => {
                 ("bad-compression", Some(RESTORE))
             }
+            Fault::Overlap(_) => (
+                "overlapping-segments",
+                Some(
+                    "One of the two files does not belong, as after copying over an older copy. Read each on its own from another folder, and move the stale one away.",
+                ),
+            ),
             Fault::Records(_) => ("bad-records", Some(RESTORE)),
             Fault::OverLimit(_) => (
                 "over-limit",

@@ -223,7 +223,7 @@ fn a_missing_first_or_last_segment_is_noticed() {
 
 #[test]
 fn a_corrupt_leader_epoch_is_blamed_on_its_batch() {
-    for (offset, mask) in [(40, 0x10), (40, 0x80), (0, 0x10)] {
+    for (offset, mask) in [(40, 0x10), (40, 0x80), (0, 0x10), (85, 0x10)] {
         let (dir, written) = Scratch::with_log(&orders());
         let batch = written.batch_at(offset);
         batch.flip(12, mask);
@@ -336,5 +336,107 @@ fn every_finding_code_is_in_the_docs() {
                 &found[1]
             );
         }
+    }
+}
+
+#[test]
+fn a_segment_missing_from_a_compacted_log_does_not_commit_aborted_records() {
+    let log = Log::of([Batch::of(0..3).in_transaction(9)])
+        .roll()
+        .with(Batch::marker(3, 9, Marker::Abort))
+        .roll()
+        .with(Batch::of(4..6).in_transaction(9))
+        .with(Batch::marker(6, 9, Marker::Commit));
+    // A version, the CRC, and a count of no producers.
+    let no_producers = [&[0, 1][..], &crc32c::crc32c(&[0; 4]).to_be_bytes(), &[0; 4]].concat();
+    for (first_dirty, has_snapshot) in [(0, false), (7, true)] {
+        let (dir, written) = Scratch::with_log(&Log {
+            first_dirty_offset: Some(first_dirty),
+            ..log.clone()
+        });
+        remove_segment(&written.segments[1]);
+        if has_snapshot {
+            fs::write(
+                written.segments[2].with_extension("snapshot"),
+                &no_producers,
+            )
+            .unwrap();
+        }
+        let records = run("cat").arg(&dir).records(0);
+        let fates = Vec::from_iter(records.iter().map(|record| record.txn.unwrap()));
+        assert_eq!(
+            fates,
+            [[Fate::Unknown; 3].as_slice(), &[Fate::Committed; 2]].concat()
+        );
+    }
+}
+
+#[test]
+fn the_index_betrays_a_shifted_offset_in_a_compacted_log() {
+    let mut log = Log::of([0..1, 5..6, 9..10, 14..15, 20..21].map(Batch::of));
+    (log.index_interval, log.first_dirty_offset) = (1, Some(21));
+    let (dir, written) = Scratch::with_log(&log);
+    written.batch_at(9).patch(7, &[10]);
+    let found = run("verify").arg(&dir).output().stdout;
+    assert!(
+        String::from_utf8(found)
+            .unwrap()
+            .contains("[offset-in-doubt] it names offset 9")
+    );
+}
+
+#[test]
+fn files_that_do_not_fit_together_are_named() {
+    let (dir, _) = Scratch::with_log(&orders());
+    fs::write(
+        dir.join("log-start-offset-checkpoint"),
+        "0\n1\norders 0 900\n",
+    )
+    .unwrap();
+    assert_one(
+        &dir,
+        "",
+        json!({"severity": "warning", "code": "start-beyond-end"}),
+    );
+
+    let (dir, written) = Scratch::with_log(&Log {
+        first_dirty_offset: Some(90),
+        ..orders()
+    });
+    fs::remove_file(&written.segments[1]).unwrap();
+    assert_one(
+        &dir,
+        "",
+        json!({"severity": "warning", "code": "missing-log-file", "path": written.segments[1]}),
+    );
+
+    let (dir, written) = Scratch::with_log(&orders());
+    fs::write(written.folder.join("00000000000000000045.log"), "").unwrap();
+    let found = &findings(&dir, "", 1)[0];
+    assert_eq!(
+        (&found["code"], &found["position"]),
+        (
+            &json!("overlapping-segments"),
+            &json!(written.batch_at(45).position)
+        )
+    );
+}
+
+#[test]
+fn a_leftover_that_is_named_directly_is_not_passed_over_in_silence() {
+    let dir = testdata("broker");
+    let (folder, file) = (
+        &files_ending(&dir, "-delete/00000000000000000000.log")[0],
+        &files_ending(&dir, ".log.deleted")[0],
+    );
+    for path in [folder.parent().unwrap(), file] {
+        run("cat").arg(path).exits(2).says("--leftovers");
+        assert!(
+            !run("cat")
+                .arg(path)
+                .arg("--leftovers")
+                .records(0)
+                .is_empty()
+        );
     }
 }

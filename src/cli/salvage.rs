@@ -6,7 +6,7 @@ use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
 use crate::checkpoint::is_topic_id;
 use crate::cluster::{Cluster, Given};
-use crate::dir::{SalvageReport, is_topic_name};
+use crate::dir::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
 use crate::salvage::{self, Options, Report, Restore};
 use crate::text::{self, count, escape};
 
@@ -52,13 +52,18 @@ Examples:
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
     let why = "a topic's name has 1 to 249 letters, digits, dots, underscores and dashes";
-    is_topic_name(name).then(|| name.to_owned()).ok_or(why)
+    (is_topic_name(name) && name != METADATA_TOPIC)
+        .then(|| name.to_owned())
+        .ok_or(why)
 }
 
 fn parse_id(id: &str) -> Result<String, &'static str> {
-    is_topic_id(id)
+    // Kafka keeps the ids 0 and 1 for itself.
+    (is_topic_id(id) && !id.starts_with(&"A".repeat(21)))
         .then(|| id.to_owned())
-        .ok_or("a topic id is 22 characters of URL-safe base64")
+        .ok_or(
+            "a topic id is 22 characters of URL-safe base64, as kafka-topics --describe prints it",
+        )
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
@@ -91,7 +96,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             output::print(&(findings::render(&report.findings) + &summary(&report, &args.out)))?
         }
     }
-    output::note(next_step(&options));
+    output::note(next_step(&source, &options));
+    if !options.drop_unsettled
+        && report
+            .findings
+            .iter()
+            .any(|finding| finding.code == "lost-marker")
+    {
+        output::warn(
+            "a transaction marker is lost, so a broker would mislead read_committed consumers; for a copy to start one on, use --drop-unsettled",
+        );
+    }
     output::warn(
         "a broker deletes segments older than its retention (7 days by default) seconds after it \
          starts; set retention.ms=-1 on these topics, or log.retention.ms=-1, before you start it",
@@ -125,13 +140,13 @@ fn summary(report: &Report, out: &Path) -> String {
     )
 }
 
-fn next_step(options: &Options) -> &'static str {
-    match options.restore.is_none() && options.selection.is_everything() {
-        true => {
-            "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
-        }
-        false => {
-            "stop the broker, put these folders in place of those of the same names, give them to its user (chown -R), and start it"
-        }
+fn next_step(source: &Source, options: &Options) -> &'static str {
+    let is_whole = source.log_dirs().iter().all(|dir| dir.is_whole());
+    if !source.replicas().iter().all(|replica| replica.is_whole()) {
+        "this is only a part of a partition; salvage its whole folder before you give it to a broker"
+    } else if is_whole && options.restore.is_none() && options.selection.is_everything() {
+        "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
+    } else {
+        "stop the broker, put these folders in place of those of the same names, give them to its user (chown -R), and start it"
     }
 }

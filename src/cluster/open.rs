@@ -41,10 +41,7 @@ pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
             };
             let gap = next_offset..offsets.start;
             // The cleaner never removes a marker while its transaction has data.
-            if !gap.is_empty()
-                && !open.is_empty()
-                && (log.was_salvaged(&gap) || !log.shows_compaction())
-            {
+            if !gap.is_empty() && !open.is_empty() && log.may_lack_marker(&gap) {
                 caveats.warn(format_args!(
                     "{}: a marker may be missing with {}",
                     log.folder().display(),

@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 use super::{FolderName, LogDir, Parsed, TopicPartition, read_parsed};
 use crate::checkpoint::parse_partition_metadata;
 use crate::log::{Checkpoints, Leftover, LeftoverReason, Log, Segment, Store};
+use crate::os::Map;
+use crate::segment::Header;
 
 pub const PARTITION_METADATA: &str = "partition.metadata";
 /// In the metadata log's folder only.
@@ -106,7 +108,16 @@ impl Replica {
         let whole = || Log::open(&self.path, checkpoints, &self.store);
         match &self.extent {
             Extent::Folder => whole(),
-            Extent::File(path) => Ok(Log::of_file(path, 0, &self.store)),
+            Extent::File(path) => {
+                // A wrapper stores only its last offset.
+                let first =
+                    Header::plausible(&Map::open(path)?).filter(|first| !first.is_wrapper());
+                Ok(Log::of_file(
+                    path,
+                    first.map_or(0, |first| first.base_offset.max(0)),
+                    &self.store,
+                ))
+            }
             Extent::Segments(names) => {
                 let is_named = |s: &Segment| names.iter().any(|name| s.path().ends_with(name));
                 Ok(Arc::new(whole()?).narrowed(is_named))

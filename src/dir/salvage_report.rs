@@ -1,11 +1,10 @@
 //! The part of `salvage-report.json` that readers need: which offsets were dropped.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 use super::TopicPartition;
 use crate::checkpoint::{Malformed, decode_text};
+use crate::log::Loss;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SalvageReport {
@@ -20,6 +19,8 @@ pub struct Dropped {
     pub partition: i32,
     pub first_offset: i64,
     pub last_offset: i64,
+    /// Whether a transaction may have ended among them.
+    pub may_hold_marker: bool,
 }
 
 impl SalvageReport {
@@ -32,9 +33,12 @@ impl SalvageReport {
         serde_json::from_str(&decode_text(bytes)).map_err(|error| Malformed(error.to_string()))
     }
 
-    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<Range<i64>> {
+    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<Loss> {
         let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
-        let offsets = |d: &Dropped| d.first_offset..d.last_offset.saturating_add(1);
-        self.dropped.iter().filter(is_here).map(offsets).collect()
+        let loss = |d: &Dropped| Loss {
+            offsets: d.first_offset..d.last_offset.saturating_add(1),
+            may_hold_marker: d.may_hold_marker,
+        };
+        self.dropped.iter().filter(is_here).map(loss).collect()
     }
 }

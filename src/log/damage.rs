@@ -27,6 +27,7 @@ impl Damage {
     pub fn summary(&self) -> String {
         let (fault, offsets) = (&self.fault, describe_offsets(&self.lost));
         match fault {
+            Fault::Overlap(_) => format!("{fault}; they are skipped"),
             _ if self.lost.is_empty() => format!("{fault}; no offsets are lost"),
             Fault::OverLimit(_) | Fault::Unreadable(_) => format!("{fault}; skipped {offsets}"),
             _ => format!("{fault}; lost {offsets}"),

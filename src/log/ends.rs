@@ -1,9 +1,8 @@
-//! What the ends of segments and the headers of batches tell, without decoding whole logs.
+//! The ages of segments, from their ends.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
-use super::scan::stop_if;
-use super::{ALL_OFFSETS, Depth, Event, FileKind, Log, Segment};
+use super::{Depth, Event, FileKind, Log, Segment};
 use crate::index::TimeIndex;
 
 /// In milliseconds; `None` where no record has a timestamp.
@@ -13,12 +12,6 @@ pub struct TimeRange {
     pub first: Option<i64>,
     /// The largest, by which retention goes.
     pub newest: Option<i64>,
-}
-
-impl Segment {
-    pub fn has(&self, kind: FileKind) -> bool {
-        self.path_of(kind).is_some()
-    }
 }
 
 impl Log {
@@ -63,42 +56,5 @@ impl Log {
             ControlFlow::<()>::Continue(())
         });
         (newest >= 0).then_some(newest)
-    }
-
-    /// Whether the cleaner has been here, so that a gap in the offsets is no sign of loss. Reads
-    /// up to the first trace of it, and the whole log if there is none.
-    pub fn shows_compaction(&self) -> bool {
-        *self
-            .shows_compaction
-            .get_or_init(|| self.checkpoints.first_dirty.is_some() || self.has_cleaned_batches())
-    }
-
-    fn has_cleaned_batches(&self) -> bool {
-        /// Whole batches can go missing too, but hardly in this many places inside segments.
-        const TELLING_GAPS: usize = 4;
-        let (mut next_offset, mut gaps) = (0, 0);
-        let found = self
-            .scan(ALL_OFFSETS)
-            .depth(Depth::Batches)
-            .run(|event| match event {
-                Event::Batch(batch) => {
-                    let gap =
-                        next_offset.max(batch.segment.base_offset())..batch.header.base_offset;
-                    gaps += usize::from(!gap.is_empty() && !self.was_salvaged(&gap));
-                    next_offset = batch.header.next_offset();
-                    stop_if(gaps >= TELLING_GAPS || batch.header.shows_compaction())
-                }
-                Event::Damage(damage) => {
-                    next_offset = damage.lost.end;
-                    ControlFlow::Continue(())
-                }
-            });
-        found.is_some()
-    }
-
-    /// Whether `salvage` dropped any of these offsets.
-    pub fn was_salvaged(&self, gap: &Range<i64>) -> bool {
-        let mut dropped = self.checkpoints.salvaged.iter();
-        dropped.any(|lost| lost.start < gap.end && gap.start < lost.end)
     }
 }

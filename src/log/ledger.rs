@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::gaps::Doubt;
 use super::txn::{Fate, OpenTxn, UnsettledTxn};
 use super::{Event, FileKind, Log};
 use crate::index::{AbortedTxn, TxnIndex};
@@ -133,8 +134,7 @@ impl Ledger {
     pub fn enter(&mut self, log: &Log, entry: Entry) {
         let (gap, offset) = (self.read.end..entry.offsets.start, entry.offsets.start);
         if !gap.is_empty() && !self.pending.is_empty() {
-            // The cleaner never removes a marker while its transaction has data.
-            self.missing(log, &gap, log.was_salvaged(&gap) || !log.shows_compaction());
+            self.missing(log, &gap, &log.doubt_about(&gap));
         }
         match entry.kind {
             EntryKind::Plain => {}
@@ -147,9 +147,25 @@ impl Ledger {
             }
             EntryKind::Marker(producer, marker) => self.marker(log, producer, marker, offset),
             EntryKind::MaybeMarker if entry.offsets.is_empty() => {}
-            EntryKind::MaybeMarker => self.missing(log, &entry.offsets, true),
+            EntryKind::MaybeMarker => self.missing(log, &entry.offsets, &Doubt::All),
         }
         self.read.end = self.read.end.max(entry.offsets.end);
+    }
+
+    /// Notes that the scan has ended, perhaps short of an empty active segment.
+    pub fn finish(&mut self, log: &Log) {
+        let base = log
+            .segments()
+            .last()
+            .map_or(0, |active| active.base_offset());
+        self.enter(
+            log,
+            Entry {
+                offsets: base..base,
+                kind: EntryKind::Plain,
+            },
+        );
+        self.at_end = true;
     }
 
     fn marker(&mut self, log: &Log, producer: i64, marker: Marker, offset: i64) {
@@ -176,8 +192,8 @@ impl Ledger {
         );
     }
 
-    /// Accounts for offsets that are not there. `is_loss` unless the cleaner explains them.
-    fn missing(&mut self, log: &Log, offsets: &Range<i64>, is_loss: bool) {
+    /// Accounts for offsets that are not there.
+    fn missing(&mut self, log: &Log, offsets: &Range<i64>, doubt: &Doubt) {
         let (aborts, complete) = log.aborts_in(offsets);
         for AbortedTxn {
             producer_id,
@@ -199,8 +215,8 @@ impl Ledger {
                 }
             }
         }
-        if is_loss {
-            for pending in self.pending.values_mut() {
+        for (&producer, pending) in &mut self.pending {
+            if doubt.covers(producer, pending.first_offset.unwrap_or(offsets.start)) {
                 pending.first_offset = None;
                 pending.doubt = Some(offsets.start);
                 if !complete {

@@ -3,6 +3,7 @@
 mod damage;
 mod ends;
 mod files;
+mod gaps;
 mod ledger;
 mod leftover;
 mod parallel;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 
 pub use damage::{Damage, describe_offsets};
 pub use files::{FileKind, FileName, Suffix};
+pub use gaps::Loss;
 pub use leftover::{Leftover, LeftoverReason};
 pub use parallel::{Output, scan_all};
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
@@ -49,7 +51,7 @@ pub struct Checkpoints {
     /// The cleaner's first dirty offset.
     pub first_dirty: Option<i64>,
     /// The offsets that `salvage` dropped when it wrote this directory.
-    pub salvaged: Vec<Range<i64>>,
+    pub salvaged: Vec<Loss>,
 }
 
 /// A partition directory as a broker would load it, fixed at the moment when it was listed.
@@ -198,6 +200,17 @@ impl Log {
             let end = self.segments.last().map_or(0, |active| active.end_offset());
             end.max(self.local_start_offset())
         })
+    }
+
+    /// The end of the last segment, if the checkpointed log start lies beyond it. A broker then
+    /// deletes every segment.
+    pub fn end_below_start(&self) -> Option<i64> {
+        let start = self.local_start_offset();
+        let active = self
+            .segments
+            .last()
+            .filter(|_| self.log_end_offset() == start && !self.is_part())?;
+        Some(active.end_offset()).filter(|&end| end < start)
     }
 
     /// Offsets that checkpoints or snapshots speak of, but that lie beyond the last segment's end.

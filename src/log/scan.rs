@@ -125,11 +125,6 @@ impl<'a> Scan<'a> {
         Self { depth, ..self }
     }
 
-    /// About how many bytes the scan will read, for a progress bar.
-    pub fn size(&self) -> u64 {
-        self.segments().iter().map(|segment| segment.size()).sum()
-    }
-
     /// Visits batches and damage in order, on this thread, until `visit` breaks with a value.
     pub fn run<B>(&self, mut visit: impl FnMut(Event<'_>) -> ControlFlow<B>) -> Option<B> {
         let mut scratch = self.scratch();

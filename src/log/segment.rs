@@ -113,6 +113,10 @@ impl Segment {
             .into_owned()
     }
 
+    pub fn has(&self, kind: FileKind) -> bool {
+        self.path_of(kind).is_some()
+    }
+
     /// The path of one of the segment's files, if it has that one.
     pub fn path_of(&self, kind: FileKind) -> Option<PathBuf> {
         if kind == FileKind::Log {

@@ -102,7 +102,7 @@ impl Log {
                     .for_each(|entry| ledger.enter(log, entry));
                 Ok::<_, Infallible>(())
             });
-            ledger.at_end = true;
+            ledger.finish(log);
         }
         ledger
     }
@@ -128,7 +128,9 @@ impl Log {
                 count += 1;
                 stop_if(count >= BATCHES_AHEAD && ledger.ended(producer, offset).is_some())
             });
-            ledger.at_end = stopped.is_none();
+            if stopped.is_none() {
+                ledger.finish(self);
+            }
         }
         ledger.fate(producer, offset)
     }

@@ -34,8 +34,6 @@ pub struct Query {
 /// One log to read.
 pub enum Target<'a> {
     Live(&'a Partition),
-    /// A replica that the caller has picked.
-    Replica(&'a Replica),
     Leftover(&'a Replica, Box<Leftover>),
 }
 
@@ -47,11 +45,24 @@ impl<'a> Target<'a> {
         leftovers: bool,
     ) -> Result<Vec<Self>, NotFound> {
         if !leftovers {
-            return Ok(source
-                .select(selection)?
-                .into_iter()
-                .map(Self::Live)
-                .collect());
+            let partitions = source.select(selection)?;
+            // Printing nothing would read as "the data is gone".
+            let is_gone = |partition: &Partition| {
+                let lacks_segments = |replica: &Replica| {
+                    !replica.is_whole()
+                        && replica.log().is_some_and(|log| log.segments().is_empty())
+                };
+                partition
+                    .replicas()
+                    .iter()
+                    .all(|replica| lacks_segments(replica))
+            };
+            return match source.replicas().first() {
+                Some(left) if source.partitions().iter().all(is_gone) => {
+                    Err(NotFound::OnlyLeftover(left.name().topic.clone()))
+                }
+                _ => Ok(partitions.into_iter().map(Self::Live).collect()),
+            };
         }
         let mut targets = Vec::new();
         for group in source
@@ -75,7 +86,7 @@ impl<'a> Target<'a> {
     pub fn replica(&self) -> &'a Replica {
         match self {
             Self::Live(partition) => partition.replica(),
-            Self::Replica(replica) | Self::Leftover(replica, _) => replica,
+            Self::Leftover(replica, _) => replica,
         }
     }
 
@@ -142,6 +153,11 @@ impl Query {
             warnings.push(format!(
                 "{folder}: an open transaction holds back {}; `txns` shows it",
                 describe_offsets(&(stable..log.whole().log_end_offset())),
+            ));
+        }
+        if log.end_below_start().is_some() {
+            warnings.push(format!(
+                "{folder}: the log start is past the log's end; see `verify`"
             ));
         }
         if let Some(tail) = log.missing_tail().filter(|tail| tail.start < offsets.end) {

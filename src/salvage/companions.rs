@@ -9,7 +9,7 @@ use super::Job;
 use super::staging::{cannot_write, create_file, write_file};
 use crate::checkpoint::{EpochEntry, LeaderEpochs, parse_producer_snapshot};
 use crate::cluster::Snapshot;
-use crate::dir::{METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
+use crate::dir::{CheckpointFile, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
 use crate::finding::{Finding, Severity};
 use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, describe_offsets};
 use crate::os;
@@ -94,12 +94,17 @@ pub(super) fn copy(source: &Path, folder: &Path) -> Result<()> {
         .with_context(|| cannot_write(&path))
 }
 
-/// A deleted folder has no log start checkpoint, but its first leader epoch moved with that.
+/// Where the log start checkpoint is gone, the first leader epoch still tells where that was.
 fn undeleted(job: &Job<'_>) -> Option<Finding> {
     let hidden = job.log.local_start_offset()..job.log.leader_epochs().0.first()?.start_offset;
-    (job.is_restored && !hidden.is_empty()).then(|| {
+    let is_broken = job
+        .replica
+        .log_dir()
+        .parsed_checkpoint(CheckpointFile::LogStart)
+        .is_err();
+    ((job.is_restored || is_broken) && !hidden.is_empty()).then(|| {
         let message = format!(
-            "{} had been deleted before the topic was, and will show again",
+            "{} had been deleted, and will show again",
             describe_offsets(&hidden)
         );
         let remedy = format!(

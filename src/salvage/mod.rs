@@ -8,7 +8,6 @@ mod root;
 mod segment;
 mod staging;
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,7 +18,7 @@ pub use restore::Restore;
 use crate::cluster::Cluster;
 use crate::dir::{Dropped, FolderName, Replica, SalvageReport, Selection, Source, TopicPartition};
 use crate::finding::{Finding, Severity};
-use crate::log::{ALL_OFFSETS, Event, Log, scan_all};
+use crate::log::{ALL_OFFSETS, Event, Log, Loss, scan_all};
 use crate::verify;
 use partition::{Copied, PartitionWriter};
 use root::Root;
@@ -176,6 +175,7 @@ pub fn salvage(
         staging.path(),
     )?);
     if options.restore.is_none() {
+        report.incomplete |= jobs[0].replica.log_dir().parsed_meta().is_err();
         report
             .findings
             .extend(leftovers(source, &options.selection));
@@ -200,12 +200,13 @@ fn leftovers(source: &Source, selection: &Selection) -> impl Iterator<Item = Fin
 }
 
 impl Report {
-    fn lose(&mut self, name: &TopicPartition, offsets: Range<i64>) {
+    fn lose(&mut self, name: &TopicPartition, loss: &Loss) {
         self.summary.dropped.push(Dropped {
             topic: name.topic.clone(),
             partition: name.partition,
-            first_offset: offsets.start,
-            last_offset: offsets.end - 1,
+            first_offset: loss.offsets.start,
+            last_offset: loss.offsets.end - 1,
+            may_hold_marker: loss.may_hold_marker,
         });
     }
 }

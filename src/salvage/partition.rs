@@ -17,7 +17,7 @@ use crate::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::cluster::Cluster;
 use crate::finding::Finding;
 use crate::log::{
-    Checkpoints, Damage, Depth, Event, FileKind, Log, Output, ReadOptions, Segment, Store,
+    Checkpoints, Damage, Depth, Event, FileKind, Log, Loss, Output, ReadOptions, Segment, Store,
     UnsettledTxn,
 };
 use crate::segment::{Fault, Header, LEADER_EPOCH_AT, Marker};
@@ -239,19 +239,17 @@ impl<'a> PartitionWriter<'a> {
             .extend(companions::write(self.job, &self.folder, self.epochs)?);
 
         let mut lost = checked.lost;
-        lost.retain(|offsets| !self.oversized.contains(offsets));
-        lost.extend(self.left_out);
-        // Offsets that an earlier salvage dropped are no news, but must stay on record.
-        let known = &self.job.log.checkpoints().salvaged;
-        let is_news = |offsets: &Range<i64>| {
-            !known
-                .iter()
-                .any(|k| k.start <= offsets.start && offsets.end <= k.end)
-        };
-        report.incomplete |= self.has_dropped_bytes || lost.iter().any(is_news);
+        lost.retain(|loss| !self.oversized.contains(&loss.offsets));
+        lost.extend(self.left_out.into_iter().map(|offsets| Loss {
+            offsets,
+            may_hold_marker: false,
+        }));
+        report.incomplete |= self.has_dropped_bytes || !lost.is_empty();
+        // What an earlier salvage dropped is no news, but must stay on record.
+        lost.extend(self.job.log.checkpoints().salvaged.iter().cloned());
         merged(lost)
             .into_iter()
-            .for_each(|offsets| report.lose(&self.job.name, offsets));
+            .for_each(|loss| report.lose(&self.job.name, &loss));
         report.findings.extend(
             checked
                 .findings
@@ -271,25 +269,31 @@ fn as_salvaged(mut finding: Finding, dropped_unsettled: bool) -> Finding {
     finding.remedy = match finding.code {
         "lost-marker" if dropped_unsettled => Some("Nothing: they were left out.".to_owned()),
         "over-limit" => Some("Nothing: it was copied, with its CRC checked.".to_owned()),
-        "lost-marker" | "missing-offsets" | "missing-end" | "missing-start"
-        | "topic-id-mismatch" | "unknown-topic-id" | "unreadable" => finding.remedy,
+        "lost-marker"
+        | "missing-offsets"
+        | "missing-end"
+        | "missing-start"
+        | "topic-id-mismatch"
+        | "unknown-topic-id"
+        | "unreadable"
+        | "overlapping-segments"
+        | "start-beyond-end" => finding.remedy,
         _ => None,
     };
     finding
 }
 
-fn merged(mut ranges: Vec<Range<i64>>) -> Vec<Range<i64>> {
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        kept.end = if touches {
-            kept.end.max(next.end)
-        } else {
-            kept.end
-        };
+fn merged(mut losses: Vec<Loss>) -> Vec<Loss> {
+    losses.sort_by_key(|loss| loss.offsets.start);
+    losses.dedup_by(|next, kept| {
+        let touches = next.offsets.start <= kept.offsets.end;
+        if touches {
+            kept.offsets.end = kept.offsets.end.max(next.offsets.end);
+            kept.may_hold_marker |= next.may_hold_marker;
+        }
         touches
     });
-    ranges
+    losses
 }
 
 /// The field is outside the CRC, and a batch is known to be wrong only once the next is read.

@@ -19,6 +19,8 @@ pub enum Fault {
     Crc { stored: u32, computed: u32 },
     #[error("the batch claims offset {0}, which its neighbours or the segment names contradict")]
     Offset(i64),
+    #[error("the batches from here on pass offset {0}, where the next segment starts")]
+    Overlap(i64),
     #[error("the compression type {0} is unknown")]
     UnknownCodec(u8),
     #[error("the {codec} stream is bad: {why}")]

@@ -193,7 +193,15 @@ impl<'a> Walk<'a> {
             Jump::Refused => end,
             Jump::RefusedWithSuccessor => end + self.peek(end).map_or(0, |next| next.size),
         };
-        let fault = Fault::Offset(header.base_offset);
+        let follows_on = header.base_offset == self.place.next_offset;
+        let fault = match self
+            .bounds
+            .limit
+            .filter(|&limit| follows_on && limit < header.next_offset())
+        {
+            Some(limit) => Fault::Overlap(limit),
+            None => Fault::Offset(header.base_offset),
+        };
         Err(Refusal::Sound { header, end, fault })
     }
 

@@ -187,8 +187,8 @@ pub(super) fn lost_markers(log: &Log) -> impl Iterator<Item = Finding> {
         };
         let (producer, offsets) = (txn.producer_id, describe_offsets(&txn.offsets));
         let message = format!("producer {producer}'s records in {offsets} {what}");
-        let remedy = "read_committed hides them here, but a broker joins them to the producer's \
-            next transaction. `salvage --drop-unsettled` leaves them out.";
+        let remedy = "read_committed hides them here. A broker may serve them as committed, skip \
+            the producer's later records, or hold consumers back. `salvage --drop-unsettled` leaves them out.";
         Finding::new(Severity::Warning, "lost-marker", log.folder(), message)
             .offsets(txn.offsets)
             .remedy(remedy)

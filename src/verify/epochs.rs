@@ -6,6 +6,8 @@ use crate::log::Log;
 use crate::segment::Header;
 
 const MOST_FINDINGS: usize = 1000;
+/// No partition changes leader this often between two batches.
+const WILD_JUMP: u32 = 1 << 16;
 
 /// A batch whose epoch is corrupt, and the epoch that it must have had.
 #[derive(Clone, Copy, Debug)]
@@ -114,9 +116,16 @@ impl<'a> EpochCheck<'a> {
         Finding::new(severity, code, segment.path(), message).bytes(seen.position..epoch_field_end)
     }
 
-    pub fn finish(mut self) -> (Vec<Finding>, Vec<WrongEpoch>) {
-        if let Some(held) = self.held {
-            self.judge(held, None);
+    pub fn finish(mut self, was_closed: bool) -> (Vec<Finding>, Vec<WrongEpoch>) {
+        if let Some(last) = self.held {
+            // The last batch has no successor. A killed broker's checkpoint may be an epoch behind.
+            let listed = self.checkpoint.epoch_at(last.base_offset);
+            let agreed =
+                listed.filter(|&listed| self.believed == Some(listed) && listed != last.epoch);
+            match agreed.filter(|&agreed| was_closed || last.epoch.abs_diff(agreed) >= WILD_JUMP) {
+                Some(expected) => self.blame(last, expected),
+                None => self.judge(last, None),
+            }
         }
         if let Some((seen, count)) = self.disputed {
             let Seen {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::cluster::Cluster;
 use crate::dir::{METADATA_TOPIC, Replica};
-use crate::finding::{Finding, Severity};
+use crate::finding::{BrokerAction, Finding, Severity};
 use crate::log::{Damage, Log, Segment, describe_offsets};
 use crate::segment::Header;
 
@@ -97,6 +97,7 @@ impl<'a> GapCheck<'a> {
         if replica.is_whole() {
             findings.extend(self.head(replica, cluster));
             findings.extend(self.tail(replica));
+            findings.extend(self.start_beyond_end());
         }
         findings
     }
@@ -184,6 +185,25 @@ impl<'a> GapCheck<'a> {
             &offsets,
             why,
         ))
+    }
+
+    fn start_beyond_end(&self) -> Option<Finding> {
+        let (start, end) = (self.log.local_start_offset(), self.log.end_below_start()?);
+        let message = format!(
+            "the checkpointed log start, {start}, is past the log's end, {end}, so no record is visible"
+        );
+        let finding = Finding::new(
+            Severity::Warning,
+            "start-beyond-end",
+            self.log.folder(),
+            message,
+        );
+        let remedy = "If log-start-offset-checkpoint is wrong, correct it. `cat --leftovers` reads the records.";
+        Some(
+            finding
+                .broker(BrokerAction::Truncates, "deletes every segment")
+                .remedy(remedy),
+        )
     }
 
     fn tail(&self, replica: &Replica) -> Option<Finding> {

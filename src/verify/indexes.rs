@@ -25,6 +25,8 @@ pub(super) struct IndexCheck {
     next_offset: i64,
     newest: i64,
     is_damaged: bool,
+    /// The first offset that has a time entry but no batch.
+    absent: Option<i64>,
     findings: Vec<Finding>,
 }
 
@@ -137,6 +139,7 @@ impl IndexCheck {
             next_offset: segment.base_offset(),
             newest: -1,
             is_damaged: false,
+            absent: None,
             findings,
         }
     }
@@ -161,6 +164,9 @@ impl IndexCheck {
         }
         while let Some((entry, previous)) = self.times.pop_if(|e| e.offset <= header.last_offset) {
             let TimeEntry { timestamp, offset } = entry;
+            if (self.next_offset..header.base_offset).contains(&offset) {
+                self.absent.get_or_insert(offset);
+            }
             if timestamp < self.newest {
                 self.times.blame(format!(
                     "puts time {timestamp} at offset {offset}, after a later time"
@@ -198,6 +204,15 @@ impl IndexCheck {
     pub fn finish(mut self) -> Vec<Finding> {
         if !self.is_damaged {
             self.check_ends();
+        }
+        if let (Some(offset), Some(path)) = (self.absent, &self.times.path) {
+            let message = format!(
+                "it names offset {offset}, which no batch holds: a batch is missing, or has a wrong base offset"
+            );
+            let finding = Finding::new(Severity::Warning, "offset-in-doubt", path, message)
+                .offsets(offset..offset + 1);
+            self.findings
+                .push(finding.remedy("Compare this replica with another by `diff`."));
         }
         let (recovery, is_active) = (self.recovery, self.is_active);
         self.findings

@@ -1,6 +1,5 @@
 //! Follows the scan of one log, and hands each batch to each check.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::aborts::AbortCheck;
@@ -12,7 +11,7 @@ use super::{Thoroughness, Totals, kraft, partition};
 use crate::cluster::Cluster;
 use crate::dir::{METADATA_TOPIC, Replica};
 use crate::finding::{Finding, Severity};
-use crate::log::{Damage, Event, Log, Segment, describe_offsets};
+use crate::log::{Damage, Event, Log, Loss, Segment, describe_offsets};
 use crate::segment::{Header, Marker};
 
 /// Beyond this a segment's damage is told as one finding, which keeps memory bounded.
@@ -46,8 +45,8 @@ impl From<Event<'_>> for Item {
 pub struct Checked {
     pub findings: Vec<Finding>,
     pub totals: Totals,
-    /// Offsets that damage took, or that are missing with no cleaner to explain it.
-    pub lost: Vec<Range<i64>>,
+    /// Offsets that damage took, or that are certainly missing.
+    pub lost: Vec<Loss>,
     pub wrong_epochs: Vec<WrongEpoch>,
 }
 
@@ -62,7 +61,6 @@ pub struct LogCheck<'a> {
     epochs: EpochCheck<'a>,
     aborts: AbortCheck<'a>,
     forecast: Forecast<'a>,
-    may_have_lost_markers: bool,
 }
 
 struct SegmentCheck {
@@ -98,7 +96,6 @@ impl<'a> LogCheck<'a> {
             epochs: EpochCheck::new(log),
             aborts: AbortCheck::new(log),
             forecast: Forecast::new(replica, log),
-            may_have_lost_markers: false,
         }
     }
 
@@ -154,10 +151,14 @@ impl<'a> LogCheck<'a> {
         check.indexes.damage(damage);
         self.gaps.damage(damage);
         self.aborts.damage(damage);
-        self.may_have_lost_markers |= damage.may_hold_marker && !damage.lost.is_empty();
+
+        let (offsets, may_hold_marker) = (damage.lost.clone(), damage.may_hold_marker);
         self.checked
             .lost
-            .extend(Some(damage.lost.clone()).filter(|lost| !lost.is_empty()));
+            .extend((!offsets.is_empty()).then_some(Loss {
+                offsets,
+                may_hold_marker,
+            }));
         check.damage_count += 1;
         let findings = &mut self.checked.findings;
         if let Some(last) = findings
@@ -204,17 +205,23 @@ impl<'a> LogCheck<'a> {
         self.forecast.annotate(&mut checked.findings);
 
         let gaps = self.gaps.finish(replica, self.cluster);
-        let lost = gaps
+        let certain = gaps
             .iter()
-            .filter_map(|gap| Some(gap.first_offset?..gap.last_offset? + 1));
-        checked
-            .lost
-            .extend(lost.filter(|lost| lost.start >= log.local_start_offset()));
-        if self.aborts.saw_transactions() && (self.may_have_lost_markers || !gaps.is_empty()) {
+            .filter(|gap| gap.severity == Severity::Error || gap.code == "missing-end");
+        checked.lost.extend(certain.filter_map(|gap| {
+            let offsets = gap.first_offset?..gap.last_offset? + 1;
+            Some(Loss {
+                offsets,
+                may_hold_marker: true,
+            })
+        }));
+        if self.aborts.saw_transactions() && !(checked.lost.is_empty() && gaps.is_empty()) {
             checked.findings.extend(super::aborts::lost_markers(log));
         }
         checked.findings.extend(gaps);
-        let (epoch_findings, wrong_epochs) = self.epochs.finish();
+        let (epoch_findings, wrong_epochs) = self
+            .epochs
+            .finish(replica.log_dir().was_shut_down_cleanly());
         checked.findings.extend(epoch_findings);
         checked.wrong_epochs = wrong_epochs;
         if self.thoroughness == Thoroughness::Full && replica.is_whole() {

@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, broker_of};
 use crate::dir::{METADATA_TOPIC, PARTITION_METADATA, Replica, read_parsed};
 use crate::finding::{BrokerAction, Finding, Severity};
 use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, Log, Suffix};
-use crate::os::{self, EntryKind};
+use crate::os::{self, Entry, EntryKind};
 
 pub(super) fn unlistable(replica: &Replica) -> Option<Finding> {
     let severity = if replica.leftover().is_none() {
@@ -32,6 +32,7 @@ pub(super) fn check(replica: &Replica, log: &Log, cluster: &Cluster) -> Vec<Find
     let mut findings: Vec<_> = files
         .filter_map(|entry| file(log.folder(), &entry.name))
         .collect();
+    findings.extend(orphan_indexes(log, &entries));
     findings.extend(leader_epochs(log.folder()));
     if replica.leftover().is_none() {
         findings.extend(topic_id(replica, cluster));
@@ -47,6 +48,30 @@ fn file(folder: &Path, name: &OsStr) -> Option<Finding> {
         Some(_) => None,
         None => foreign_file(&folder.join(name), &name.to_string_lossy()),
     }
+}
+
+/// Kafka renames and removes a segment's files together, so an index alone means a lost `.log`.
+fn orphan_indexes(log: &Log, entries: &[Entry]) -> Vec<Finding> {
+    let names: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| FileName::parse(&entry.name))
+        .collect();
+    let orphans = names.chunk_by(|a, b| a.offset == b.offset).filter(|files| {
+        files.contains(&FileName::new(files[0].offset, FileKind::Index))
+            && files.iter().all(|file| file.kind != FileKind::Log)
+    });
+    let finding = |files: &[FileName]| {
+        let path = log
+            .folder()
+            .join(FileName::new(files[0].offset, FileKind::Log).to_string());
+        Finding::new(
+            Severity::Warning,
+            "missing-log-file",
+            &path,
+            "it is absent, though its index is here",
+        )
+    };
+    orphans.map(finding).collect()
 }
 
 /// A broker takes any name with one of its endings for an offset.

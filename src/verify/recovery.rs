@@ -87,7 +87,7 @@ impl<'a> Forecast<'a> {
     pub fn damage(&mut self, segment: &Segment, damage: &Damage, finding: usize) {
         let recovery = self.recovery(segment);
         let outcome = match damage.fault {
-            Fault::OverLimit(_) | Fault::Unreadable(_) => return,
+            Fault::OverLimit(_) | Fault::Unreadable(_) | Fault::Overlap(_) => return,
             _ if self.cutting.is_some() => Outcome::Removed,
             // Recovery may keep it, split the segment or empty it, depending on the index entries.
             Fault::Offset(_) if recovery != Recovery::None => return,
