@@ -188,6 +188,13 @@ fn batches_inside_values_stay_values() {
 }
 
 #[test]
+fn a_second_fault_in_the_very_next_batch() {
+    // Two bad lengths, and a bad CRC before a carrier that is cut inside its value.
+    assert_cat(&Case::new(1259));
+    assert_cat(&Case::of(1687, carrying_batches));
+}
+
+#[test]
 fn a_segment_long_enough_to_be_read_in_parallel() {
     for seed in seeds(6) {
         assert_cat(&Case::of(seed, |shape, rng| {

@@ -8,7 +8,7 @@ use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
 use super::{Status, output};
 use crate::cluster::{Cluster, Given};
-use crate::dir::{NotFound, Partition, Source};
+use crate::dir::{Partition, Source};
 use crate::export::{self, Export, Notice, Summary};
 use crate::text::{self, count};
 
@@ -54,9 +54,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
     let source = args::open(dirs, args.limits.options())?;
     let out = source.check_destination(destination)?;
-    if let ([], [leftover, ..]) = (source.partitions(), source.replicas()) {
-        return Err(NotFound::OnlyLeftover(leftover.name().topic.clone()).into());
-    }
+    source.check_not_only_leftovers()?;
     let mut partitions = source.select(&args.records.selection(&source))?;
     let query = args.records.query(&source)?;
     if args.leaders_only {

@@ -77,6 +77,23 @@ impl Source {
             .collect())
     }
 
+    /// Fails where the user has named nothing but leftovers: no output would read as "it is gone".
+    pub fn check_not_only_leftovers(&self) -> Result<(), NotFound> {
+        let is_gone = |replica: &Arc<Replica>| {
+            replica.leftover().is_some()
+                || (!replica.is_whole()
+                    && replica.log().is_some_and(|log| log.segments().is_empty()))
+        };
+        match self
+            .replicas
+            .first()
+            .filter(|_| self.replicas.iter().all(is_gone))
+        {
+            Some(leftover) => Err(NotFound::OnlyLeftover(leftover.name().topic.clone())),
+            None => Ok(()),
+        }
+    }
+
     /// Every folder that `selection` names: all replicas, and leftover folders too.
     pub fn select_replicas(&self, selection: &Selection) -> Result<Vec<&Arc<Replica>>, NotFound> {
         selection.check(self.replicas.iter().map(|replica| replica.name()))?;

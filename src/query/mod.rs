@@ -45,24 +45,12 @@ impl<'a> Target<'a> {
         leftovers: bool,
     ) -> Result<Vec<Self>, NotFound> {
         if !leftovers {
-            let partitions = source.select(selection)?;
-            // Printing nothing would read as "the data is gone".
-            let is_gone = |partition: &Partition| {
-                let lacks_segments = |replica: &Replica| {
-                    !replica.is_whole()
-                        && replica.log().is_some_and(|log| log.segments().is_empty())
-                };
-                partition
-                    .replicas()
-                    .iter()
-                    .all(|replica| lacks_segments(replica))
-            };
-            return match source.replicas().first() {
-                Some(left) if source.partitions().iter().all(is_gone) => {
-                    Err(NotFound::OnlyLeftover(left.name().topic.clone()))
-                }
-                _ => Ok(partitions.into_iter().map(Self::Live).collect()),
-            };
+            source.check_not_only_leftovers()?;
+            return Ok(source
+                .select(selection)?
+                .into_iter()
+                .map(Self::Live)
+                .collect());
         }
         let mut targets = Vec::new();
         for group in source

@@ -1,0 +1,187 @@
+//! Finds where a damaged stretch ends, without falling for a batch inside a record's value.
+//!
+//! The damaged batch's own length is used if it leads to a batch. Otherwise the search goes byte by
+//! byte, and drops each run of batches that the bytes around it show to be part of a record.
+
+mod runs;
+
+use super::header::{LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT, V2_SEALED_AT};
+use super::{Bounds, Cursor, Fault, Header, legacy};
+
+/// A hole is at least a disk sector.
+const SECTOR: usize = 512;
+/// The searches of one walk.
+pub(super) struct Resync<'a> {
+    data: &'a [u8],
+    bounds: Bounds,
+    /// Bytes that may still go through a CRC in vain. It grows with each byte searched, which keeps
+    /// the time linear when the damage is full of false headers.
+    allowance: usize,
+}
+
+impl<'a> Resync<'a> {
+    pub fn new(data: &'a [u8], bounds: Bounds) -> Self {
+        let allowance = data.len().saturating_mul(4);
+        Self {
+            data,
+            bounds,
+            allowance,
+        }
+    }
+
+    /// Where to try again after `fault` at `at`, and what the fault turns out to be.
+    pub fn skip(&mut self, at: usize, next_offset: i64, fault: Fault) -> (usize, Fault) {
+        let len = self.data.len();
+        if self.first_nonzero(at) == len {
+            return (len, Fault::ZeroTail);
+        }
+        let length = Cursor::at(self.data, at + 8).i32().unwrap_or(0);
+        if let Some(message) = legacy::sized_by_fields(&self.data[at..])
+            && message.length() != length
+            && self.is_sound(at, &message)
+        {
+            return (at + message.size, Fault::Length(length));
+        }
+        let declared = (length >= 14).then(|| at + LOG_OVERHEAD + length as usize);
+        let end = match declared {
+            Some(end) if end == len || self.is_boundary(end, next_offset) => {
+                self.run_before(at, end, next_offset).unwrap_or(end)
+            }
+            _ => self.search(at, next_offset),
+        };
+        if let Some(true_end) = self.end_by_crc(at, end, next_offset) {
+            let fault = match self.data[at + MAGIC_AT] {
+                magic if declared == Some(true_end) => Fault::Magic(magic),
+                _ => Fault::Length(length),
+            };
+            return (true_end, fault);
+        }
+        let fault = match fault {
+            _ if end == len && self.is_torn(at, declared, &fault) => Fault::Torn,
+            _ if self.is_hole(at, end) => Fault::Hole,
+            Fault::Torn => Fault::Length(length),
+            fault => fault,
+        };
+        (end, fault)
+    }
+
+    pub fn header_at(&self, at: usize) -> Option<Header> {
+        Header::plausible(self.data.get(at..)?)
+    }
+
+    /// The first position in `from..to` with a plausible header.
+    pub fn candidate(&self, from: usize, to: usize) -> Option<(usize, Header)> {
+        self.find(from, to, |at| Some((at, self.header_at(at)?)))
+    }
+
+    /// Whether a batch seems to start at `at`, even one that is torn or has a wrong length itself.
+    fn is_boundary(&self, at: usize, next_offset: i64) -> bool {
+        let is_near = |header: Header| header.base_offset - next_offset <= i32::MAX.into();
+        self.header_at(at).is_some() || self.claim(at, next_offset).is_some_and(is_near)
+    }
+
+    /// Tries `test` at each position in `from..to` that has a magic byte and a length.
+    fn find<T>(&self, from: usize, to: usize, test: impl Fn(usize) -> Option<T>) -> Option<T> {
+        let mut at = from;
+        while at < to {
+            let start = self.data.get(at..)?.first_chunk::<{ MAGIC_AT + 1 }>()?;
+            if start[MAGIC_AT] <= 2 {
+                if start[8..12] == [0; 4] {
+                    // No length is zero, so a run of zeros is passed at once.
+                    at = self.first_nonzero_before(at + 8, to.saturating_add(12)) - 11;
+                    continue;
+                }
+                if let Some(found) = test(at) {
+                    return Some(found);
+                }
+            }
+            at += 1;
+        }
+        None
+    }
+
+    /// What the damaged batch at `at` says of itself, if its header has survived.
+    pub fn claim(&self, at: usize, next_offset: i64) -> Option<Header> {
+        Header::parse_fields(self.data.get(at..)?)
+            .ok()
+            .filter(|header| header.size >= 26 && header.has_sane_fields())
+            .filter(|header| self.bounds.admit(header, next_offset))
+    }
+
+    /// Whether a large batch deserves a CRC: its length leads somewhere, or there is time to spare.
+    pub fn is_worth_checking(&mut self, at: usize, header: &Header) -> bool {
+        let end = at + header.size;
+        end == self.data.len() || self.header_at(end).is_some() || self.is_sound(at, header)
+    }
+
+    fn is_sound(&mut self, at: usize, header: &Header) -> bool {
+        if header.size > self.allowance {
+            return false;
+        }
+        let sound = header.check_crc(&self.data[at..at + header.size]).is_ok();
+        if !sound {
+            self.allowance -= header.size;
+        }
+        sound
+    }
+
+    /// Where the batch at `at` really ends, up to `bound`, if only its length or magic is wrong.
+    fn end_by_crc(&mut self, at: usize, bound: usize, next_offset: i64) -> Option<usize> {
+        let stored = Cursor::at(self.data, at + V2_CRC_AT).u32()?;
+        let mut hashed = at + V2_SEALED_AT;
+        let mut from = at + V2_RECORDS_AT;
+        let mut crc = 0;
+        while from <= bound {
+            let end = self
+                .find(from, bound, |at| {
+                    self.is_boundary(at, next_offset).then_some(at)
+                })
+                .unwrap_or(bound);
+            self.allowance = self.allowance.checked_sub((end - hashed) / 4)?;
+            crc = crc32c::crc32c_append(crc, &self.data[hashed..end]);
+            if crc == stored {
+                return Some(end);
+            }
+            (hashed, from) = (end, end + 1);
+        }
+        None
+    }
+
+    /// Whether the last write stopped part way, before the file's end or before preallocated zeros.
+    fn is_torn(&self, at: usize, declared: Option<usize>, fault: &Fault) -> bool {
+        let len = self.data.len();
+        let zeros_from = |from: usize| self.first_nonzero(from) == len;
+        match declared {
+            _ if zeros_from(at + MAGIC_AT) => true,
+            None => false,
+            Some(end) if end > len => {
+                let sane = Header::parse_fields(&self.data[at..]).map(|h| h.has_sane_fields());
+                *fault == Fault::Torn && sane != Ok(false)
+            }
+            // One zero proves nothing: it ends every record that has no headers.
+            Some(end) if end < len => zeros_from(end - 2),
+            Some(end) => end - at > SECTOR && zeros_from(end - SECTOR),
+        }
+    }
+
+    fn is_hole(&self, at: usize, end: usize) -> bool {
+        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        self.first_nonzero_before(at, end) > at + MAGIC_AT
+            || self.data[at..end].chunks_exact(SECTOR / 2).any(is_zero)
+    }
+
+    fn first_nonzero(&self, from: usize) -> usize {
+        self.first_nonzero_before(from, self.data.len())
+    }
+
+    /// The first byte in `from..to` that is not zero, or else `to`, or the file's end if sooner.
+    fn first_nonzero_before(&self, from: usize, to: usize) -> usize {
+        let to = to.min(self.data.len());
+        let written = to.min(self.bounds.zeros_from.unwrap_or(to));
+        let bytes = self.data.get(from..written).unwrap_or_default();
+        let (blocks, _) = bytes.as_chunks::<64>();
+        let skipped = blocks.iter().take_while(|&block| *block == [0; 64]).count() * 64;
+        let found = bytes[skipped..].iter().position(|&byte| byte != 0);
+        found.map_or(to, |index| from + skipped + index)
+    }
+}
