@@ -22,7 +22,8 @@ const DEPTH: usize = 6;
 pub(super) struct Found {
     pub is_whole: bool,
     pub foreign_folders: Vec<OsString>,
-    pub replicas: BTreeMap<PathBuf, (FolderName, Extent)>,
+    /// By path, as a string: those compare several times faster.
+    pub replicas: BTreeMap<OsString, (FolderName, Extent)>,
 }
 
 pub(super) struct Discovery<'a> {
@@ -139,7 +140,7 @@ impl<'a> Discovery<'a> {
                 Some(name) => {
                     _ = found
                         .replicas
-                        .insert(path.join(&entry.name), (name, Extent::Folder))
+                        .insert(path.join(&entry.name).into(), (name, Extent::Folder))
                 }
                 None if entry.name == REMOTE_INDEX_CACHE || entry.kind == EntryKind::BrokenLink => {
                 }
@@ -162,8 +163,8 @@ impl<'a> Discovery<'a> {
         });
         let (parent, found) = self.entry(&parent);
         let key = match &extent {
-            Extent::File(file) => file.clone(),
-            _ => parent.join(folder_name),
+            Extent::File(file) => file.into(),
+            _ => parent.join(folder_name).into_os_string(),
         };
         match (found.replicas.get_mut(&key), extent) {
             (Some((_, Extent::Folder)), _) => {}

@@ -89,7 +89,7 @@ impl Source {
                     .map(|(path, (folder_name, extent))| {
                         Arc::new(Replica {
                             folder_name,
-                            path,
+                            path: path.into(),
                             log_dir: Arc::clone(&log_dir),
                             extent,
                             store: Arc::clone(&store),
