@@ -105,7 +105,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             Delivery::Records { output, .. } => stdout.write_all(&output.bytes)?,
             Delivery::Damage(damage) => records::report_damage(damage),
             Delivery::Warning(warning) => output::warn(warning),
-            Delivery::Finished(_) => {}
+            Delivery::Finished => {}
         }
         io::Result::Ok(())
     });

@@ -216,7 +216,7 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
     ) -> Result<(), Error> {
         let mut job = jobs.pop_front().expect("each target has a job");
         match delivery {
-            Delivery::Records { output, bytes, .. } => {
+            Delivery::Records { output, bytes } => {
                 job.append(output, self.decoded)
                     .map_err(|cause| job.error(cause))?;
                 self.summary.out_of_time += output.out_of_time;
@@ -227,7 +227,7 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
                 (self.notify)(Notice::Damage(damage));
             }
             Delivery::Warning(warning) => (self.notify)(Notice::Warning(&warning)),
-            Delivery::Finished(_) => {
+            Delivery::Finished => {
                 let path = job.place.path();
                 return self.finish(job).map_err(|cause| Error { path, cause });
             }

@@ -89,7 +89,6 @@ impl<'a> Target<'a> {
 
 /// A target with the query worked out for it.
 struct Resolved<'a> {
-    target: &'a Target<'a>,
     log: &'a Log,
     origin: Origin,
     offsets: Range<i64>,
@@ -123,7 +122,6 @@ impl Query {
             .latest
             .then(|| latest::newest_offsets(log, &offsets, &self.filter));
         Some(Resolved {
-            target,
             log,
             origin,
             offsets,

@@ -19,15 +19,14 @@ use crate::segment::Record;
 pub enum Delivery<'a, T> {
     /// What `visit` made of the next records, which stand for `bytes` of the log.
     Records {
-        target: &'a Target<'a>,
         output: &'a mut T,
         bytes: u64,
     },
     /// Also harmless damage, which deserves a word at most.
     Damage(&'a Damage),
     Warning(String),
-    /// The target has no more records.
-    Finished(&'a Target<'a>),
+    /// A target has no more records. They end in the order given.
+    Finished,
 }
 
 /// Counts of the records delivered.
@@ -130,24 +129,20 @@ impl Query {
             }
             is_first_piece = piece.segment.is_none();
             tally.add(&found.tally);
-            let (target, output, bytes) = (job.target, &mut found.output, piece.bytes);
+            let (output, bytes) = (&mut found.output, piece.bytes);
             let mut send = |delivery| deliver(delivery).map_err(Stop::Failed);
             found
                 .damage
                 .iter()
                 .try_for_each(|damage| send(Delivery::Damage(damage)))?;
-            send(Delivery::Records {
-                target,
-                output,
-                bytes,
-            })?;
+            send(Delivery::Records { output, bytes })?;
             if piece.segment.is_none() && job.origin.leftover.is_none() {
                 self.warnings(job)
                     .into_iter()
                     .try_for_each(|warning| send(Delivery::Warning(warning)))?;
             }
             if piece.segment.is_none() || tally.records == limit {
-                send(Delivery::Finished(target))?;
+                send(Delivery::Finished)?;
             }
             if tally.records == limit {
                 Err(Stop::Limit)
