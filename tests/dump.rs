@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 use serde_json::Value;
 use support::files::{Scratch, fingerprint, patch, set_len, testdata};
-use support::run::{Run, run};
+use support::run::{Run, run, same_lines};
 use support::writer::{Batch, Log, Message};
 
 fn dump(file: impl AsRef<Path>) -> Run {
@@ -37,14 +37,6 @@ fn numbers_after(label: &str, text: &str) -> Vec<i64> {
 fn segment_of(log: &Log) -> (Scratch, PathBuf) {
     let (dir, written) = Scratch::with_log(log);
     (dir, written.segments[0].clone())
-}
-
-#[track_caller]
-fn same_lines(ours: &str, theirs: &str) {
-    for (ours, theirs) in ours.split('\n').zip(theirs.split('\n')) {
-        assert_eq!(ours, theirs);
-    }
-    assert_eq!(ours.len(), theirs.len());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::path::Path;
 use oracle::{Broker, Message, Setup, dump_log, java};
 use serde_json::{Value, json};
 use support::files::{Scratch, files_ending, patch, set_len};
-use support::run::run;
+use support::run::{run, same_lines};
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().expect("an array")
@@ -274,14 +274,6 @@ fn same_dump(dir: &Path, files: &str, flags: &str) -> i32 {
     same_lines(ours.text(), &String::from_utf8(theirs.stdout).unwrap());
     assert_eq!(ours.code, theirs.exit_code, "{flags}: {}", theirs.stderr);
     ours.code
-}
-
-#[track_caller]
-fn same_lines(ours: &str, theirs: &str) {
-    for (ours, theirs) in ours.split('\n').zip(theirs.split('\n')) {
-        assert_eq!(ours, theirs);
-    }
-    assert_eq!(ours.len(), theirs.len());
 }
 
 #[test]

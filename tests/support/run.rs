@@ -189,6 +189,15 @@ impl Output {
     }
 }
 
+/// Fails at the first line that differs, so that a long text gives a short message.
+#[track_caller]
+pub fn same_lines(ours: &str, theirs: &str) {
+    for (ours, theirs) in ours.split('\n').zip(theirs.split('\n')) {
+        assert_eq!(ours, theirs);
+    }
+    assert_eq!(ours.len(), theirs.len());
+}
+
 /// Waits for a child, and kills it if it hangs.
 pub fn wait(child: &mut Child) -> ExitStatus {
     let pid = Pid::from_child(child);
