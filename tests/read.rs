@@ -117,6 +117,28 @@ fn kcats_offsets() {
 }
 
 #[test]
+fn a_start_that_names_no_record_is_explained() {
+    let mut log = Log::of([
+        Batch::of(0..5),
+        Batch::of(5..6).in_transaction(1),
+        Batch::marker(6, 1, Marker::Commit),
+        Batch::new([7, 9].map(Message::at)),
+        Batch::of(20..22),
+    ]);
+    log.checkpointed_start = Some(3);
+    let (dir, _) = Scratch::with_log(&log);
+    let cat = |start| run("cat").arg(&dir).args(["-c1", "-o", start]).exits(0);
+    cat("2").says("offset 2 is below the first here, 3");
+    cat("6").says("offset 6 is a control record");
+    cat("8").says("offset 8 lies in a gap");
+    cat("15").says("offset 15 lies in a gap");
+    cat("22").says("offset 22 is not below the log's end, 22");
+    for start in ["3", "5", "9", "21", "beginning", "-100"] {
+        cat(start).quiet();
+    }
+}
+
+#[test]
 fn no_offset_reaches_below_the_log_start() {
     let mut log = orders();
     log.checkpointed_start = Some(7);

@@ -82,6 +82,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let targets = Target::select(&source, &args.records.selection(&source), args.leftovers)?;
     let mut query = args.records.query(&source)?;
     query.control = args.control;
+    if let [target] = &targets[..]
+        && !args.control
+        && let Some(log) = target.log()
+        && let Some(why) = query.range.absent_start(log)
+    {
+        output::note(format!("{}: {why}", target.replica().name()));
+    }
 
     let is_terminal = io::stdout().is_terminal();
     let mut format = args.format.unwrap_or_else(|| {

@@ -1,9 +1,9 @@
 //! kcat's `-o`: where to start and where to stop.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::str::FromStr;
 
-use crate::log::{Damage, Isolation, Log};
+use crate::log::{Damage, Event, Isolation, Log};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,39 @@ impl OffsetRange {
             start: later.start.or(self.start),
             end: later.end.or(self.end),
         }
+    }
+
+    /// Why `log` has no record at the offset named as the start. The next record could pass for it.
+    pub fn absent_start(&self, log: &Log) -> Option<String> {
+        let Some(Point::Offset(offset)) = self.start else {
+            return None;
+        };
+        let start = log.local_start_offset();
+        if offset < start {
+            return Some(format!("offset {offset} is below the first here, {start}"));
+        }
+        let is_marker = log
+            .scan(offset..offset.saturating_add(1))
+            .run(|event| match event {
+                Event::Batch(batch) if batch.records.iter().next().is_none() => {
+                    ControlFlow::Continue(())
+                }
+                Event::Damage(damage) if !damage.lost.contains(&offset) => {
+                    ControlFlow::Continue(())
+                }
+                Event::Batch(batch) => ControlFlow::Break(batch.header.is_control()),
+                // The query itself tells of damage.
+                Event::Damage(_) => ControlFlow::Break(false),
+            });
+        let why = match is_marker {
+            Some(false) => return None,
+            Some(true) => "is a control record, which --control prints".to_owned(),
+            None => match log.log_end_offset() {
+                end if offset >= end => format!("is not below the log's end, {end}"),
+                _ => "lies in a gap, as compaction leaves; `verify` judges it".to_owned(),
+            },
+        };
+        Some(format!("offset {offset} {why}"))
     }
 
     /// The offsets meant in `log`, and any damage that may have held the first of them.
