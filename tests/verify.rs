@@ -150,6 +150,23 @@ fn it_counts_what_recovery_would_destroy() {
 }
 
 #[test]
+fn the_verdict_sets_leftovers_apart_and_orders_a_brokers_steps() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let deleted = dir.join(format!("orders-1.{}-delete", "7".repeat(32)));
+    fs::create_dir(&deleted).unwrap();
+    let first = &written.segments[0];
+    fs::copy(first, deleted.join(first.file_name().unwrap())).unwrap();
+    written.batch_at(40).corrupt();
+    kill(&dir);
+    fs::create_dir(dir.join("lost+found")).unwrap();
+    let output = run("verify").arg(&dir).exits(1);
+    let ending = "That counts 30 records in leftover folders, which no consumer gets.\n\
+        A broker would refuse to start on this.\n\
+        Once it did start, it would destroy 45 good records.\n";
+    assert!(output.text().ends_with(ending), "{}", output.text());
+}
+
+#[test]
 fn lying_indexes_are_errors() {
     let harms: [(&str, &str, u64, &[u8]); 4] = [
         ("bad-index", "index", 7, &[1]),

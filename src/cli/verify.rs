@@ -78,13 +78,18 @@ fn verdict(report: &Report, failed: bool) -> String {
         count(checked.segments, "segment"),
         count(checked.partitions, "partition"),
     );
+    if let left @ 1.. = report.leftover_records {
+        let records = count(left, "record");
+        verdict += &format!("That counts {records} in leftover folders, which no consumer gets.\n");
+    }
     let brokers = || {
         report
             .findings
             .iter()
             .filter_map(|finding| finding.broker.as_ref())
     };
-    if brokers().any(|broker| broker.action == BrokerAction::RefusesToStart) {
+    let refuses = brokers().any(|broker| broker.action == BrokerAction::RefusesToStart);
+    if refuses {
         verdict += "A broker would refuse to start on this.\n";
     }
     if let destroyed @ 1.. = brokers()
@@ -92,7 +97,11 @@ fn verdict(report: &Report, failed: bool) -> String {
         .sum::<u64>()
     {
         let records = count(destroyed, "good record");
-        verdict += &format!("{BAD}Starting a broker on this would destroy {records}.{BAD:#}\n");
+        let when = match refuses {
+            true => "Once it did start, it",
+            false => "Starting a broker on this",
+        };
+        verdict += &format!("{BAD}{when} would destroy {records}.{BAD:#}\n");
     }
     verdict
 }

@@ -28,6 +28,9 @@ impl Damage {
         let (fault, offsets) = (&self.fault, describe_offsets(&self.lost));
         match fault {
             Fault::Overlap(_) => format!("{fault}; they are skipped"),
+            Fault::Torn if self.lost.is_empty() => {
+                format!("{fault}; nothing shows that this write was acknowledged")
+            }
             _ if self.lost.is_empty() => format!("{fault}; no offsets are lost"),
             Fault::OverLimit(_) | Fault::Unreadable(_) => format!("{fault}; skipped {offsets}"),
             _ => format!("{fault}; lost {offsets}"),

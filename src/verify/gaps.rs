@@ -12,8 +12,8 @@ use crate::segment::Header;
 /// A compacted log has millions, and they are judged together.
 const MOST_KEPT: usize = 10_000;
 
-const FIND_THEM: &str = "Look for the missing files in the original directory, another replica or \
-    a backup.";
+const FIND_THEM: &str =
+    "Look for these records in the original directory, another replica or a backup.";
 
 struct Gap {
     offsets: Range<i64>,

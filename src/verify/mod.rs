@@ -34,6 +34,9 @@ pub enum Thoroughness {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub checked: Totals,
+    /// Those of its records that lie in leftover folders.
+    #[serde(skip)]
+    pub leftover_records: u64,
     /// Errors first, with repeated notes folded.
     pub findings: Vec<Finding>,
 }
@@ -89,6 +92,9 @@ pub fn verify(
             } = check.finish();
             report.findings.extend(findings);
             report.checked.add(totals);
+            if replica.leftover().is_some() {
+                report.leftover_records += totals.records;
+            }
         }
         Ok::<_, Infallible>(())
     });

@@ -153,9 +153,13 @@ impl<'a> Forecast<'a> {
                     }
                     _ => "truncates the log here",
                 };
+                let cost = match destroyed {
+                    0 => "no good record".to_owned(),
+                    _ => count(destroyed, "good record"),
+                };
                 return Broker {
                     action: BrokerAction::Truncates,
-                    message: format!("{what}, which destroys {}", count(destroyed, "good record")),
+                    message: format!("{what}, which destroys {cost}"),
                     records_destroyed: Some(destroyed).filter(|_| !self.log.is_part()),
                 };
             }
