@@ -125,7 +125,8 @@ impl<'a> Partition<'a> {
             .log
             .offset_for_time(milliseconds, Isolation::ReadUncommitted);
         hit.lost
-            .map_or(Ok(hit.offset), |damage| Err(Error::damage(&damage)))
+            .first()
+            .map_or(Ok(hit.offset), |damage| Err(Error::damage(damage)))
     }
 
     /// What a `read_uncommitted` consumer would get at `offsets`. Damage gives one error, and the

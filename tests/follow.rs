@@ -186,6 +186,61 @@ fn damage_in_a_followed_log_is_still_damage() {
 }
 
 #[test]
+fn damage_at_the_end_of_a_resting_log_is_not_taken_for_a_write() {
+    let (dir, written) = Scratch::with_log(&plain());
+    written.batch_at(5).corrupt();
+    let Some(mount) = run("mount").arg("--follow").arg(&dir).mounted() else {
+        return;
+    };
+    wait_until("the loss shows", || {
+        errno(fs::read(mount.join("orders/0/7"))) == Some(libc::EIO)
+    });
+    assert!(mount.stop().contains("lost offsets 5 to 9"));
+}
+
+#[test]
+fn a_first_cleaning_is_no_loss_before_its_checkpoint_is_written() {
+    let batches = [
+        Batch::of(0..1).in_transaction(7),
+        Batch::of(1..2),
+        Batch::marker(2, 7, Marker::Commit),
+    ];
+    let log = Log::of(batches.clone()).roll().with(Batch::of(3..4));
+    let Some(live) = Live::new(&log, "--follow --isolation read_committed") else {
+        return;
+    };
+    assert_eq!(names(&live.here), ["0", "1", "3"]);
+    let cleaned = suffixed(&live.segment(0), ".cleaned");
+    fs::write(
+        &cleaned,
+        [batches[0].encode(), batches[2].encode()].concat(),
+    )
+    .unwrap();
+    fs::rename(cleaned, live.segment(0)).unwrap();
+    live.append(3, &Batch::of(4..5).encode());
+    live.await_value("4", "value-4");
+    assert_eq!(names(&live.here), ["0", "3", "4"]);
+    live.stop();
+}
+
+#[test]
+fn one_disk_can_go_while_the_other_is_followed() {
+    let (kept, gone) = (
+        Scratch::with_logs(&[&plain()]),
+        Scratch::with_logs(&[&Log::new("carts", 0)]),
+    );
+    let Some(mount) = run("mount").arg("--follow").arg(&kept).arg(&gone).mounted() else {
+        return;
+    };
+    fs::remove_dir_all(&gone).unwrap();
+    Log::new("returns", 0).write(&kept.join("returns-0"));
+    wait_until("the topics change", || {
+        names(&mount) == ["orders", "returns"]
+    });
+    assert!(mount.stop().contains("going on without it"));
+}
+
+#[test]
 fn no_step_of_a_cleaning_hides_a_survivor() {
     let log = Log::new("orders", 0).filled(3, 1, 5);
     let Some(live) = Live::new(&log, "--follow") else {
@@ -234,6 +289,7 @@ fn a_deleted_segment_is_let_go_while_nobody_reads() {
     let mut value = [0; 7];
     open.read_exact(&mut value).unwrap();
     assert_eq!(&value, b"value-2");
+    assert_eq!(open.metadata().unwrap().len(), 7);
     live.stop();
 }
 
@@ -261,7 +317,7 @@ fn topics_come_and_go_and_a_new_one_never_shows_the_old_ones_bytes() {
     anew.write(&live.dir.join("orders-0"));
     live.await_value("0", "a longer value than before");
     assert_eq!(live.read(1), ABSENT);
-    live.stop();
+    assert!(live.mount.stop().contains("may now name other records"));
 }
 
 #[test]
@@ -294,13 +350,15 @@ fn a_followers_truncation_takes_back_what_was_learnt_from_the_old_tail() {
         return;
     };
     live.await_value("0.json", r#""txn":"committed""#);
+    let epochs = live.dir.join("orders-0/leader-epoch-checkpoint");
+    fs::write(epochs, "0\n2\n0 0\n1 2\n").unwrap();
     // In one write, so that the file is never seen shorter.
     let tail =
         [Batch::marker(2, 7, Marker::Abort), Batch::of(3..4)].map(|b| b.leader_epoch(1).encode());
     patch(&live.segment(0), data.encode().len() as u64, &tail.concat());
     live.await_value("3", "value-3");
     assert!(live.read("0.json").unwrap().contains(r#""txn":"aborted""#));
-    live.stop();
+    assert!(live.mount.stop().contains("may now name other records"));
 }
 
 #[test]
@@ -322,6 +380,8 @@ fn keys_and_json_lines_keep_up() {
     ];
     live.append(0, &Batch::new(changes).encode());
     live.await_value("@/keys/key-1", "value-11");
+    assert_eq!(live.read("@/keys/key-2"), ABSENT);
+    assert_eq!(live.read("@/keys/key-3").unwrap(), "value-3");
     assert_eq!(names(&live.here.join("@/keys")).len(), 9);
     assert_eq!(
         live.read("@/segments/0/records.jsonl")

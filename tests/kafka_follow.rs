@@ -212,5 +212,10 @@ fn what_a_broker_deletes_leaves_the_tree_and_the_maps() {
         (names(&here), fs::read(here.join("0")).unwrap()),
         (vec!["0".into()], b"anew".into())
     );
-    assert_no_damage(mount);
+    let said = mount.stop();
+    let warnings = Vec::from_iter(said.lines().filter(|line| line.contains("warning")));
+    assert!(
+        matches!(warnings[..], [only] if only.contains("created again")),
+        "{said}"
+    );
 }

@@ -324,6 +324,23 @@ fn a_daemon_answers_as_soon_as_the_command_returns() {
 }
 
 #[test]
+fn a_daemon_names_a_fork_before_it_falls_silent() {
+    if !have_fuse() {
+        return;
+    }
+    let logs = [0, 1].map(|epoch| Log::of([Batch::of(0..2), Batch::of(2..4).leader_epoch(epoch)]));
+    let ([old, new], point) = (
+        logs.map(|log| Scratch::with_logs(&[&log])),
+        MountPoint::new(),
+    );
+    let script = r#""$0" mount --daemon "$@" 2>&1 | cat"#;
+    let shell = Run::of(Command::new("sh")).args(["-c", script, BINARY]);
+    let output = shell.args([&*old, &*new, &*point]).exits(0);
+    let said = output.text();
+    assert!(said.contains("fork") && said.contains("2> FILE"), "{said}");
+}
+
+#[test]
 fn a_daemon_that_cannot_start_says_why() {
     let (empty, point) = (Scratch::empty(), MountPoint::new());
     let output = run("mount")

@@ -158,6 +158,30 @@ fn latest_never_falls_back_to_an_older_record_that_matches() {
 }
 
 #[test]
+fn latest_tells_of_what_lies_beyond_its_count() {
+    let write = |offset, key| Batch::new([Message::at(offset).key(key)]);
+    let log = Log::of([write(0, "a"), write(1, "b")]).roll();
+    let (dir, written) = Scratch::with_log(&log.clone().with(write(2, "a")).with(write(3, "c")));
+    written.batch_at(2).corrupt();
+    cat(&dir, "--latest -c 1").exits(1).says("lost offset 2");
+    let dir = Scratch::with_logs(&[&log.with(write(2, "a").in_transaction(9))]);
+    cat(&dir, "--latest -c 1").exits(0).says("open transaction");
+}
+
+#[test]
+fn an_open_transaction_does_not_silently_cut_a_leftover_short() {
+    let dir = Scratch::with_logs(&[&Log::new("orders", 0)]);
+    let old = Log::of([
+        Batch::of(0..1),
+        Batch::of(1..2).in_transaction(9),
+        Batch::of(2..3),
+    ]);
+    old.write(&dir.join(format!("orders-0.{:032}-delete", 1)));
+    let output = cat(&dir, "--leftovers --isolation read_committed").exits(0);
+    assert_eq!(output.says("holds back offsets 1 to 2").text(), "value-0\n");
+}
+
+#[test]
 fn leftovers_come_only_when_asked_for_and_are_marked() {
     let mut live = Log::of([Batch::of(10..13)]);
     live.checkpointed_start = Some(12);
@@ -193,4 +217,6 @@ fn leftovers_come_only_when_asked_for_and_are_marked() {
     );
     let found = cat(&dir, "--leftovers --key key-12").exits(0);
     assert_eq!(found.says("1 leftover record").text(), "delete\nvalue-12\n");
+    let marked = cat(&dir, "--leftovers --key key-12 -f %L,").exits(0);
+    assert_eq!(marked.text(), "deleted_partition,live,");
 }

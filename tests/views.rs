@@ -184,6 +184,30 @@ fn awkward_keys_have_distinct_names_that_lead_to_their_values() {
 }
 
 #[test]
+fn the_empty_keys_name_never_leads_to_the_key_that_spells_it() {
+    let log = Log::of([Batch::new([Message::at(0).key("@empty")])]);
+    let Some((mount, _dir)) = mounted(&log) else {
+        return;
+    };
+    let keys = mount.join("orders/0/@/keys");
+    assert!(!keys.join("@empty").exists());
+    assert_eq!(link(keys.join("%40empty")), "../../0");
+}
+
+#[test]
+fn links_stop_at_the_first_loss_however_long() {
+    let (dir, written) = Scratch::with_log(&Log::new("orders", 0).filled(1, 4, 12_000));
+    written.batch_at(0).corrupt();
+    written.batch_at(24_000).corrupt();
+    let Some(mount) = run("mount").arg(&dir).mounted() else {
+        return;
+    };
+    let views = mount.join("orders/0/@");
+    assert_eq!(link(views.join("next/11000")), "../../11000");
+    assert_eq!(link(views.join("time/0")), "../../0");
+}
+
+#[test]
 fn keys_warn_when_an_open_transaction_holds_them_back() {
     let write = |offset| Batch::new([Message::at(offset).key("k")]);
     let log = Log::of([

@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     records: RecordArgs,
     /// Add records that no consumer would get: deleted topics and segments, stray replicas, and
-    /// records below the log start. --json marks each
+    /// records below the log start. --json and %L mark each
     #[arg(long, conflicts_with = "latest")]
     leftovers: bool,
     /// Add transaction markers and other control records
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["format", "delimiter", "key_delimiter"])]
     json: bool,
     /// %t topic, %p partition, %o offset, %T timestamp, %k key, %K its length, %s value, %S its
-    /// length, %R the same as 4 bytes, %h headers; \n \r \t \xNN
+    /// length, %R the same as 4 bytes, %h headers, %L why it is a leftover, or `live`; \n \r \t \xNN
     #[arg(short, long, allow_hyphen_values = true, value_parser = Format::parse)]
     format: Option<Format>,
     /// What to print after each value [default: \n]
@@ -120,7 +120,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         printed.context("cannot write to stdout")?;
         if tally.leftovers > 0 && !args.json {
             let leftovers = count(tally.leftovers, "leftover record");
-            output::warn(format!("printed {leftovers}; --json marks each"));
+            output::warn(format!("printed {leftovers}; --json and -f %L mark each"));
         }
         records::summarise(&tally, "printed");
     }

@@ -67,16 +67,19 @@ impl Source {
         warnings: Warnings,
     ) -> Result<Self, OpenError> {
         let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        Self::open_with(paths, Store::new(options), warnings)
+        Self::open_with(paths, Store::new(options), warnings, Err)
     }
 
     fn open_with(
         paths: Vec<PathBuf>,
         store: Arc<Store>,
         warnings: Warnings,
+        on_bad_path: impl Fn(OpenError) -> Result<(), OpenError>,
     ) -> Result<Self, OpenError> {
         let mut discovery = Discovery::new(&warnings);
-        paths.iter().try_for_each(|path| discovery.add(path))?;
+        for path in &paths {
+            discovery.add(path).or_else(&on_bad_path)?;
+        }
         let (mut log_dirs, mut replicas) = (Vec::new(), Vec::new());
         for (path, found) in discovery.log_dirs {
             let mut log_dir = LogDir::new(path, warnings.clone());

@@ -7,18 +7,37 @@ use super::{OpenError, Partition, Replica, Source, Warnings, choose};
 use crate::log::Log;
 
 impl Source {
-    /// The same paths as they are now, sharing this source's caches.
+    /// The same paths as they are now, sharing this source's caches. One disk may have failed.
     pub fn refreshed(&self, warnings: Warnings) -> Result<Self, OpenError> {
-        Self::open_with(self.paths.clone(), Arc::clone(&self.store), warnings)
+        let go_on = |error| {
+            warnings.left_out(format!("{error}; going on without it"));
+            Ok(())
+        };
+        Self::open_with(
+            self.paths.clone(),
+            Arc::clone(&self.store),
+            warnings.clone(),
+            go_on,
+        )
     }
 }
 
 impl Partition {
-    /// As [`Self::replica`], for a choice that is made again and has been explained before.
+    /// As [`Self::replica`], for a choice that has been explained before. It tells only of conflicts.
     pub fn replica_quietly(&self) -> &Arc<Replica> {
         let is_held_twice = self.replicas.len() > 1;
-        let choice = is_held_twice.then(|| choose::choose(&self.replicas));
-        &self.replicas[choice.flatten().map_or(0, |choice| choice.index)]
+        let Some(choice) = is_held_twice
+            .then(|| choose::choose(&self.replicas))
+            .flatten()
+        else {
+            return &self.replicas[0];
+        };
+        let warnings = self.replicas[0].log_dir().warnings();
+        choice
+            .left_out
+            .iter()
+            .for_each(|message| warnings.left_out(message));
+        &self.replicas[choice.index]
     }
 }
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::error::{Error, Result};
+use super::lineage::Lineages;
 use super::node::{Owner, Subject};
 use super::view::{Taken, View};
 use super::{journal, names};
@@ -61,6 +62,7 @@ impl Snapshot {
 
 pub struct Catalog {
     snapshot: Mutex<Arc<Snapshot>>,
+    lineages: Lineages,
     isolation: Isolation,
     pub follows: bool,
     pub journal: Warnings,
@@ -69,6 +71,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(source: Arc<Source>, isolation: Isolation) -> Self {
         Self {
+            lineages: Lineages::default(),
             isolation,
             follows: source.store().options().follow,
             journal: journal::without_repeats(source.warnings().clone()),
@@ -193,6 +196,10 @@ impl Catalog {
             // A file that went while the transactions were being read may have held a marker.
             let view = live(log);
             if view.check_current().is_ok() {
+                let change = self.lineages.update(replica, &view.log);
+                change
+                    .into_iter()
+                    .for_each(|change| self.journal.warn(change));
                 return Ok(Arc::new(view));
             }
         }

@@ -3,18 +3,28 @@
 //! The keys themselves stay in the log. A listing reads them from there, and a lookup goes by a
 //! hash of the name and then checks the record.
 
+use std::ops::{ControlFlow, Range};
+
 use percent_encoding::percent_decode;
 use twox_hash::XxHash32;
 
 use super::cache::HeapSize;
 use super::error::{Error, Result};
 use super::names;
-use super::records::Records;
+use super::records::{Records, stop_when};
 use super::view::View;
 use crate::log::{Damage, Event, Isolation, describe_offsets, scan_all};
-use crate::query::{Filter, newest_offsets};
+use crate::query::{Filter, Newest};
+use crate::segment::Record;
+use crate::text::count;
+
+/// How many offsets a lookup reads through, beyond a table, before a new table is worth its scans.
+const LONGEST_TAIL: i64 = 100_000;
 
 pub struct KeyTable {
+    /// The log that it was built from, and the offsets read.
+    history: u64,
+    covered: Range<i64>,
     /// Of each key's newest record, ascending.
     offsets: Vec<i64>,
     /// A hash of each name and its place in `offsets`, sorted.
@@ -30,14 +40,23 @@ impl HeapSize for KeyTable {
 impl KeyTable {
     pub fn build(view: &View) -> Result<Self> {
         let (log, folder) = (&view.log, view.log.folder().display());
-        let stable = view.clamp(&log.visible(Isolation::ReadCommitted));
+        let stable = stable_offsets(view);
         if stable.end < log.log_end_offset() {
             view.journal.warn(format!(
                 "{folder}: an open transaction holds back keys/ from offset {} on; `txns` shows it",
                 stable.end
             ));
         }
-        let offsets = newest_offsets(log, &stable, &Filter::default());
+        let Newest {
+            offsets, withheld, ..
+        } = Newest::find(log, &stable, &Filter::default());
+        if withheld > 0 {
+            view.check_current()?;
+            let records = count(withheld, "record");
+            view.journal.warn(format!(
+                "{folder}: keys/ lacks {records} whose transaction marker may be lost"
+            ));
+        }
         u32::try_from(offsets.len()).map_err(|_| Error::OutOfInodes)?;
 
         let mut by_hash = Vec::with_capacity(offsets.len());
@@ -48,7 +67,7 @@ impl KeyTable {
                 Some(Ok((hash(&names::encode(record.key?)), place as u32)))
             })),
         };
-        scan_all([(log.scan(stable), ())], visit, |(), piece| {
+        scan_all([(log.scan(stable.clone()), ())], visit, |(), piece| {
             piece.output.drain(..).try_for_each(|found| {
                 match found {
                     Ok(entry) => by_hash.push(entry),
@@ -59,7 +78,21 @@ impl KeyTable {
         })?;
         view.check_current()?;
         by_hash.sort_unstable();
-        Ok(Self { offsets, by_hash })
+        Ok(Self {
+            history: log.history(),
+            covered: stable,
+            offsets,
+            by_hash,
+        })
+    }
+
+    /// Whether `view` only adds a few records to those in the table.
+    pub fn serves(&self, view: &View) -> bool {
+        self.history == view.log.history() && {
+            let stable = stable_offsets(view);
+            stable.start == self.covered.start
+                && (0..=LONGEST_TAIL).contains(&(stable.end - self.covered.end))
+        }
     }
 
     /// The offsets of the newest records, from `start` on.
@@ -70,18 +103,48 @@ impl KeyTable {
     /// Takes the name as listed, or with fewer or more characters encoded.
     pub fn find(&self, name: &[u8], view: &View, records: &Records) -> Result<i64> {
         let respelt = names::encode(&Vec::from_iter(percent_decode(name)));
-        for name in [&*String::from_utf8_lossy(name), &respelt] {
-            let hash = hash(name);
-            let rest = &self.by_hash[self.by_hash.partition_point(|entry| entry.0 < hash)..];
-            for (_, place) in rest.iter().take_while(|entry| entry.0 == hash) {
-                let offset = self.offsets[*place as usize];
-                if name_at(offset, view, records)? == name {
-                    return Ok(offset);
-                }
+        let name = String::from_utf8_lossy(name);
+        let name = if names::is_made_up(&name) {
+            &*name
+        } else {
+            &respelt
+        };
+        if let Some(newer) = find_in(self.covered.end..stable_offsets(view).end, name, view)? {
+            return newer.ok_or(Error::NotFound);
+        }
+        let hash = hash(name);
+        let rest = &self.by_hash[self.by_hash.partition_point(|entry| entry.0 < hash)..];
+        for (_, place) in rest.iter().take_while(|entry| entry.0 == hash) {
+            let offset = self.offsets[*place as usize];
+            if name_at(offset, view, records)? == name {
+                return Ok(offset);
             }
         }
         Err(Error::NotFound)
     }
+}
+
+fn stable_offsets(view: &View) -> Range<i64> {
+    view.clamp(&view.log.visible(Isolation::ReadCommitted))
+}
+
+/// What `offsets` last did to a key, if anything: the offset of its value, or `None` for a deletion.
+fn find_in(offsets: Range<i64>, name: &str, view: &View) -> Result<Option<Option<i64>>> {
+    let mut newest = None;
+    let failure = view.log.scan(offsets).run(|event| {
+        match event {
+            Event::Damage(damage) => return stop_when(report(view, &damage).map(|()| false)),
+            Event::Batch(batch) if batch.header.is_control() => {}
+            Event::Batch(batch) if Isolation::ReadCommitted.shows(|| batch.fate()) => {
+                let is_it = |r: &Record<'_>| r.key.is_some_and(|key| names::encode(key) == name);
+                let last = batch.records.iter().rfind(is_it);
+                newest = last.map(|r| r.value.map(|_| r.offset)).or(newest);
+            }
+            Event::Batch(_) => {}
+        }
+        ControlFlow::Continue(())
+    });
+    failure.unwrap_or(Ok(())).map(|()| newest)
 }
 
 /// The name of the key of the record at `offset`.

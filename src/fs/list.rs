@@ -225,7 +225,7 @@ impl<F: FnMut(Entry<'_>) -> bool> Page<'_, F> {
             Some(table) => table,
             None => {
                 listed_from.store(view.id, Ordering::Relaxed);
-                tree.key_table(view)?
+                tree.key_table(&self.folder.owner, view)?
             }
         };
         for &offset in table.offsets_from(self.next) {

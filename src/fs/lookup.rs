@@ -67,7 +67,11 @@ impl Tree {
             (_, Role::NextFolder) => {
                 let start = number()?;
                 self.link(folder, Role::NextLink, |view| {
-                    self.records.next(view, start)
+                    match self.records.record(view, start) {
+                        // Only the start of a long loss is listed.
+                        Err(Error::Lost) => Ok(Some(start)),
+                        _ => self.records.next(view, start),
+                    }
                 })
             }
             (_, Role::TimeFolder) => {
@@ -75,7 +79,7 @@ impl Tree {
                 self.link(folder, Role::TimeLink, |view| offset_at(view, time))
             }
             (_, Role::KeysFolder) => self.link(folder, Role::KeyLink, |view| {
-                let table = self.key_table(view)?;
+                let table = self.recent_key_table(&folder.owner, view)?;
                 table.find(name, view, &self.records).map(Some)
             }),
             (_, Role::SegmentsFolder) => {
@@ -148,8 +152,10 @@ fn offset_at(view: &View, time: i64) -> Result<Option<i64>> {
     let hit = view.log.offset_for_time(time, view.isolation);
     view.check_current()?;
     hit.lost.iter().try_for_each(|damage| view.report(damage))?;
-    let lost = hit.lost.map(|damage| view.clamp(&damage.lost));
-    let first_lost = lost.and_then(|mut lost| lost.next());
+    let first_lost = hit
+        .lost
+        .iter()
+        .find_map(|damage| view.clamp(&damage.lost).next());
     Ok(first_lost
         .or(hit.offset)
         .filter(|offset| view.offsets.contains(offset)))

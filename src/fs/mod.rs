@@ -8,6 +8,7 @@ mod error;
 mod fuse;
 mod journal;
 mod keys;
+mod lineage;
 mod lines;
 mod list;
 mod lookup;

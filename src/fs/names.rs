@@ -6,6 +6,7 @@ use twox_hash::XxHash3_128;
 /// The folder of views. No topic has it in its name, and no encoded name has it by chance.
 pub const VIEWS: &str = "@";
 
+const EMPTY: &str = "@empty";
 const LONGEST_NAME: usize = 255;
 /// How much of an over-long name is kept before its hash.
 const KEPT: usize = 200;
@@ -29,7 +30,7 @@ pub fn parse_number(name: &[u8]) -> Option<i64> {
 /// A distinct name for any bytes, which a shell's `*` neither hides nor turns into an option.
 pub fn encode(bytes: &[u8]) -> String {
     let (mut name, rest) = match bytes {
-        [] => return "@empty".to_owned(),
+        [] => return EMPTY.to_owned(),
         [first @ (b'.' | b'-'), rest @ ..] => (format!("%{first:02X}"), rest),
         _ => (String::new(), bytes),
     };
@@ -43,6 +44,14 @@ pub fn encode(bytes: &[u8]) -> String {
     let cut_escape = name[KEPT - 2..KEPT].find('%');
     name.truncate(cut_escape.map_or(KEPT, |at| KEPT - 2 + at));
     format!("{name}@{:032x}", XxHash3_128::oneshot(bytes))
+}
+
+/// Whether `name` is one that stands for the empty key or an over-long one, and does not spell it.
+pub fn is_made_up(name: &str) -> bool {
+    let is_hash = |hash: &str| hash.len() == 32 && hash.bytes().all(|b| b.is_ascii_hexdigit());
+    let is_cut =
+        |(kept, hash): (&str, &str)| (KEPT - 2..=KEPT).contains(&kept.len()) && is_hash(hash);
+    name == EMPTY || name.split_once('@').is_some_and(is_cut)
 }
 
 #[cfg(test)]
@@ -80,7 +89,7 @@ mod tests {
         for filler in [b'k', 0xff] {
             let name = |last| encode(&[vec![filler; 1000], vec![last]].concat());
             assert_ne!(name(1), name(2));
-            assert!(name(1).len() <= LONGEST_NAME);
+            assert!(name(1).len() <= LONGEST_NAME && is_made_up(&name(1)));
         }
         assert!(encode(&[0xff; 100]).starts_with(&format!("{}@", "%FF".repeat(66))));
     }

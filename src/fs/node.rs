@@ -46,6 +46,8 @@ pub struct Owner {
     pub view: RwLock<Option<Taken>>,
     /// The view from which the latest listing of `keys/` started.
     pub keys_listed_from: AtomicU64,
+    /// The view for which its latest table of keys was built.
+    pub keys_built_from: AtomicU64,
 }
 
 /// What a node is to its owner.
@@ -170,6 +172,7 @@ impl Inodes {
                     parent,
                     view: RwLock::default(),
                     keys_listed_from: AtomicU64::default(),
+                    keys_built_from: AtomicU64::default(),
                 };
                 table.windows.push((Arc::new(owner), 0));
                 id

@@ -1,6 +1,7 @@
 //! The tree's state, and the requests that concern one node.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -15,7 +16,7 @@ use super::lines::Pages;
 use super::list::resume_at;
 use super::lookup::record_name;
 use super::names;
-use super::node::{FileType, Inodes, Node, Role, Subject};
+use super::node::{FileType, Inodes, Node, Owner, Role, Subject};
 use super::opened::Opened;
 use super::records::Records;
 use super::view::View;
@@ -102,14 +103,18 @@ impl Tree {
     }
 
     pub(super) fn attr(&self, node: &Node) -> Result<Attr> {
-        let (size, modified) = match node.role.file_type() {
-            FileType::Folder => (0, None),
-            FileType::Link => (self.read_link(node)?.len() as u64, None),
-            FileType::File => {
-                let content = self.content(node)?;
-                (content.size(), content.modified())
-            }
-        };
+        match node.role.file_type() {
+            FileType::Folder => self.describe(node, 0, None),
+            FileType::Link => self.describe(node, self.read_link(node)?.len() as u64, None),
+            FileType::File => self.attr_of_open(node, &self.content(node)?),
+        }
+    }
+
+    pub(super) fn attr_of_open(&self, node: &Node, file: &Content) -> Result<Attr> {
+        self.describe(node, file.size(), file.modified())
+    }
+
+    fn describe(&self, node: &Node, size: u64, modified: Option<SystemTime>) -> Result<Attr> {
         Ok(Attr {
             inode: self.inodes.number_of(node)?,
             file_type: node.role.file_type(),
@@ -150,8 +155,20 @@ impl Tree {
             && matches!(node.owner.subject, Subject::Partition(_))
     }
 
-    pub(super) fn key_table(&self, view: &View) -> Result<Arc<KeyTable>> {
-        self.key_tables
-            .get_or_build(view.id, || KeyTable::build(view))
+    pub(super) fn key_table(&self, owner: &Owner, view: &View) -> Result<Arc<KeyTable>> {
+        let table = self
+            .key_tables
+            .get_or_build(view.id, || KeyTable::build(view))?;
+        owner.keys_built_from.store(view.id, Ordering::Relaxed);
+        Ok(table)
+    }
+
+    /// Enough for a lookup. Beside a busy broker, a table for each view would be one for each key.
+    pub(super) fn recent_key_table(&self, owner: &Owner, view: &View) -> Result<Arc<KeyTable>> {
+        let recent = self
+            .key_tables
+            .get(owner.keys_built_from.load(Ordering::Relaxed));
+        let recent = recent.filter(|table| table.serves(view));
+        recent.map_or_else(|| self.key_table(owner, view), Ok)
     }
 }

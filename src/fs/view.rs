@@ -49,6 +49,12 @@ impl View {
                 "{folder}: the checkpoints speak of {tail}, past the log's end; see `verify`"
             ));
         }
+        // Nobody will ever end this transaction.
+        if origin.leftover.is_some() && offsets.end < end.min(within.end) {
+            log.held_back()
+                .into_iter()
+                .for_each(|warning| journal.warn(warning));
+        }
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             log,

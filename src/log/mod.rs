@@ -67,6 +67,7 @@ pub struct Log {
     end_offset: OnceLock<i64>,
     shows_compaction: OnceLock<bool>,
     ledger: Mutex<ledger::Ledger>,
+    history: u64,
 }
 
 impl Log {
@@ -75,9 +76,7 @@ impl Log {
         let listing = Listing::read(folder)?;
         let known = [checkpoints.high_watermark, checkpoints.recovery_point];
         let reached = known.into_iter().flatten().chain(listing.newest_snapshot());
-        // A running broker's checkpoints can be newer than our view of its segments.
-        let reached = reached.max().filter(|_| !store.options().follow);
-        let (segments, debris) = listing.resolve(folder, reached, store);
+        let (segments, debris) = listing.resolve(folder, reached.max(), store);
         let mut log = Self::of(folder, segments, checkpoints, store);
         log.debris = debris;
         Ok(log)
@@ -111,6 +110,7 @@ impl Log {
             end_offset: OnceLock::new(),
             shows_compaction: OnceLock::new(),
             ledger: Mutex::default(),
+            history: store.new_id(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Depth, Event, Log, Store};
+use super::{Depth, Event, LeftoverReason, Log, Segment, Store};
 use crate::os;
 use crate::segment::Header;
 
@@ -49,6 +49,9 @@ impl Log {
 
     /// Takes over what still holds of `earlier`, or gives that back if nothing has changed.
     pub fn succeeding(mut self, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        if self.is_being_cleaned(earlier.map(Arc::as_ref)) {
+            self.shows_compaction = true.into();
+        }
         let Some(earlier) = earlier else {
             self.note_last_batch();
             return Arc::new(self);
@@ -69,12 +72,36 @@ impl Log {
         }
         self.note_last_batch();
         if self.extends(earlier) {
+            self.history = earlier.history;
             // A reader who is busy with the ledger is not worth waiting for.
             if let Some(ledger) = earlier.ledger.try_lock() {
                 *self.ledger.get_mut() = ledger.continued();
             }
         }
         Arc::new(self)
+    }
+
+    /// The same for logs of which each only adds records to the one before.
+    pub fn history(&self) -> u64 {
+        self.history
+    }
+
+    /// The cleaner writes its checkpoint last. Until then, its first gaps would read as losses.
+    fn is_being_cleaned(&self, earlier: Option<&Self>) -> bool {
+        let is_replaced = |old: &Segment| {
+            let new = self.segments.get(self.segment_index(old.base_offset()));
+            new.is_some_and(|new| new.base_offset() == old.base_offset() && new.limit().is_some())
+        };
+        let by_files = self
+            .debris
+            .iter()
+            .any(|(old, why)| *why != LeftoverReason::DeletedSegment || is_replaced(old));
+        let by_memory = |earlier: &Self| {
+            let mut closed = earlier.segments.iter().filter(|old| old.limit().is_some());
+            earlier.shows_compaction.get() == Some(&true)
+                || closed.any(|old| is_replaced(old) && old.is_overtaken())
+        };
+        by_files || earlier.is_some_and(by_memory)
     }
 
     /// Whether all of `earlier` is still here. A follower can cut its log and grow past the old
@@ -85,6 +112,7 @@ impl Log {
             .last()
             .and_then(|active| active.last_batch.get());
         self.folder == earlier.folder
+            && self.checkpoints.first_dirty == earlier.checkpoints.first_dirty
             && !earlier.is_overtaken()
             && last_batch.is_some_and(|last| self.batch_at(last.last_offset) == Some(**last))
     }

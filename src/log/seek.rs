@@ -160,6 +160,7 @@ impl Segment {
 
     /// Whether `skipped` may be a batch that a running broker has yet to finish.
     pub(super) fn is_being_written(&self, skipped: &Skipped, map: &Map) -> bool {
-        self.store().options().follow && self.limit().is_none() && skipped.bytes.end == map.len()
+        let is_last = self.limit().is_none() && skipped.bytes.end == map.len();
+        self.store().options().follow && is_last && self.is_in_use()
     }
 }

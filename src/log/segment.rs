@@ -29,7 +29,8 @@ pub struct Segment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Stamp {
-    inode: u64,
+    /// The inode number and the birth time, as a new file may get a deleted one's number.
+    file: (u64, Option<SystemTime>),
     size: u64,
     modified: Option<SystemTime>,
     /// Written so lately that another write could leave the same time behind.
@@ -41,7 +42,7 @@ impl Stamp {
         let modified = metadata.modified().ok();
         let age = modified.and_then(|time| time.elapsed().ok());
         Self {
-            inode: metadata.ino(),
+            file: (metadata.ino(), metadata.created().ok()),
             size: metadata.len(),
             modified,
             is_warm: age.is_some_and(|age| age < COARSEST_CLOCK),
@@ -73,7 +74,7 @@ impl Segment {
     /// A `.log` file with no indexes and no known neighbours.
     pub(super) fn unindexed(path: PathBuf, base_offset: i64, store: &Arc<Store>) -> Self {
         Self {
-            id: store.new_segment_id(),
+            id: store.new_id(),
             store: Arc::clone(store),
             path,
             bounds: Bounds {
@@ -175,13 +176,19 @@ impl Segment {
     /// Whether the file has become shorter since it was first looked at.
     pub(super) fn has_shrunk(&self) -> bool {
         let both = Stamp::read(&self.path).zip(self.stamp());
-        both.is_some_and(|(now, then)| now.inode == then.inode && now.size < then.size)
+        both.is_some_and(|(now, then)| now.file == then.file && now.size < then.size)
+    }
+
+    /// Whether the file was written just before it was first looked at, or has been since.
+    pub(super) fn is_in_use(&self) -> bool {
+        let both = Stamp::read(&self.path).zip(self.stamp());
+        both.is_some_and(|(now, then)| then.is_warm || now.modified != then.modified)
     }
 
     /// Whether the file has been removed, replaced or cut since it was first looked at.
     pub(super) fn is_overtaken(&self) -> bool {
         match (self.stamp(), Stamp::read(&self.path)) {
-            (Some(then), Some(now)) => now.inode != then.inode || now.size < then.size,
+            (Some(then), Some(now)) => now.file != then.file || now.size < then.size,
             // A link that leads nowhere is damage, and stays so.
             (None, None) => !self.path.is_symlink(),
             _ => true,
@@ -190,7 +197,7 @@ impl Segment {
 
     /// Whether `later`, from a newer listing, would show exactly the same.
     pub(super) fn is_same_as(&self, later: &Self) -> bool {
-        let place = |s: &Self| (s.bounds.base_offset, s.bounds.limit, s.suffixes);
+        let place = |s: &Self| (s.bounds.base_offset, s.limit(), s.known_end(), s.suffixes);
         let is_cold = |stamp: Stamp| !stamp.is_warm;
         (&self.path, place(self), self.stamp()) == (&later.path, place(later), later.stamp())
             && self.stamp().is_some_and(is_cold)
@@ -205,7 +212,7 @@ impl Segment {
         let metadata = file.metadata()?;
         let now = Stamp::of(&metadata);
         match self.stamp.get_or_init(|| Some(now)) {
-            Some(then) if then.inode == now.inode => Map::new(&file, &metadata, then.size),
+            Some(then) if then.file == now.file => Map::new(&file, &metadata, then.size),
             _ => Err(io::Error::other(
                 "it was replaced after it was listed; is a broker running?",
             )),

@@ -62,7 +62,7 @@ impl Store {
         Decoder::new(self.options.max_batch_bytes)
     }
 
-    pub(super) fn new_segment_id(&self) -> u64 {
+    pub(super) fn new_id(&self) -> u64 {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 

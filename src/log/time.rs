@@ -12,8 +12,17 @@ use crate::segment::Records;
 pub struct TimeHit {
     /// The lowest visible offset whose timestamp is at least the time.
     pub offset: Option<i64>,
-    /// The last damage before it that may have held the true answer.
-    pub lost: Option<Damage>,
+    /// Damage before it that may have held the true answer, in order.
+    pub lost: Vec<Damage>,
+}
+
+impl TimeHit {
+    fn lose(&mut self, damage: Damage) {
+        const MOST_KEPT: usize = 1000;
+        if !damage.is_harmless() && self.lost.len() < MOST_KEPT {
+            self.lost.push(damage);
+        }
+    }
 }
 
 impl Log {
@@ -44,9 +53,7 @@ impl Log {
                     }
                     Event::Batch(batch) => batch,
                     Event::Damage(damage) => {
-                        if !damage.is_harmless() {
-                            hit.lost = Some(damage);
-                        }
+                        hit.lose(damage);
                         return ControlFlow::Continue(());
                     }
                 };
@@ -64,7 +71,7 @@ impl Log {
                     match item.map(|batch| late(batch.records.records())) {
                         Ok(Some(offset)) => return ControlFlow::Break(offset),
                         Ok(None) => {}
-                        Err(damage) => hit.lost = Some(damage),
+                        Err(damage) => hit.lose(damage),
                     }
                 }
                 ControlFlow::Continue(())

@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 
 use super::ledger::{Entry, Ledger};
 use super::scan::stop_if;
-use super::{ALL_OFFSETS, Depth, Event, Log, scan_all};
+use super::{ALL_OFFSETS, Depth, Event, Log, describe_offsets, scan_all};
 use crate::segment::Header;
 
 /// The least that one look-ahead reads, so that its seek is paid for.
@@ -77,6 +77,16 @@ impl Log {
     /// In offset order. Reads the whole log, once.
     pub fn open_transactions(&self) -> Vec<OpenTxn> {
         self.full_ledger().open()
+    }
+
+    /// A warning, if an open transaction hides the end of the log from `read_committed`.
+    pub fn held_back(&self) -> Option<String> {
+        let log = self.whole();
+        let hidden = log.visible(Isolation::ReadCommitted).end..log.log_end_offset();
+        (!hidden.is_empty()).then(|| {
+            let (folder, hidden) = (log.folder().display(), describe_offsets(&hidden));
+            format!("{folder}: an open transaction holds back {hidden}")
+        })
     }
 
     /// In offset order. Reads the whole log, once.

@@ -8,7 +8,7 @@ mod run;
 use std::ops::Range;
 
 pub use filter::Filter;
-pub use latest::newest_offsets;
+pub use latest::Newest;
 pub use range::OffsetRange;
 pub use run::{Delivery, Tally};
 
@@ -93,9 +93,9 @@ struct Resolved<'a> {
     origin: Origin,
     offsets: Range<i64>,
     /// With `latest`, the only offsets wanted.
-    newest: Option<Vec<i64>>,
+    newest: Option<Newest>,
     /// Damage before `offsets` that may have held records asked for.
-    lost: Option<Damage>,
+    lost: Vec<Damage>,
 }
 
 impl Query {
@@ -120,7 +120,7 @@ impl Query {
         };
         let newest = self
             .latest
-            .then(|| latest::newest_offsets(log, &offsets, &self.filter));
+            .then(|| Newest::find(log, &offsets, &self.filter));
         Some(Resolved {
             log,
             origin,
@@ -135,12 +135,16 @@ impl Query {
         let Resolved { log, offsets, .. } = job;
         let (folder, mut warnings) = (log.folder().display(), Vec::new());
         let stable = log.visible(self.effective_isolation()).end;
-        if stable < i64::MAX && offsets.end == stable {
-            warnings.push(format!(
-                "{folder}: an open transaction holds back {}; `txns` shows it",
-                describe_offsets(&(stable..log.whole().log_end_offset())),
-            ));
+        let held_back = (stable < i64::MAX && offsets.end == stable).then(|| log.held_back());
+        if job.origin.leftover.is_some() {
+            let advice = "; without --isolation read_committed they are printed";
+            return Vec::from_iter(held_back.flatten().map(|warning| warning + advice));
         }
+        warnings.extend(
+            held_back
+                .flatten()
+                .map(|warning| warning + "; `txns` shows it"),
+        );
         if log.end_below_start().is_some() {
             warnings.push(format!(
                 "{folder}: the log start is past the log's end; see `verify`"

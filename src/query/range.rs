@@ -91,21 +91,21 @@ impl OffsetRange {
     }
 
     /// The offsets meant in `log`, and any damage that may have held the first of them.
-    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Option<Damage>) {
+    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Vec<Damage>) {
         let visible = log.visible(isolation);
         let find = |point| match point {
-            Point::Beginning => (visible.start, None),
-            Point::Offset(offset) => (offset, None),
+            Point::Beginning => (visible.start, Vec::new()),
+            Point::Offset(offset) => (offset, Vec::new()),
             Point::FromEnd(count) => {
                 let end = log.whole().log_end_offset().min(visible.end);
-                (end.saturating_sub(count), None)
+                (end.saturating_sub(count), Vec::new())
             }
             Point::Time(time) => {
                 let hit = log.offset_for_time(time, isolation);
                 (hit.offset.unwrap_or(i64::MAX), hit.lost)
             }
         };
-        let (start, lost) = self.start.map_or((visible.start, None), find);
+        let (start, lost) = self.start.map_or((visible.start, Vec::new()), find);
         let end = self.end.map_or(visible.end, |point| find(point).0);
         (start.max(visible.start)..end.min(visible.end), lost)
     }

@@ -1,11 +1,12 @@
 //! Runs a query on all cores, and counts what it gave.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use regex::bytes::Regex;
 
 use super::filter::passes_pattern;
-use super::{Query, Resolved, Target};
+use super::{Newest, Query, Resolved, Target};
 use crate::decode::Decoded;
 use crate::log::{Batch, Damage, Event, Fate, Output, scan_all};
 use crate::render::{BatchInfo, Row};
@@ -96,6 +97,20 @@ impl<T: Output> Output for Found<T> {
     }
 }
 
+impl<T> Found<T> {
+    /// Adds what is doubtful beyond the last record wanted.
+    fn add_unread(&mut self, newest: &Newest) {
+        let is_unread = |loss: &&Damage| {
+            Some(loss.lost.start) >= self.first_offset && !self.damage.contains(loss)
+        };
+        if let Some(loss) = newest.last_loss.as_ref().filter(is_unread) {
+            self.damage.push(loss.clone());
+            self.tally.damaged += 1;
+        }
+        self.tally.withheld = self.tally.withheld.max(newest.withheld);
+    }
+}
+
 enum Stop<E> {
     Limit,
     Failed(E),
@@ -117,17 +132,25 @@ impl Query {
         let collect = |job: &Resolved<'_>, found: &mut Found<T>, event: Event<'_>| {
             self.collect(job, event, limit, found, &visit);
         };
-        let mut is_first_piece = true;
+        let (mut is_first_piece, mut said) = (true, HashSet::new());
         let outcome = scan_all(scans, collect, |job, piece| {
             let (found, wanted) = (piece.output, limit - tally.records);
             if found.tally.records >= wanted {
                 self.cut(job, wanted, found, &visit);
             }
-            if is_first_piece && let Some(damage) = &job.lost {
-                found.damage.insert(0, damage.clone());
-                found.tally.damaged += 1;
+            if is_first_piece {
+                found.damage.splice(..0, job.lost.iter().cloned());
+                found.tally.damaged += job.lost.len() as u64;
             }
             is_first_piece = piece.segment.is_none();
+            // A key's newest record is only as sure as all the log after it.
+            let cut_short = job
+                .newest
+                .as_ref()
+                .filter(|_| found.tally.records == wanted);
+            if let Some(newest) = cut_short {
+                found.add_unread(newest);
+            }
             tally.add(&found.tally);
             let (output, bytes) = (&mut found.output, piece.bytes);
             let mut send = |delivery| deliver(delivery).map_err(Stop::Failed);
@@ -136,10 +159,13 @@ impl Query {
                 .iter()
                 .try_for_each(|damage| send(Delivery::Damage(damage)))?;
             send(Delivery::Records { output, bytes })?;
-            if piece.segment.is_none() && job.origin.leftover.is_none() {
-                self.warnings(job)
-                    .into_iter()
-                    .try_for_each(|warning| send(Delivery::Warning(warning)))?;
+            if piece.segment.is_none() || cut_short.is_some() {
+                // The segments of a leftover folder are targets of their own, and say the same.
+                for warning in self.warnings(job) {
+                    if said.insert(warning.clone()) {
+                        send(Delivery::Warning(warning))?;
+                    }
+                }
             }
             if piece.segment.is_none() || tally.records == limit {
                 send(Delivery::Finished)?;
@@ -226,7 +252,7 @@ impl Query {
         }
         for record in batch.records.iter() {
             let record = &record;
-            let is_newest = |offsets: &Vec<i64>| offsets.binary_search(&record.offset).is_ok();
+            let is_newest = |newest: &Newest| newest.offsets.binary_search(&record.offset).is_ok();
             let wanted = self.filter.passes_key(record) && self.filter.passes_headers(record);
             if !wanted || !job.newest.as_ref().is_none_or(is_newest) {
                 continue;

@@ -25,6 +25,7 @@ enum Part {
     ValueLength,
     ValueLengthBinary,
     Headers,
+    Leftover,
 }
 
 impl Format {
@@ -44,11 +45,12 @@ impl Format {
                 Some('S') => Part::ValueLength,
                 Some('R') => Part::ValueLengthBinary,
                 Some('h') => Part::Headers,
+                Some('L') => Part::Leftover,
                 Some('%') => Part::Literal(b"%".to_vec()),
                 other => {
                     let token = other.map(String::from).unwrap_or_default();
                     return Err(format!(
-                        "%{token} is not one of %t %p %o %T %k %K %s %S %R %h %%"
+                        "%{token} is not one of %t %p %o %T %k %K %s %S %R %h %L %%"
                     ));
                 }
             });
@@ -91,6 +93,10 @@ impl Format {
                     self.bytes(out, Some(&length(row.shown_value()).to_be_bytes()), false);
                 }
                 Part::ValueLengthBinary => out.extend(length(row.shown_value()).to_be_bytes()),
+                Part::Leftover => {
+                    let reason = row.batch.origin.leftover;
+                    out.extend_from_slice(reason.map_or("live", |why| why.name()).as_bytes());
+                }
                 Part::Headers => {
                     for (index, (name, value)) in row.record.headers.enumerate() {
                         out.extend((index > 0).then_some(b','));

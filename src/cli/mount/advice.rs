@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use super::point::unmount_command;
-use super::{Args, Listing};
+use super::{Args, Listing, daemon};
 use crate::cli::output;
 use crate::dir::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
 use crate::log::Log;
@@ -32,6 +32,15 @@ pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
         point.display(),
         point.join("@/README").display(),
     ));
+    if args.daemon && !daemon::keeps_log() {
+        // This is the last chance to tell of a choice among replicas.
+        partitions
+            .iter()
+            .for_each(|partition| _ = partition.replica());
+        output::note(
+            "later warnings, such as the cause of an I/O error, are lost; `2> FILE` keeps them",
+        );
+    }
     if args.allow_other {
         output::warn("--allow-other: every user of this machine can read these records");
     }

@@ -38,12 +38,16 @@ pub(in crate::cli) fn start() -> anyhow::Result<Status> {
     }
 }
 
+pub fn keeps_log() -> bool {
+    fstat(io::stderr()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
+}
+
 /// Leaves the terminal and lets the starter return. A pipe or terminal that stayed open as stderr
 /// would keep a script or an SSH session waiting.
 pub fn detach() -> io::Result<()> {
     rustix::process::setsid()?;
     let null = File::options().write(true).open("/dev/null")?;
-    if FileType::from_raw_mode(fstat(io::stderr())?.st_mode) != FileType::RegularFile {
+    if !keeps_log() {
         dup2_stderr(&null)?;
     }
     io::stdout().write_all(b"\n")?;

@@ -84,9 +84,9 @@ impl Filesystem for Adapter {
         self.pool.run(move || server.lookup(folder, &name, reply));
     }
 
-    fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.serve(inode, Ask::About, |server, node| {
-            match node.and_then(|node| server.tree.attr(&node)) {
+    fn getattr(&self, _: &Request, inode: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
+        self.serve(inode, Ask::About, move |server, node| {
+            match node.and_then(|node| server.getattr(inode, &node, handle)) {
                 Ok(attr) => reply.attr(&server.ttl, &server.attr(&attr)),
                 Err(error) => reply.error(error.into()),
             }
@@ -131,15 +131,13 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let opened = (handle.0 != 0).then(|| self.server.files.read().get(&handle).cloned());
-        self.serve(inode, Ask::About, move |server, node| {
-            match opened.flatten() {
-                Some(file) => server.read(&file, start, size, reply),
-                None => match node.and_then(|node| server.tree.content(&node)) {
-                    Ok(file) => server.read(&file, start, size, reply),
-                    Err(error) => reply.error(error.into()),
-                },
-            }
+        let opened = self.server.opened(handle);
+        self.serve(inode, Ask::About, move |server, node| match opened {
+            Some(file) => server.read(&file, start, size, reply),
+            None => match node.and_then(|node| server.tree.content(&node)) {
+                Ok(file) => server.read(&file, start, size, reply),
+                Err(error) => reply.error(error.into()),
+            },
         });
     }
 

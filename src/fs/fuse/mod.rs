@@ -94,7 +94,7 @@ struct Server {
     audience: u16,
     user: (u32, u32),
     /// Each open file as it was when opened, unless the tree is static.
-    files: RwLock<HashMap<FileHandle, Arc<Content>>>,
+    files: RwLock<HashMap<FileHandle, (INodeNo, Arc<Content>)>>,
     next_handle: AtomicU64,
 }
 
@@ -162,13 +162,31 @@ impl Server {
     fn open(&self, node: &Node) -> Result<(FileHandle, FopenFlags)> {
         let content = Arc::new(self.tree.open(node)?);
         let handle = FileHandle(self.next_handle.fetch_add(1, Ordering::Relaxed));
-        self.files.write().insert(handle, content);
+        let inode = INodeNo(self.tree.inodes.number_of(node)?);
+        self.files.write().insert(handle, (inode, content));
         // A follower's truncation, or a topic made anew, gives an old name new bytes.
         let caching = match self.tree.catalog.follows {
             true => FopenFlags::FOPEN_DIRECT_IO,
             false => FopenFlags::FOPEN_KEEP_CACHE,
         };
         Ok((handle, caching | FopenFlags::FOPEN_NOFLUSH))
+    }
+
+    fn opened(&self, handle: FileHandle) -> Option<Arc<Content>> {
+        let files = (handle.0 != 0).then(|| self.files.read())?;
+        files.get(&handle).map(|(_, file)| Arc::clone(file))
+    }
+
+    /// `fstat` names no handle, so a file that is gone is looked for among the open ones.
+    fn getattr(&self, inode: INodeNo, node: &Node, handle: Option<FileHandle>) -> Result<Attr> {
+        if let Some(file) = handle.and_then(|handle| self.opened(handle)) {
+            return self.tree.attr_of_open(node, &file);
+        }
+        self.tree.attr(node).or_else(|error| {
+            let files = self.files.read();
+            let (_, file) = files.values().find(|open| open.0 == inode).ok_or(error)?;
+            self.tree.attr_of_open(node, file)
+        })
     }
 
     fn read(&self, file: &Content, start: u64, size: u32, reply: ReplyData) {

@@ -1,0 +1,55 @@
+//! Notices when a followed partition's offsets come to name other records.
+
+use std::path::PathBuf;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use crate::dir::{Replica, TopicPartition};
+use crate::log::Log;
+
+/// What each partition was at the last look. This outlives its views, as a topic can come back.
+#[derive(Default)]
+pub struct Lineages(Mutex<HashMap<TopicPartition, Lineage>>);
+
+struct Lineage {
+    folder: PathBuf,
+    topic_id: Option<String>,
+    end_offset: i64,
+    /// The leader epoch of the last offset.
+    last_epoch: Option<i32>,
+}
+
+impl Lineages {
+    /// Takes note of `log`, and gives a warning unless it carries on from the last look.
+    pub fn update(&self, replica: &Replica, log: &Log) -> Option<String> {
+        let (end_offset, epochs) = (log.log_end_offset(), log.leader_epochs());
+        let (name, topic_id) = (replica.name(), replica.topic_id());
+        let now = Lineage {
+            folder: replica.path().to_owned(),
+            topic_id: topic_id.clone(),
+            end_offset,
+            last_epoch: epochs.epoch_at(end_offset - 1),
+        };
+        let then = self.0.lock().insert(name.clone(), now)?;
+        let change = if differ(then.topic_id, topic_id) {
+            "the topic was created again".to_owned()
+        } else if end_offset < then.end_offset
+            || differ(then.last_epoch, epochs.epoch_at(then.end_offset - 1))
+        {
+            format!("the log that ended at {} was cut back", then.end_offset)
+        } else if then.folder != replica.path() {
+            return Some(format!("{name}: now reading {}", replica.path().display()));
+        } else {
+            return None;
+        };
+        let folder = replica.path().display();
+        Some(format!(
+            "{folder}: {change}, so offsets read before may now name other records"
+        ))
+    }
+}
+
+fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+    a.zip(b).is_some_and(|(a, b)| a != b)
+}
