@@ -19,8 +19,8 @@ use crate::text::{self, count, escape};
 /// Tell one key's story: every version still on disk, why it survives and when it can go
 ///
 /// Searches every topic and every replica here, leftovers and aborted writes included. Ends with
-/// live, deleted but still on disk, no trace, or inconclusive. The exit status is 1 only if some
-/// bytes could not be read.
+/// live, deleted but still on disk, no trace, or inconclusive. The exit status is 1 only if it is
+/// inconclusive or some bytes could not be read.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("key_args", |group| group.required(true)))]
 pub struct Args {
@@ -223,7 +223,7 @@ fn render(report: &Report<'_>) -> String {
         Conclusion::Inconclusive => (
             BAD,
             "inconclusive",
-            format!("{versions} found, but some bytes were unreadable"),
+            format!("{versions} found, but some bytes were unreadable or not searched"),
         ),
     };
     let (findings, scope) = (findings::render(&report.findings), scope(&report.scope));

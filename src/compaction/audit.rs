@@ -152,6 +152,7 @@ impl PartitionAudit {
         let (mut row, mut plan) = (Self::new(held.replica.name()), Plan::new(held));
         let count = Count::take(held, &plan, work);
         plan.meet(&count.damage);
+        row.findings.extend(checkpoint_beyond_end(held));
         row.report(held, &[held.log], &count.problems, &count.damage);
         (row.census, row.plan, row.settings) = (count.census, Some(plan), Some(held.rules.clone()));
         row
@@ -177,6 +178,10 @@ impl PartitionAudit {
             &books.problems,
             &books.damage,
         );
+        // Retention may have had a right to them, but does not seem to have been at work.
+        if books.account.removed_by.below_log_start > 0 {
+            self.findings.extend(after.warn_of_missing_start(before));
+        }
         (self.account, self.is_compared) = (Some(books.account), true);
     }
 
@@ -197,6 +202,29 @@ impl PartitionAudit {
             self.findings.push(finding);
         }
     }
+}
+
+fn checkpoint_beyond_end(held: &Held<'_>) -> Option<Finding> {
+    let end = held.log.whole().log_end_offset();
+    let offset = held
+        .log
+        .checkpoints()
+        .first_dirty
+        .filter(|&offset| offset > end)?;
+    let message = format!(
+        "the cleaner's checkpoint, {offset}, is past the log's end, {end}; the cleaner will start over"
+    );
+    let finding = Finding::new(
+        Severity::Warning,
+        "checkpoint-beyond-end",
+        held.replica.path(),
+        message,
+    );
+    Some(
+        finding.remedy(
+            "The log was cut, or this copy lacks its last segments. `verify` may tell which.",
+        ),
+    )
 }
 
 fn in_one_copy(replica: &Replica, is_later: bool) -> Finding {

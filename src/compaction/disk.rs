@@ -1,13 +1,15 @@
 //! One copy of a broker's disk: its partitions, its settings and its date.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::rules::Rules;
+use super::rules::{Rules, has_cleaner_checkpoint};
 use crate::cluster::{Cluster, Given};
-use crate::dir::{CheckpointFile, NotFound, Replica, Selection, Source, TopicPartition};
-use crate::log::Log;
+use crate::dir::{NotFound, Replica, Selection, Source, TopicPartition};
+use crate::finding::{Finding, Severity};
+use crate::log::{Log, describe_offsets};
 
 pub struct Disk {
     pub source: Source,
@@ -64,6 +66,7 @@ impl Disk {
         let log = replica.log()?;
         let rules = Rules::new(
             &self.cluster.settings(replica),
+            replica,
             log.whole(),
             self.is_policy_given,
         );
@@ -77,10 +80,6 @@ impl Disk {
 
     /// Whether the settings and the checkpoints show no compaction, with no segment read.
     pub(super) fn rules_out_compaction(&self, replica: &Replica) -> bool {
-        let has_checkpoint = matches!(
-            replica.log_dir().parsed_checkpoint(CheckpointFile::Cleaner),
-            Ok(Some(_))
-        );
         let is_listed = replica
             .log()
             .is_some_and(|log| log.checkpoints().first_dirty.is_some());
@@ -89,7 +88,7 @@ impl Disk {
                 .cluster
                 .settings(replica)
                 .ever_compacted()
-                .unwrap_or(!has_checkpoint)
+                .unwrap_or(!has_cleaner_checkpoint(replica))
     }
 
     /// The partitions that either disk has, in topic and partition order.
@@ -97,6 +96,14 @@ impl Disk {
         disks: [&'a Self; 2],
         selection: &Selection,
     ) -> Result<Replicas<'a>, NotFound> {
+        // A backup of one folder is often given another name.
+        if let [[a], [b]] = disks.map(|disk| disk.source.replicas())
+            && (a.is_renamed() || b.is_renamed())
+        {
+            let name = if a.is_renamed() { b.name() } else { a.name() };
+            selection.check([name].into_iter())?;
+            return Ok([(name, [Some(&**a), Some(&**b)])].into());
+        }
         let mut pairs = Replicas::new();
         for (side, disk) in disks.into_iter().enumerate() {
             let live = disk.source.partitions();
@@ -140,6 +147,43 @@ impl Held<'_> {
             .rev()
             .filter_map(|segment| log.time_range(segment).newest);
         times.find(|&time| time <= now)
+    }
+
+    /// The offsets before the first segment that the checkpoints say should be here. Retention and
+    /// DeleteRecords move the first leader epoch's start; leaving a segment out of a copy does not.
+    /// `None` if there are no epochs to tell.
+    pub fn missing_start(&self) -> Option<Range<i64>> {
+        let (log, start) = (self.log, self.log.local_start_offset());
+        let is_tiered = || {
+            self.disk
+                .cluster
+                .settings(self.replica)
+                .remote_storage_enable()
+                .value
+        };
+        if log.is_part() || log.log_start_offset() < start || is_tiered() {
+            return Some(start..start);
+        }
+        let first = log.leader_epochs().0.first()?.start_offset;
+        Some(first.max(log.checkpoints().log_start.unwrap_or(first))..start)
+    }
+
+    /// A warning, if segments that `other` has seem to have been left out of this copy.
+    pub fn warn_of_missing_start(&self, other: &Self) -> Option<Finding> {
+        let missing = self.missing_start()?;
+        let offsets = missing.start.max(other.log.local_start_offset())..missing.end;
+        let message = format!(
+            "no trace of {}, though the checkpoints put the log start there",
+            describe_offsets(&offsets)
+        );
+        let finding = Finding::new(
+            Severity::Warning,
+            "missing-start",
+            self.replica.path(),
+            message,
+        );
+        let finding = finding.remedy("Check that this copy has all its segments.");
+        (!offsets.is_empty()).then(|| finding.offsets(offsets))
     }
 
     /// The two topic ids, if they are known and differ.

@@ -1,10 +1,10 @@
 //! Every trace of one key.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -12,11 +12,10 @@ use serde::Serialize;
 use super::cases::read_records;
 use super::disk::Disk;
 use super::outlook::{Outlook, Seer};
-use crate::dir::{NotFound, Replica, Selection};
+use crate::dir::{NotFound, Replica, Selection, Source};
 use crate::log::{
-    ALL_OFFSETS, Damage, Depth, Event, Fate, FileName, Leftover, LeftoverReason, Log, scan_all,
+    ALL_OFFSETS, Damage, Depth, Event, Fate, Leftover, LeftoverReason, Log, scan_all,
 };
-use crate::os;
 use crate::render::{BatchInfo, Origin, Row};
 use crate::segment::Fault;
 
@@ -37,10 +36,12 @@ pub struct History<'a> {
     /// The partition directories that were searched.
     pub folders: usize,
     pub bytes: u64,
-    /// Folders that are not partitions, and files that are named almost like segments.
-    pub not_searched: Vec<PathBuf>,
+    /// Folders that are not partitions, and segment files that are part of none.
+    pub not_searched: BTreeSet<PathBuf>,
     /// Whether a folder could not be listed.
     is_partial: bool,
+    /// Whether some of `not_searched` seem to hold records.
+    has_unread_segments: bool,
 }
 
 /// What one live log, or one leftover segment, has of the key.
@@ -101,13 +102,17 @@ impl<'a> History<'a> {
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.damage.is_empty());
         let is_partial = disk.source.warnings().is_anything_left_out();
+        let unread = disk.source.unread_segments(&replicas);
+        let has_unread_segments = !unread.is_empty();
+        let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
         Ok(Self {
             disk,
             traces,
             folders: replicas.len(),
             bytes,
-            not_searched: not_searched(disk, &replicas),
+            not_searched,
             is_partial,
+            has_unread_segments,
         })
     }
 
@@ -120,7 +125,7 @@ impl<'a> History<'a> {
         match self.version_count() {
             _ if states.contains(&Some(true)) => Conclusion::Live,
             _ if states.contains(&None) || self.is_partial => Conclusion::Inconclusive,
-            0 if self.traces.is_empty() => Conclusion::NoTrace,
+            0 if self.traces.is_empty() && !self.has_unread_segments => Conclusion::NoTrace,
             0 => Conclusion::Inconclusive,
             _ => Conclusion::DeletedButOnDisk,
         }
@@ -134,7 +139,11 @@ impl<'a> History<'a> {
             .filter(|trace| !trace.versions.is_empty())
         {
             let Some(log) = trace.log() else { continue };
-            let seer = LazyCell::new(|| self.disk.hold(trace.replica).map(Seer::new));
+            let seer = LazyCell::new(|| {
+                self.disk
+                    .hold(trace.replica)
+                    .map(|held| Seer::new(held, &trace.damage))
+            });
             let live = Origin::live(trace.replica);
             let leftover = Origin {
                 leftover: Some(
@@ -183,26 +192,11 @@ impl<'a> History<'a> {
     }
 }
 
-fn not_searched(disk: &Disk, replicas: &[&Arc<Replica>]) -> Vec<PathBuf> {
-    let folders = disk.source.log_dirs().iter().flat_map(|dir| {
-        dir.foreign_folders()
-            .iter()
-            .map(|name| dir.path().join(name))
-    });
-    let files = replicas
-        .iter()
-        .filter(|replica| replica.is_whole())
-        .flat_map(|replica| {
-            let names = os::list(replica.path())
-                .into_iter()
-                .flatten()
-                .map(|entry| entry.name);
-            let strange = names.filter(|name| {
-                name.to_string_lossy().contains(".log") && FileName::parse(name).is_none()
-            });
-            strange.map(|name| replica.path().join(name))
-        });
-    folders.chain(files).collect()
+fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
+    source.log_dirs().iter().flat_map(|dir| {
+        let names = dir.foreign_folders().iter();
+        names.map(|name| dir.path().join(name))
+    })
 }
 
 /// Each version and each stretch of damage, with the place of its trace.

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::disk::Held;
 use super::plan::{Plan, Stage, when_it_rolls};
-use super::rules::if_assumed;
-use crate::log::{Fate, LeftoverReason, Segment};
+use super::rules::{Compacted, if_assumed};
+use crate::log::{Damage, Fate, LeftoverReason, Segment};
 use crate::render::Row;
 use crate::text;
 
@@ -65,8 +65,9 @@ pub(super) struct Seer<'a> {
 }
 
 impl<'a> Seer<'a> {
-    pub fn new(held: Held<'a>) -> Self {
-        let plan = held.rules.policy.value.compact.then(|| Plan::new(&held));
+    pub fn new(held: Held<'a>, damage: &[Damage]) -> Self {
+        let mut plan = held.rules.policy.value.compact.then(|| Plan::new(&held));
+        plan.iter_mut().for_each(|plan| plan.meet(damage));
         Self {
             held,
             plan,
@@ -117,6 +118,9 @@ impl<'a> Seer<'a> {
             }
             (Some(Fate::Unknown), ..) => {
                 "damage may have taken its transaction's marker".to_owned()
+            }
+            _ if let Some(damage) = plan.damage() => {
+                format!("it may stay for good: {}", damage.message)
             }
             (Some(Fate::Aborted), ..) => format!(
                 "it goes when the cleaner reaches it, {}",
@@ -205,10 +209,17 @@ impl<'a> Seer<'a> {
                 "retention has no limit, so its segment stays".to_owned(),
                 None,
             ),
-            false => (
-                format!("retention deletes its segment {}", limits.join(" or ")),
-                time,
-            ),
+            false => {
+                let message = format!("retention deletes its segment {}", limits.join(" or "));
+                match rules.compacted {
+                    Compacted::Unknown => (
+                        message
+                            + ", unless the topic is compacted; give its cleanup.policy with --config",
+                        None,
+                    ),
+                    _ => (message, time),
+                }
+            }
         }
     }
 }

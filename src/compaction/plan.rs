@@ -9,6 +9,8 @@ use super::rules::{Rules, if_assumed};
 use crate::log::{Damage, Log, Segment, describe_offsets};
 use crate::text;
 
+const DAMAGE: &str = "damage";
+
 /// The four ranges of a log, in offset order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -189,9 +191,14 @@ impl Plan {
                 "there is damage at {}; the cleaner gives up on a partition that it cannot parse",
                 describe_offsets(&damage.lost)
             );
-            self.obstacles
-                .insert(0, Obstacle::to_all("damage", message));
+            self.obstacles.insert(0, Obstacle::to_all(DAMAGE, message));
         }
+    }
+
+    pub(super) fn damage(&self) -> Option<&Obstacle> {
+        self.obstacles
+            .first()
+            .filter(|first| first.reason == DAMAGE)
     }
 }
 

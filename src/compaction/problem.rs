@@ -32,6 +32,7 @@ pub enum Problem {
     PolicyUnknown,
     TailTruncated,
     StartUnexplained,
+    ActiveGap,
     OtherReplica,
     DuplicateKey,
     Uncleaned,
@@ -117,6 +118,11 @@ impl Problem {
                 "log-start-unexplained",
                 "the log start has moved in a way that the checkpoints do not bear out",
                 "Check that both copies have all their segments. After a crash, the start can fall back by a minute.",
+            ),
+            Self::ActiveGap => (
+                "gap-in-active-segment",
+                "records written after the earlier copy are gone from the active segment, where the cleaner does not go",
+                "A follower that copied a compacted leader looks like this. Otherwise `diff` shows whether another replica has them.",
             ),
             Self::OtherReplica => (
                 "other-replica",

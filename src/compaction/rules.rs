@@ -5,12 +5,15 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use crate::cluster::{CleanupPolicy, Setting, SettingSource, Settings};
+use crate::dir::{CheckpointFile, Replica};
 use crate::log::{ALL_OFFSETS, Depth, Event, Log};
 
 /// Whether the cleaner has a right to remove a partition's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compacted {
     Now,
+    /// Neither the settings nor the cleaner's checkpoint are here, but a batch looks cleaned.
+    Apparently,
     /// The policy or the cleaner's checkpoint shows that it once had.
     Formerly,
     /// The topic's overrides are unknown.
@@ -49,14 +52,22 @@ pub struct Rules {
 impl Rules {
     /// Where nothing tells the policy, it is inferred from the cleaner's traces. `is_policy_given`
     /// if the user has named it for the topic, and not as a default that the topic may override.
-    pub(super) fn new(settings: &Settings<'_>, log: &Log, is_policy_given: bool) -> Self {
+    pub(super) fn new(
+        settings: &Settings<'_>,
+        replica: &Replica,
+        log: &Log,
+        is_policy_given: bool,
+    ) -> Self {
         let mut policy = settings.cleanup_policy();
         let was_cleaned = log.checkpoints().first_dirty.is_some();
         let was_compact = settings.ever_compacted() == Some(true);
         let is_topic_known = settings.knows_overrides() || is_policy_given;
         let compacted = match (is_topic_known, policy.is_assumed()) {
             _ if policy.value.compact => Compacted::Now,
-            (false, _) if was_cleaned || has_cleaned_batch(log) => Compacted::Now,
+            (false, _) if was_cleaned => Compacted::Now,
+            (false, _) if !has_cleaner_checkpoint(replica) && has_cleaned_batch(log) => {
+                Compacted::Apparently
+            }
             (false, _) => Compacted::Unknown,
             // The broker's static default, which is not on its disk, must be `compact`.
             (true, true) if was_cleaned && !was_compact => Compacted::Now,
@@ -64,7 +75,7 @@ impl Rules {
             (true, true) => Compacted::PresumablyNot,
             (true, false) => Compacted::Never,
         };
-        if compacted == Compacted::Now && !policy.value.compact {
+        if matches!(compacted, Compacted::Now | Compacted::Apparently) && !policy.value.compact {
             policy.value = CleanupPolicy {
                 compact: true,
                 delete: false,
@@ -87,7 +98,15 @@ impl Rules {
     }
 
     pub(super) fn may_compact(&self) -> bool {
-        matches!(self.compacted, Compacted::Now | Compacted::Formerly)
+        matches!(
+            self.compacted,
+            Compacted::Now | Compacted::Apparently | Compacted::Formerly
+        )
+    }
+
+    /// Whether retention may delete a segment.
+    pub(super) fn has_retention(&self) -> bool {
+        self.policy.value.delete && self.retention_ms.value.max(self.retention_bytes.value) >= 0
     }
 
     /// The age at which the next write rolls the active segment.
@@ -98,6 +117,12 @@ impl Rules {
             false => segment_ms,
         }
     }
+}
+
+/// Whether the file is here that would list `replica`, had the cleaner finished a pass on it.
+pub(super) fn has_cleaner_checkpoint(replica: &Replica) -> bool {
+    let file = replica.log_dir().parsed_checkpoint(CheckpointFile::Cleaner);
+    matches!(file, Ok(Some(_))) && replica.leftover().is_none() && !replica.is_renamed()
 }
 
 /// Gaps alone are no such trace: lost batches leave them too.

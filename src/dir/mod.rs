@@ -10,6 +10,7 @@ mod refresh;
 mod replica;
 mod salvage_report;
 mod select;
+mod unread;
 mod warnings;
 
 use std::io;

@@ -42,6 +42,7 @@ pub struct FolderName {
     pub leftover: Option<LeftoverReason>,
     /// The topic's name may have been cut to make room for the suffix.
     pub maybe_shortened: bool,
+    pub is_made_up: bool,
 }
 
 impl FolderName {
@@ -71,6 +72,7 @@ impl FolderName {
             name: TopicPartition::new(topic, partition),
             leftover,
             maybe_shortened: leftover.is_some() && folder.len() == LONGEST_FOLDER,
+            is_made_up: false,
         })
     }
 
@@ -87,6 +89,7 @@ impl FolderName {
             name: TopicPartition::new(topic, 0),
             leftover: None,
             maybe_shortened: false,
+            is_made_up: true,
         }
     }
 }

@@ -49,6 +49,11 @@ impl Replica {
         self.folder_name.maybe_shortened
     }
 
+    /// Whether its name is made up, since the folder's is not a partition's.
+    pub fn is_renamed(&self) -> bool {
+        self.folder_name.is_made_up
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -220,6 +220,11 @@ fn writes_between_the_copies_count() {
             ("7:a=1", "_ _ 7:commit | z=1", "unprovable unseen-writes 0"),
             ("a=1 a=2", "a=1 _ _ | z=1", "violation value-lost 1"),
             ("a=1", "_ | a=2", "ok removed-early 0"),
+            (
+                "a=1",
+                "a=1 | b=1 _ c=1",
+                "unprovable gap-in-active-segment 2",
+            ),
         ],
     );
 }
@@ -328,14 +333,61 @@ fn a_first_segment_that_merely_vanished_is_not_ok() {
         summary(&account(&dir(script), &after, COMPACT)),
         "unprovable log-start-unexplained 0"
     );
+    let delete = "--config cleanup.policy=delete";
+    let row = account(&dir(script), &after, delete);
     assert_eq!(
-        summary(&account(
-            &dir(script),
-            &after,
-            "--config cleanup.policy=delete"
-        )),
-        "ok"
+        (&*summary(&row), &row["reasons"]),
+        ("ok", &json!(["missing-start"]))
     );
+    let for_ever = format!("{delete} --config retention.ms=-1");
+    assert_eq!(
+        summary(&account(&dir(script), &after, &for_ever)),
+        "unprovable log-start-unexplained 0"
+    );
+    fs::remove_file(after.join("orders-0/leader-epoch-checkpoint")).unwrap();
+    assert_eq!(
+        summary(&account(&dir(script), &after, COMPACT)),
+        "unprovable log-start-unexplained 0"
+    );
+}
+
+#[test]
+fn a_thinned_batch_does_not_vouch_for_itself() {
+    let whole = Batch::new([Message::at(0).no_key(), Message::at(1)]);
+    let thinned = whole.clone().retain(|message| message.offset == 1);
+    let [before, after] =
+        [whole, thinned].map(|batch| Scratch::with_logs(&[&Log::of([batch]).roll()]));
+    assert_eq!(
+        summary(&account(&before, &after, "")),
+        "unprovable policy-unknown 0"
+    );
+    run("diff").args([&*before, &*after]).exits(1);
+    fs::remove_file(after.join("cleaner-offset-checkpoint")).unwrap();
+    assert_eq!(
+        summary(&account(&before, &after, "")),
+        "unprovable policy-unknown 0"
+    );
+    let output = run("diff").args([&*before, &*after]).exits(0);
+    assert!(output.text().contains("only its batches show"));
+}
+
+#[test]
+fn an_assumed_policy_accuses_only_beside_the_cleaners_checkpoint() {
+    // No override names the policy of `returns`, so the broker's default may be `compact`.
+    let [before, after] = [(); 2].map(|()| Scratch::copy_of(testdata("broker")));
+    let topic_id = fs::read_to_string(before.join("returns-0/partition.metadata")).unwrap();
+    for (dir, script) in [(&before, "a=1 a=2 | z=1"), (&after, "_ a=2 | z=1")] {
+        fs::remove_dir_all(dir.join("returns-0")).unwrap();
+        log(script).write(&dir.join("returns-0"));
+        fs::write(dir.join("returns-0/partition.metadata"), &topic_id).unwrap();
+        for name in ["recovery-point", "replication"] {
+            fs::remove_file(dir.join(format!("{name}-offset-checkpoint"))).unwrap();
+        }
+    }
+    let verdict = || summary(&account(&before, &after, "-t returns -p 0"));
+    assert_eq!(verdict(), "violation record-lost 0");
+    fs::remove_file(after.join("cleaner-offset-checkpoint")).unwrap();
+    assert_eq!(verdict(), "unprovable policy-unknown 0");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `diff`.
 
+use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -213,5 +214,62 @@ fn a_former_policy_explains_only_what_was_cleaned() {
             (whole, "_ a=2 ^ | a=3 a=4 | z=1", "same"),
             (whole, "_ a=2 ^ | _ a=4 | z=1", "diverged missing_record 2"),
         ],
+    );
+}
+
+#[test]
+fn the_message_claims_no_more_than_is_known() {
+    for (a, b, words) in [
+        (
+            "_ _ | z=1",
+            "a=1 _ | z=1",
+            "or the other missed a tombstone",
+        ),
+        (
+            "7:a=1 7:commit",
+            "7:a=1 7:abort",
+            "COMMIT in A and with ABORT in B",
+        ),
+    ] {
+        let rows = diff(&dir(a), &dir(b), COMPACT);
+        assert!(
+            rows[0]["message"].as_str().unwrap().contains(words),
+            "{rows}"
+        );
+    }
+}
+
+#[test]
+fn a_copy_without_its_segments_is_pointed_out() {
+    let script = "a=1 b=1 |";
+    let (bare, written) = Scratch::with_log(&log(script));
+    fs::remove_file(&written.segments[0]).unwrap();
+    let report = run("diff").args([&*dir(script), &*bare]).report(0);
+    assert_eq!(
+        brief(
+            &report["findings"],
+            &["code", "first_offset", "last_offset"]
+        ),
+        "missing-start 0 1"
+    );
+    assert!(brief(&report["partitions"], &["message"]).contains("no record was compared"));
+}
+
+#[test]
+fn damage_beyond_the_shorter_end_is_no_divergence() {
+    let (longer, written) = Scratch::with_log(&log("a=1 b=1 c=1 d=1"));
+    written.batch_at(2).corrupt();
+    assert_eq!(summary(&diff(&longer, &dir("a=1"), "")), "b_behind");
+}
+
+#[test]
+fn a_renamed_folder_is_compared_with_the_other() {
+    let live = dir("a=1 b=1");
+    let backup = live.beside("orders-0.bak");
+    log("a=1 b=2").write(&backup);
+    let rows = diff(&backup, &live.join("orders-0"), "");
+    assert_eq!(
+        brief(&rows, &["topic", "verdict", "first_difference"]),
+        "orders diverged 1"
     );
 }

@@ -105,8 +105,40 @@ fn each_version_says_why_it_survives() {
 
 #[test]
 fn retention_goes_by_the_segments_newest_record() {
-    let report = history(&dir("a=1 b=1 b=2 | b=3"), "--config retention.ms=500", 0);
+    let (dir, flags) = (dir("a=1 b=1 b=2 | b=3"), "--config retention.ms=500");
+    let report = history(&dir, &format!("{flags} --config cleanup.policy=delete"), 0);
     assert_eq!(report["versions"][0]["removable_from"], EPOCH + 2500);
+    assert!(history(&dir, flags, 0)["versions"][0]["removable_from"].is_null());
+}
+
+#[test]
+fn no_time_is_promised_where_damage_stops_the_cleaner() {
+    let (dir, written) = Scratch::with_log(&log("b=1 b=2 a=@50 | z=1"));
+    written.batch_at(0).corrupt();
+    let version = &history(&dir, COMPACT, 1)["versions"][0];
+    assert!(version["removable_from"].is_null());
+    assert!(version["outlook"].as_str().unwrap().contains("damage"));
+}
+
+#[test]
+fn a_segment_that_was_passed_over_is_never_no_trace() {
+    let name = "00000000000000000000.log";
+    let bytes = log("a=1").segments[0].batches[0].encode();
+    for place in [
+        name.to_owned(),
+        format!("orders-0/{name}.bak"),
+        format!("orders-0/old/{name}"),
+        format!("backup/1/2/3/4/5/6/7/orders-0/{name}"),
+    ] {
+        let dir = dir("b=1");
+        let path = dir.join(place);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, &bytes).unwrap();
+        let report = history(&dir, "", 1);
+        assert_eq!(report["conclusion"], "inconclusive");
+        assert!(items(&report["scope"]["not_searched"]).contains(&json!(path)));
+        assert_eq!(history(&path, "", 0)["conclusion"], "live");
+    }
 }
 
 #[test]

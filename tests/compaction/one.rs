@@ -207,13 +207,14 @@ fn what_the_cleaner_should_have_removed_is_a_warning() {
 }
 
 #[test]
-fn a_checkpoint_beyond_the_log_is_ignored() {
+fn a_checkpoint_beyond_the_log_is_pointed_out_and_not_used() {
     let mut log = log("a=1 a=2 | a=3");
     log.first_dirty_offset = Some(9);
-    let report = run("compaction")
-        .arg(&*Scratch::with_log(&log).0)
-        .arg("--strict")
-        .report(0);
+    let report = run("compaction").arg(&*Scratch::with_log(&log).0).report(0);
+    assert_eq!(
+        brief(&report["findings"], &["code"]),
+        "checkpoint-beyond-end"
+    );
     assert_eq!(
         brief(&report["partitions"][0]["ranges"], &["end_offset"]),
         "0, 2, 2, 3"

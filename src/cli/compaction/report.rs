@@ -10,6 +10,7 @@ use crate::cli::findings;
 use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use crate::cluster::Setting;
 use crate::compaction::{Account, Audit, Census, PartitionAudit, Plan, Rules, Stage, Verdict};
+use crate::finding::Severity;
 use crate::log::describe_offsets;
 use crate::text::{self, count};
 
@@ -161,6 +162,14 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String
         "next pass",
         match plan.offsets(Stage::Dirty).is_empty() {
             true => "has nothing within its reach".to_owned(),
+            false
+                if plan
+                    .obstacles
+                    .iter()
+                    .any(|obstacle| obstacle.reason == "policy") =>
+            {
+                format!("none; if it were compacted, one would free about {size} in {records}")
+            }
             false => format!(
                 "{due}, at a dirty ratio of {:.2}; would free about {size} in {records}",
                 plan.dirty_ratio
@@ -283,11 +292,10 @@ pub fn of_two(audit: &Audit) -> String {
         .into_iter()
         .filter(|table| !table.is_empty());
     let tables: String = tables.map(|table| table.render() + "\n").collect();
-    format!(
-        "{tables}{}{}\n",
-        findings::render(&audit.findings),
-        totals(audit)
-    )
+    // The table has said all that a note would.
+    let mut findings = audit.findings.clone();
+    findings.retain(|finding| finding.severity != Severity::Note);
+    format!("{tables}{}{}\n", findings::render(&findings), totals(audit))
 }
 
 fn why(row: &PartitionAudit, account: &Account) -> String {

@@ -9,7 +9,7 @@ use crate::compaction::disk::Held;
 use crate::compaction::keys::{Full, KeyTable};
 use crate::compaction::pair::{Absence, Entry, Kind, Step, Tail, shared_fate};
 use crate::compaction::problem::Problem;
-use crate::compaction::rules::Compacted;
+use crate::compaction::rules::{Compacted, has_cleaner_checkpoint};
 use crate::log::{Damage, Fate, Log};
 
 const BEFORE: usize = 0;
@@ -44,6 +44,8 @@ pub struct Judge {
     is_same_broker: bool,
     calendar: Calendar,
     tail: Tail,
+    /// The first offset without a record among those written to the active segment since.
+    active_hole: Option<i64>,
 }
 
 impl Judge {
@@ -51,16 +53,16 @@ impl Judge {
         let offsets = |log: &Log| log.local_start_offset()..log.log_end_offset();
         let calendar = Calendar::new(before, after, newest_horizon);
         let brokers = broker_of(before.replica).zip(broker_of(after.replica));
+        let active = after.log.segments().last();
+        let active_base = active.map_or(i64::MAX, |active| active.base_offset());
+        let newest_writes = active_base.max(before.log.log_end_offset());
         Self {
             before: offsets(before.log),
             after: offsets(after.log),
             high_watermark: before.log.high_watermark().unwrap_or(i64::MAX),
-            active_base: after
-                .log
-                .segments()
-                .last()
-                .map_or(i64::MAX, |active| active.base_offset()),
-            unexplained_start: unexplained_start(after),
+            active_base,
+            active_hole: Tail::read(after.log, newest_writes, true).first_hole,
+            unexplained_start: unexplained_start(before, after),
             compacted: compacted_between(before, after),
             is_same_broker: brokers.is_none_or(|(before, after)| before == after),
             tail: Tail::read(
@@ -283,12 +285,12 @@ impl Judge {
             };
             self.settle(newest.offset, outcome, books);
         }
-        let hole = self
-            .tail
-            .first_hole
-            .filter(|_| self.compacted == Compacted::Never);
+        let (hole, problem) = match self.compacted {
+            Compacted::Never => (self.tail.first_hole, Problem::NotCompacted),
+            _ => (self.active_hole, Problem::ActiveGap),
+        };
         if let Some(offset) = hole.filter(|_| table.share().covers(None)) {
-            books.problems.add(Problem::NotCompacted, offset);
+            books.problems.add(problem, offset);
         }
     }
 
@@ -311,25 +313,28 @@ fn compacted_between(before: &Held<'_>, after: &Held<'_>) -> Compacted {
     let checkpoints = [before, after].map(|held| held.log.checkpoints().first_dirty);
     let has_moved = checkpoints[0].is_some() && checkpoints[1] > checkpoints[0];
     match (before.rules.compacted, after.rules.compacted) {
-        (Compacted::Now, _) | (_, Compacted::Now) => Compacted::Now,
+        (Compacted::Now | Compacted::Apparently, _) | (_, Compacted::Now) => Compacted::Now,
         _ if has_moved => Compacted::Now,
-        (_, Compacted::PresumablyNot) if !after.log.shows_compaction() => Compacted::Never,
+        // A batch that lost a record between the copies cannot vouch for itself.
+        (_, Compacted::Apparently) => Compacted::Unknown,
+        // A first pass that is cut short leaves cleaned batches and no checkpoint.
+        (_, Compacted::PresumablyNot)
+            if has_cleaner_checkpoint(after.replica) && !after.log.shows_compaction() =>
+        {
+            Compacted::Never
+        }
         (_, compacted) => compacted,
     }
 }
 
-/// Where retention does not apply, only DeleteRecords moves the log start, and the first leader
-/// epoch's start moves with it. A segment that was merely left out of the copy moves neither.
-fn unexplained_start(after: &Held<'_>) -> Range<i64> {
-    let (log, start) = (after.log, after.log.local_start_offset());
-    let has_retention = after.rules.policy.value.delete || log.log_start_offset() < start;
-    let first_epoch = log
-        .leader_epochs()
-        .0
-        .first()
-        .map(|entry| entry.start_offset);
-    match first_epoch.filter(|_| !has_retention) {
-        Some(first) => first.max(log.checkpoints().log_start.unwrap_or(first))..start,
-        None => start..start,
+/// Where retention does not apply, only DeleteRecords moves the log start.
+fn unexplained_start(before: &Held<'_>, after: &Held<'_>) -> Range<i64> {
+    let start = after.log.local_start_offset();
+    if before.rules.has_retention() || after.rules.has_retention() {
+        return start..start;
     }
+    let checkpointed = after.log.checkpoints().log_start;
+    after
+        .missing_start()
+        .unwrap_or(checkpointed.unwrap_or(0)..start)
 }

@@ -12,6 +12,7 @@ use super::rules::Compacted;
 use crate::dir::{NotFound, Selection, TopicPartition};
 use crate::finding::Finding;
 use crate::log::Log;
+use crate::segment::Marker;
 use tally::{Cause, State, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,7 +42,7 @@ impl DiffVerdict {
 #[derive(Default, Serialize)]
 pub struct Diff {
     pub partitions: Vec<Comparison>,
-    /// Damage.
+    /// Damage, and first segments that seem to be missing.
     pub findings: Vec<Finding>,
 }
 
@@ -147,6 +148,8 @@ impl Comparison {
         }
         let tally = Tally::take(logs, held.into_iter().filter_map(cleanable_end).max(), work);
         findings.extend(tally.damage.iter().flatten().map(Finding::from));
+        findings.extend(held[0].warn_of_missing_start(held[1]));
+        findings.extend(held[1].warn_of_missing_start(held[0]));
         (self.records_compared, self.records_unmatched) = (tally.compared, tally.unmatched);
         self.keys_differing = tally.keys.count;
         let keys = tally.keys.items.iter().map(|&(offset, [a, b])| {
@@ -162,16 +165,40 @@ impl Comparison {
         if let Some((offset, cause)) = tally.first {
             let mut message = self.explain(logs, offset, cause);
             if cause == Cause::MissingRecord
-                && held
-                    .iter()
-                    .all(|held| held.rules.compacted == Compacted::Unknown)
+                && held.iter().all(|held| {
+                    matches!(
+                        held.rules.compacted,
+                        Compacted::Unknown | Compacted::PresumablyNot
+                    )
+                })
             {
                 message += "; if the topic is compacted, give --config cleanup.policy=compact";
             }
             self.diverge(logs, offset, cause, message);
-        } else if self.keys_differing > 0 {
-            let message = "the one that is ahead may have deleted these keys and dropped their tombstones, which the other would then never get";
-            self.message = Some(message.to_owned());
+        } else {
+            self.message = self.caveat(held).map(str::to_owned);
+        }
+    }
+
+    /// What limits an agreement.
+    fn caveat(&self, held: [&Held<'_>; 2]) -> Option<&'static str> {
+        let [a, b] = held.map(|held| held.log.local_start_offset()..held.log.log_end_offset());
+        let is_disjoint = a.start.max(b.start) >= a.end.min(b.end);
+        let is_inferred = |held: &&Held<'_>| {
+            !matches!(held.rules.compacted, Compacted::Now | Compacted::Formerly)
+        };
+        if self.keys_differing > 0 {
+            Some(
+                "the one that is ahead may have deleted these keys and dropped their tombstones, which the other would then never get",
+            )
+        } else if is_disjoint && !(a.is_empty() && b.is_empty()) {
+            Some("they have no offset in common, so no record was compared")
+        } else if self.records_unmatched > 0 && held.iter().all(is_inferred) {
+            Some(
+                "only its batches show that the topic is compacted; if it is not, give --config cleanup.policy=delete",
+            )
+        } else {
+            None
         }
     }
 
@@ -206,6 +233,12 @@ impl Comparison {
             (Cause::MissedTombstone, _) => {
                 format!("{lacking} lacks the tombstone{with_key}, and has an older value")
             }
+            (_, [Some(_), Some(_)])
+                if let [Some(a), Some(b)] = logs.map(|log| marker_at(log, offset))
+                    && a != b =>
+            {
+                format!("the transaction ends with {a} in A and with {b} in B")
+            }
             (_, [Some(a), Some(b)]) => {
                 let differing = a
                     .iter()
@@ -217,6 +250,15 @@ impl Comparison {
                     differing.collect::<Vec<_>>().join(" and ")
                 )
             }
+            _ if self
+                .keys
+                .iter()
+                .any(|key| key.offset == offset && [key.a, key.b].contains(&State::Absent)) =>
+            {
+                format!(
+                    "{lacking} has no record{with_key}: either it lost that, or the other missed a tombstone that has expired since"
+                )
+            }
             _ => {
                 format!("{lacking} lacks the record{with_key}, and compaction does not explain it")
             }
@@ -224,10 +266,20 @@ impl Comparison {
     }
 }
 
+fn marker_at(log: &Log, offset: i64) -> Option<&'static str> {
+    let marker = read_record(log, offset, |batch, record| {
+        Marker::from_key(record.key.filter(|_| batch.header.is_control())?)
+    });
+    Some(match marker?? {
+        Marker::Commit => "COMMIT",
+        Marker::Abort => "ABORT",
+    })
+}
+
 /// The offset below which the cleaner may have removed records from this replica or its leader.
 fn cleanable_end(held: &Held<'_>) -> Option<i64> {
     match held.rules.compacted {
-        Compacted::Now => Some(i64::MAX),
+        Compacted::Now | Compacted::Apparently => Some(i64::MAX),
         Compacted::Formerly => held
             .log
             .checkpoints()

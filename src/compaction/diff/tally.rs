@@ -125,7 +125,7 @@ impl Tally {
             .damage
             .iter()
             .flatten()
-            .filter(|damage| !damage.lost.is_empty());
+            .filter(|damage| !damage.lost.is_empty() && damage.lost.start < frame.overlap.end);
         if let Some(offset) = lost.map(|damage| damage.lost.start).min() {
             tally.differ(offset, Cause::Unreadable);
         }
