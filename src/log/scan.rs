@@ -97,6 +97,22 @@ pub(super) struct Progress {
     pub done: bool,
 }
 
+/// Where [`Scan::advance`] stops, if the segment does not end first.
+#[derive(Clone, Copy)]
+pub(super) struct Until {
+    /// Once a step has begun at or after this position.
+    pub position: usize,
+    /// Before any bytes that are not plainly a batch.
+    pub doubt: bool,
+}
+
+impl Until {
+    const END: Self = Self {
+        position: usize::MAX,
+        doubt: false,
+    };
+}
+
 impl Progress {
     pub fn at(place: Place, last_step: usize) -> Self {
         let done = false;
@@ -130,7 +146,7 @@ impl<'a> Scan<'a> {
         let mut scratch = self.scratch();
         self.segments().iter().find_map(|segment| {
             let mut progress = self.enter(segment);
-            let flow = self.advance(segment, &mut progress, usize::MAX, &mut scratch, &mut visit);
+            let flow = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut visit);
             flow.break_value()
         })
     }
@@ -156,7 +172,7 @@ impl<'a> Scan<'a> {
                     ready.push_back(item);
                     stop_if(held >= AHEAD)
                 };
-                let _ = self.advance(segment, &mut progress, usize::MAX, &mut scratch, &mut keep);
+                let _ = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut keep);
                 current = (!progress.done).then_some((segment, progress));
             }
             ready.pop_front()
@@ -196,12 +212,11 @@ impl<'a> Scan<'a> {
         Some(Progress::at(Place::after(position, &header), position))
     }
 
-    /// Goes on until a step has begun at or after the position `until`.
     pub(super) fn advance<B>(
         &self,
         segment: &Arc<Segment>,
         progress: &mut Progress,
-        until: usize,
+        until: Until,
         scratch: &mut Scratch,
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
@@ -220,11 +235,16 @@ impl<'a> Scan<'a> {
         if self.depth == Depth::Records {
             walk = walk.copying(&mut scratch.copy);
         }
-        while progress.last_step < until {
+        while progress.last_step < until.position {
             let position = progress.place.position;
             let wanted = progress.place.next_offset < self.offsets.end;
-            let Some(step) = wanted.then(|| walk.step()).flatten() else {
-                progress.done = true;
+            let step = match until.doubt {
+                _ if !wanted => None,
+                true => walk.step_without_search(),
+                false => walk.step(),
+            };
+            let Some(step) = step else {
+                progress.done = !wanted || position >= map.len();
                 break;
             };
             *progress = Progress::at(walk.place(), position);

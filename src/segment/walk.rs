@@ -3,11 +3,9 @@
 use std::ops::Range;
 
 use super::order::{self, Jump};
-use super::resync::Resync;
-use super::{Bounds, Decoder, Fault, Header, Records};
+use super::resync::{LARGE_BATCH, Resync};
+use super::{Bounds, Cursor, Decoder, Fault, Header, Records};
 
-/// A length above this is not acted on until something bears it out.
-const LARGE_BATCH: usize = 1 << 20;
 /// The size of every COMMIT and ABORT batch.
 const MARKER_SIZE: usize = 78;
 
@@ -101,7 +99,13 @@ impl<'a> Walk<'a> {
 
     /// The first batch that seems to start in `positions`, found without reading what is before.
     pub fn guess(&mut self, positions: Range<usize>) -> Option<(usize, Header)> {
-        let (position, _) = self.resync.candidate(positions.start, positions.end)?;
+        let position = self.resync.find(positions.start, positions.end, |at| {
+            // Compressed bytes are full of lone headers, whose lengths fit in a large file.
+            let (header, next) = self.resync.two_headers_at(at)?;
+            let is_in_order = self.bounds.admit(&header, self.bounds.base_offset)
+                && self.bounds.admit(&next, header.next_offset());
+            is_in_order.then_some(at)
+        })?;
         Some((position, self.peek(position)?))
     }
 
@@ -165,6 +169,22 @@ impl<'a> Walk<'a> {
             }
             Err(refusal) => Step::Skipped(self.skip(refusal)),
         })
+    }
+
+    /// The same, but it stays put where it would have to search. From a wrong guess no real batch
+    /// fits, and a search would read all the rest of the file.
+    #[inline]
+    pub fn step_without_search(&mut self) -> Option<Step> {
+        let Place {
+            position,
+            next_offset,
+        } = self.place;
+        if Cursor::at(self.data, position).i64()? != next_offset {
+            self.resync.two_headers_at(position)?;
+        }
+        let header = self.accept(position, next_offset).ok()?;
+        self.place = Place::after(position, &header);
+        Some(Step::Batch(header))
     }
 
     /// The batch at `position`, if it can be served. After damage, `likely_from` is the lowest
@@ -337,5 +357,45 @@ fn unwrapped(header: Header, batch: &[u8], decoder: &mut Decoder) -> Header {
         max_timestamp: newest.unwrap_or(-1),
         count: records.len() as i32,
         ..header
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::writer::{Batch, Message};
+
+    /// Offsets 0 to 2, of which the first has `value`, and where the second starts.
+    fn segment_around(value: Vec<u8>) -> (Vec<u8>, usize) {
+        let first = Batch::new([Message::at(0).value(value)]).encode();
+        let second = first.len();
+        (
+            [first, Batch::of(1..2).encode(), Batch::of(2..3).encode()].concat(),
+            second,
+        )
+    }
+
+    #[test]
+    fn a_lone_header_is_no_guess() {
+        let (data, second) = segment_around(Batch::of(900..901).encode());
+        let mut decoder = Decoder::new(LARGE_BATCH);
+        let guess = Walk::new(&data, Bounds::default(), &mut decoder).guess(1..data.len());
+        assert_eq!(
+            guess.map(|(at, header)| (at, header.base_offset)),
+            Some((second, 1))
+        );
+    }
+
+    #[test]
+    fn a_wrong_guess_ends_with_the_value_that_misled_it() {
+        let inner = [900, 901, 950].map(|offset| Batch::of(offset..offset + 1).encode());
+        let (data, second) = segment_around(inner.concat());
+        let mut decoder = Decoder::new(LARGE_BATCH);
+        let mut walk = Walk::new(&data, Bounds::default(), &mut decoder);
+        let (position, header) = walk.guess(1..data.len()).unwrap();
+        walk.resume(Place::after(position, &header));
+        while walk.step_without_search().is_some() {}
+        assert_eq!(walk.place().next_offset, 902);
+        assert!(walk.place().position < second);
     }
 }

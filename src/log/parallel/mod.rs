@@ -13,7 +13,7 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
-use super::scan::{Progress, Scratch, stop_if};
+use super::scan::{Progress, Scratch, Until, stop_if};
 use super::{Event, FileKind, Scan, Segment};
 use plan::{Chunk, Job, Plan};
 
@@ -104,11 +104,13 @@ pub fn scan_all<'a, C: Send + Sync, T: Output, E>(
 }
 
 impl<C> Chunk<'_, C> {
-    /// Reads on from `progress`, until the chunk ends or `output` is full.
+    /// Reads on from `progress`, until the chunk ends or `output` is full. After a guess, damage is
+    /// left to the thread that knows the true course.
     fn fill<T: Output>(
         &self,
         segment: &Arc<Segment>,
         progress: &mut Progress,
+        is_guess: bool,
         scratch: &mut Scratch,
         output: &mut T,
         visit: &impl Fn(&C, &mut T, Event<'_>),
@@ -120,7 +122,11 @@ impl<C> Chunk<'_, C> {
         };
         let (map, start) = (segment.hint(FileKind::Log), progress.place.position);
         map.prefault(start..self.positions.end);
-        let _ = scan.advance(segment, progress, self.positions.end, scratch, &mut visit);
+        let until = Until {
+            position: self.positions.end,
+            doubt: is_guess,
+        };
+        let _ = scan.advance(segment, progress, until, scratch, &mut visit);
         map.release(start..progress.place.position);
         output.seal();
     }
@@ -179,7 +185,8 @@ fn work<C, T: Output>(tasks: &Receiver<Task<'_, C, T>>, visit: &impl Fn(&C, &mut
                 .start
                 .or_else(|| scan.guess(segment, chunk.positions.clone(), scratch))?;
             let mut end = start;
-            chunk.fill(segment, &mut end, scratch, &mut output, visit);
+            let is_guess = chunk.start.is_none();
+            chunk.fill(segment, &mut end, is_guess, scratch, &mut output, visit);
             Some((start, end))
         });
         if reply.send(Guessed { output, span }).is_err() {
@@ -234,7 +241,7 @@ impl<V> Reader<'_, V> {
         while !at.done && at.last_step < chunk.positions.end {
             let scratch = self.scratch.get_or_insert_with(|| chunk.job.scan.scratch());
             let from = at.place.position;
-            chunk.fill(segment, &mut at, scratch, output, self.visit);
+            chunk.fill(segment, &mut at, false, scratch, output, self.visit);
             send(output, at.place.position - from)?;
         }
         self.progress = Some(at);

@@ -10,6 +10,9 @@ use super::{Bounds, Cursor, Fault, Header, legacy};
 
 /// A hole is at least a disk sector.
 const SECTOR: usize = 512;
+/// A length above this is not acted on until something bears it out.
+pub(super) const LARGE_BATCH: usize = 1 << 20;
+
 /// The searches of one walk.
 pub(super) struct Resync<'a> {
     data: &'a [u8],
@@ -69,19 +72,25 @@ impl<'a> Resync<'a> {
         Header::plausible(self.data.get(at..)?)
     }
 
+    /// The header at `at`, and the one that its length leads to.
+    pub fn two_headers_at(&self, at: usize) -> Option<(Header, Header)> {
+        let header = self.header_at(at)?;
+        Some((header, self.header_at(at + header.size)?))
+    }
+
     /// The first position in `from..to` with a plausible header.
-    pub fn candidate(&self, from: usize, to: usize) -> Option<(usize, Header)> {
+    fn candidate(&self, from: usize, to: usize) -> Option<(usize, Header)> {
         self.find(from, to, |at| Some((at, self.header_at(at)?)))
     }
 
     /// Whether a batch seems to start at `at`, even one that is torn or has a wrong length itself.
     fn is_boundary(&self, at: usize, next_offset: i64) -> bool {
-        let is_near = |header: Header| header.base_offset - next_offset <= i32::MAX.into();
+        let is_near = |header| is_near(&header, next_offset);
         self.header_at(at).is_some() || self.claim(at, next_offset).is_some_and(is_near)
     }
 
     /// Tries `test` at each position in `from..to` that has a magic byte and a length.
-    fn find<T>(&self, from: usize, to: usize, test: impl Fn(usize) -> Option<T>) -> Option<T> {
+    pub fn find<T>(&self, from: usize, to: usize, test: impl Fn(usize) -> Option<T>) -> Option<T> {
         let mut at = from;
         while at < to {
             let start = self.data.get(at..)?.first_chunk::<{ MAGIC_AT + 1 }>()?;
@@ -110,8 +119,19 @@ impl<'a> Resync<'a> {
 
     /// Whether a large batch deserves a CRC: its length leads somewhere, or there is time to spare.
     pub fn is_worth_checking(&mut self, at: usize, header: &Header) -> bool {
+        self.leads_somewhere(at, header) || self.is_sound(at, header)
+    }
+
+    fn leads_somewhere(&self, at: usize, header: &Header) -> bool {
         let end = at + header.size;
-        end == self.data.len() || self.header_at(end).is_some() || self.is_sound(at, header)
+        end == self.data.len() || self.header_at(end).is_some()
+    }
+
+    /// Compressed bytes are full of false headers, and in a large file each would cost a long CRC.
+    fn is_noise(&self, at: usize, header: &Header, next_offset: i64) -> bool {
+        header.size > LARGE_BATCH
+            && !is_near(header, next_offset)
+            && !self.leads_somewhere(at, header)
     }
 
     fn is_sound(&mut self, at: usize, header: &Header) -> bool {
@@ -183,5 +203,29 @@ impl<'a> Resync<'a> {
         let skipped = blocks.iter().take_while(|&block| *block == [0; 64]).count() * 64;
         let found = bytes[skipped..].iter().position(|&byte| byte != 0);
         found.map_or(to, |index| from + skipped + index)
+    }
+}
+
+/// One segment's offsets differ by an `int` at most.
+fn is_near(header: &Header, next_offset: i64) -> bool {
+    header.base_offset.saturating_sub(next_offset) <= i32::MAX.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::writer::{Batch, Message};
+
+    #[test]
+    fn a_wild_header_in_the_damage_costs_no_crc() {
+        let mut wild = Batch::of(1 << 50..(1 << 50) + 1).encode();
+        wild[8..12].copy_from_slice(&(LARGE_BATCH as i32 + 1).to_be_bytes());
+        let damage = [vec![0xff; 100], wild].concat();
+        let real = Batch::new([Message::at(5).value(vec![b'x'; 2 * LARGE_BATCH])]).encode();
+        let data = [&damage[..], &real].concat();
+        let mut resync = Resync::new(&data, Bounds::default());
+        let allowance = resync.allowance;
+        assert_eq!(resync.search(0, 0), damage.len());
+        assert!(resync.allowance >= allowance);
     }
 }

@@ -92,7 +92,10 @@ impl Resync<'_> {
             let (start, header) = self.candidate(from, bytes.end)?;
             self.allowance = self.allowance.saturating_add((start + 1 - from) * 4);
             from = start + 1;
-            if !self.bounds.admit(&header, next_offset) || !self.is_sound(start, &header) {
+            if !self.bounds.admit(&header, next_offset)
+                || self.is_noise(start, &header, next_offset)
+                || !self.is_sound(start, &header)
+            {
                 continue;
             }
             let enclosing = self.enclosing_record(records_checked, start, start + header.size);
