@@ -137,6 +137,9 @@ fn follow(open: &mut BTreeMap<i64, Open>, batch: &Batch) {
 fn measure(log: &Log, open: &mut [Open], reported: i64, caveats: &mut Caveats) {
     let Some(first) = open.first() else { return };
     let start = first.first_offset.max(log.local_start_offset());
+    let places: BTreeMap<_, _> = open.iter().map(|txn| txn.producer_id).zip(0..).collect();
+    // The records so far, and that count where each transaction began.
+    let (mut total, mut before) = (0, Vec::new());
     log.scan(start..i64::MAX)
         .depth(Depth::Batches)
         .run(|event| {
@@ -148,19 +151,22 @@ fn measure(log: &Log, open: &mut [Open], reported: i64, caveats: &mut Caveats) {
                     let records = i64::from(header.count)
                         .min(header.next_offset() - start)
                         .unsigned_abs();
-                    for txn in open
-                        .iter_mut()
-                        .take_while(|txn| txn.first_offset <= header.last_offset)
-                    {
-                        txn.hidden_records += records;
-                        if header.is_transactional() && header.producer_id == txn.producer_id {
-                            txn.records += records;
-                            txn.first_timestamp.get_or_insert(header.max_timestamp);
-                        }
+                    let begun = open.partition_point(|txn| txn.first_offset <= header.last_offset);
+                    before.resize(begun, total);
+                    total += records;
+                    let own = places
+                        .get(&header.producer_id)
+                        .filter(|_| header.is_transactional());
+                    if let Some(txn) = own.and_then(|&place: &usize| open[..begun].get_mut(place)) {
+                        txn.records += records;
+                        txn.first_timestamp.get_or_insert(header.max_timestamp);
                     }
                 }
                 _ => {}
             }
             ControlFlow::<()>::Continue(())
         });
+    for (txn, before) in open.iter_mut().zip(before) {
+        txn.hidden_records = total - before;
+    }
 }

@@ -68,8 +68,9 @@ pub fn transactions(
             continue;
         };
         let last_stable_offset = first.max(log.log_start_offset());
+        let now = coordinators.now(log);
         let describe =
-            |txn| coordinators.describe(partition.replica(), log, txn, last_stable_offset);
+            |txn| coordinators.describe(partition.replica(), log, txn, last_stable_offset, now);
         found.extend(open.iter().map(describe));
     }
     if !found.is_empty() {
@@ -191,23 +192,27 @@ impl<'a> Coordinators<'a> {
         })
     }
 
+    /// Without the metadata log's heartbeat, the coordinators may have been silent for long.
+    fn now(&self, log: &Log) -> Option<i64> {
+        match self.cluster.image() {
+            Some(_) => self.copy_time,
+            None => self.copy_time.max(newest_timestamp(log)),
+        }
+    }
+
     fn describe(
         &self,
         replica: &Replica,
         log: &Log,
         txn: &Open,
         last_stable_offset: i64,
+        now: Option<i64>,
     ) -> Transaction {
         let entry = self.entries.get(&txn.producer_id).map(|(entry, _)| entry);
         let current = entry.filter(|entry| entry.covers(replica.name()));
         let start_timestamp = current
             .and_then(|entry| entry.start_timestamp)
             .or(txn.first_timestamp);
-        // Without the metadata log's heartbeat, the coordinators may have been silent for long.
-        let now = match self.cluster.image() {
-            Some(_) => self.copy_time,
-            None => self.copy_time.max(newest_timestamp(log)),
-        };
         let (state, reason) = self.judge(replica, log, txn);
         Transaction {
             topic: replica.name().topic.clone(),
