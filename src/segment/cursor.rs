@@ -74,8 +74,17 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn unsigned_varlong(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
+        // Nearly all take one or two bytes.
+        let first = u64::from(self.u8()?);
+        if first < 0x80 {
+            return Some(first);
+        }
+        let second = u64::from(self.u8()?);
+        let mut value = first & 0x7f | (second & 0x7f) << 7;
+        if second < 0x80 {
+            return Some(value);
+        }
+        for shift in (14..64).step_by(7) {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
@@ -88,7 +97,8 @@ impl<'a> Cursor<'a> {
     /// A zigzag varint that counts something, and so is not negative.
     #[inline(always)]
     pub fn count(&mut self) -> Option<usize> {
-        usize::try_from(self.varlong()?).ok()
+        let raw = self.unsigned_varlong()?;
+        usize::try_from(raw >> 1).ok().filter(|_| raw & 1 == 0)
     }
 
     /// The `length` bytes that follow; the inner `None` is Kafka's null, a negative length.
