@@ -256,6 +256,52 @@ fn a_bad_length_that_ends_on_a_later_batch_beside_a_bad_crc() {
 }
 
 #[test]
+fn noise_for_a_count_does_not_vouch_for_a_wild_offset_after_it() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let (first, second) = (written.batch_at(165), written.batch_at(170));
+    first.patch(23, &vec![0x33; first.size as usize - 23]);
+    second.patch(0, &[0x33; 4]);
+    assert_loses(&dir, &orders(), 165..175);
+}
+
+#[test]
+fn noise_that_reads_as_a_long_legacy_message_hides_nothing() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let header = [&[0x33; 16][..], &[1, 0]].concat();
+    written.batch_at(165).patch(0, &header);
+    assert_loses(&dir, &orders(), 165..170);
+}
+
+/// Some stretches end inside a base offset, which leaves a batch with a good CRC and a wild offset.
+#[test]
+fn many_stretches_of_noise_take_only_the_batches_that_they_touch() {
+    for seed in seeds(20) {
+        let mut rng = Rng::with_seed(seed);
+        // Every other log has gaps, as if compacted.
+        let offsets = (0..).step_by(1 + seed as usize % 2).take(3000);
+        let log = Log::of(offsets.map(|offset| Batch::of(offset..offset + 1)));
+        let (dir, written) = Scratch::with_log(&log);
+        let whole = fs::read(&written.segments[0]).unwrap();
+        let mut bytes = whole.clone();
+        for start in (0..bytes.len() - 2000).step_by(2000) {
+            let start = start + rng.usize(..1000);
+            let length = rng.usize(100..600);
+            rng.fill(&mut bytes[start..start + length]);
+        }
+        fs::write(&written.segments[0], &bytes).unwrap();
+        let mut want = log.records();
+        let mut batches = written.batches.iter();
+        want.retain(|_| {
+            let batch = batches.next().unwrap();
+            let place = batch.position as usize..(batch.position + batch.size) as usize;
+            bytes[place.clone()] == whole[place]
+        });
+        let got = run("cat").arg(&dir).records(1);
+        assert_records(&got, &want, &format!("seed {seed}"));
+    }
+}
+
+#[test]
 fn a_time_that_may_lie_in_lost_offsets_is_reported() {
     let late = Batch::new([Message::at(5).time(EPOCH + 60_000)]);
     let log = Log::of([Batch::of(0..5), late, Batch::of(6..9), Batch::of(9..70)]);

@@ -54,23 +54,33 @@ impl Bounds {
             return Jump::Believed;
         }
         // Only a follower that is copying a compacted leader has gaps in its active segment.
-        let wild = batch.base_offset.saturating_sub(next_offset) >= WILDEST_GAP;
-        match wild || (self.reached.is_some() && !batch.shows_compaction() && gapless()) {
+        match is_wild(batch, next_offset)
+            || (self.reached.is_some() && !batch.shows_compaction() && gapless())
+        {
             true => Jump::Refused,
             false => Jump::Believed,
         }
     }
 }
 
+fn is_wild(batch: &Header, next_offset: i64) -> bool {
+    batch.base_offset.saturating_sub(next_offset) >= WILDEST_GAP
+}
+
 /// Judges a jump by the batch after it and, if those two overlap, by where the `third` starts.
+/// `likely_from` is above `next_offset` by what the damage before it seems to have held.
 pub(super) fn judge(
     batch: &Header,
     next_offset: i64,
+    likely_from: i64,
     successor: &Header,
     third: impl FnOnce() -> Option<i64>,
 ) -> Jump {
-    let earliest_end = next_offset.saturating_add(batch.span());
-    if successor.base_offset >= batch.next_offset() || successor.base_offset < earliest_end {
+    let lead = successor.base_offset.saturating_sub(batch.next_offset());
+    if is_wild(batch, next_offset) && !(0..WILDEST_GAP).contains(&lead) {
+        return Jump::Refused;
+    }
+    if lead >= 0 || successor.base_offset < next_offset.saturating_add(batch.span()) {
         // They agree, or the successor is wrong wherever this batch belongs.
         return Jump::Believed;
     }
@@ -78,7 +88,7 @@ pub(super) fn judge(
     match third() {
         Some(third) if third == successor.next_offset() || third < end_of_both => Jump::Refused,
         Some(third) if third == end_of_both => Jump::Believed,
-        _ if successor.base_offset == earliest_end => Jump::Refused,
+        _ if successor.base_offset == likely_from.saturating_add(batch.span()) => Jump::Refused,
         _ => Jump::RefusedWithSuccessor,
     }
 }

@@ -8,6 +8,8 @@ use super::{Bounds, Cursor, Decoder, Fault, Header, Records};
 
 /// The size of every COMMIT and ABORT batch.
 const MARKER_SIZE: usize = 78;
+/// Far more than any codec achieves, since each record has an offset of its own.
+const MOST_RECORDS_A_BYTE: i64 = 16;
 
 /// A point between two steps. Two walks from equal places take equal steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,7 +258,7 @@ impl<'a> Walk<'a> {
                 .map(|third| third.base_offset);
             third.or(self.bounds.limit)
         };
-        match order::judge(header, likely_from, &successor, third) {
+        match order::judge(header, next_offset, likely_from, &successor, third) {
             Jump::RefusedWithSuccessor if adjacent.is_none() => Jump::Refused,
             jump => jump,
         }
@@ -285,8 +287,11 @@ impl<'a> Walk<'a> {
             Refusal::Sound { header, .. } => Some(*header),
             Refusal::Broken(_) => self.resync.claim(start.position, start.next_offset),
         };
-        // Either field may be the damaged one.
-        let held = claimed.map_or(1, |header| header.span().min(header.count.into()).max(1));
+        // Either field may be the damaged one, or both.
+        let held =
+            claimed.map(|header| (header.span().min(header.count.into()), header.size as i64));
+        let held = held.filter(|&(held, size)| held <= size * MOST_RECORDS_A_BYTE);
+        let held = held.map_or(1, |(held, _)| held.max(1));
         let likely_from = start.next_offset.saturating_add(held);
 
         let (mut position, fault) = self.pass(start.position, refusal);

@@ -91,22 +91,20 @@ impl<'a> Resync<'a> {
 
     /// Tries `test` at each position in `from..to` that has a magic byte and a length.
     pub fn find<T>(&self, from: usize, to: usize, test: impl Fn(usize) -> Option<T>) -> Option<T> {
+        let magics = self.data.get(MAGIC_AT..)?;
+        let magics = &magics[..to.min(magics.len())];
         let mut at = from;
-        while at < to {
-            let start = self.data.get(at..)?.first_chunk::<{ MAGIC_AT + 1 }>()?;
-            if start[MAGIC_AT] <= 2 {
-                if start[8..12] == [0; 4] {
-                    // No length is zero, so a run of zeros is passed at once.
-                    at = self.first_nonzero_before(at + 8, to.saturating_add(12)) - 11;
-                    continue;
-                }
-                if let Some(found) = test(at) {
-                    return Some(found);
-                }
+        loop {
+            at += memchr::memchr3(0, 1, 2, magics.get(at..)?)?;
+            if self.data[at + 8..at + 12] == [0; 4] {
+                // No length is zero, so a run of zeros is passed at once.
+                at = self.first_nonzero_before(at + 8, to.saturating_add(12)) - 11;
+            } else if let Some(found) = test(at) {
+                return Some(found);
+            } else {
+                at += 1;
             }
-            at += 1;
         }
-        None
     }
 
     /// What the damaged batch at `at` says of itself, if its header has survived.

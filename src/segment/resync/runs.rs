@@ -31,7 +31,8 @@ impl Resync<'_> {
         while let Some(run) = found {
             let is_inside = claimed.filter(|_| !is_exact).is_some_and(|header| {
                 let goes_on = run.end == len && run.base_offset >= header.next_offset();
-                run.end < at + header.size && !goes_on
+                // A run that belongs before the header shows that header to be noise.
+                run.end < at + header.size && !goes_on && run.base_offset >= header.base_offset
             });
             if !is_inside && self.is_anchored(&run) {
                 return run.start;
@@ -51,17 +52,19 @@ impl Resync<'_> {
 
     /// Where real batches start before `end`, if a wrong length has led there by chance.
     pub(super) fn run_before(&mut self, at: usize, end: usize, next_offset: i64) -> Option<usize> {
-        let (from, least) = match self.claim(at, next_offset) {
+        let claimed = self.claim(at, next_offset);
+        let (from, least) = match claimed {
             // A legacy message ends with its value, so batches in that end exactly there too.
             Some(header) if header.magic < 2 => return None,
             Some(header) => (self.past_records(at, &header).0, header.next_offset()),
             None => (at + 1, next_offset),
         };
         let run = self.next_run(from..end, least)?;
-        let leads_on = self
-            .header_at(end)
-            .is_none_or(|next| run.next_offset <= next.base_offset);
-        (run.end == end && leads_on).then_some(run.start)
+        let leads_on = self.header_at(end).is_none_or(|next| {
+            run.next_offset <= next.base_offset || (claimed.is_none() && !self.is_sound(end, &next))
+        });
+        // The length of a wrecked header is no reason to doubt a run that ends in more damage.
+        (leads_on && (run.end == end || claimed.is_none())).then_some(run.start)
     }
 
     /// The end of those of the damaged batch's records that are well formed, and whether all are.
@@ -119,28 +122,42 @@ impl Resync<'_> {
             base_offset: first.base_offset,
             next_offset: first.next_offset(),
         };
+        let mut claimed_next = first.next_offset();
         while run.end < to.min(start + LONGEST_VALUE)
             && let Some(header) = self.header_at(run.end)
             && self.is_sound(run.end, &header)
         {
             run.end += header.size;
-            // Spans are summed because any one base offset may be corrupt.
-            run.next_offset = run.next_offset.saturating_add(header.span());
+            // Any one base offset may be corrupt, the first too. Unless two agree, take the least.
+            run.next_offset = match header.base_offset == claimed_next {
+                true => header.next_offset(),
+                false => run
+                    .next_offset
+                    .saturating_add(header.span())
+                    .min(header.next_offset()),
+            };
+            claimed_next = header.next_offset();
         }
         run
     }
 
     /// Whether the run ends as only real batches do: with the file, or at a header that goes on.
     fn is_anchored(&self, run: &Run) -> bool {
-        run.end == self.data.len()
-            || run.end - run.start >= LONGEST_VALUE
-            || Cursor::at(self.data, run.end).i64() == Some(run.next_offset)
+        run.end == self.data.len() || run.end - run.start >= LONGEST_VALUE || self.goes_on(run)
+    }
+
+    fn goes_on(&self, run: &Run) -> bool {
+        Cursor::at(self.data, run.end).i64() == Some(run.next_offset)
     }
 
     /// The end of a well-formed record that starts in `from..start` and holds `start..end`.
     fn enclosing_record(&self, from: usize, start: usize, end: usize) -> Option<usize> {
         let from = self.first_nonzero_before(from, start);
-        (from..start).find_map(|at| {
+        // A record starts with a length of up to five bytes, and then zero for its attributes.
+        let bytes = self.data.get(from..start)?;
+        let zeros = memchr::memchr_iter(0, bytes).filter(|&zero| zero > 0 && bytes[zero - 1] != 0);
+        let mut starts = zeros.flat_map(|zero| from + zero.saturating_sub(5)..from + zero);
+        starts.find_map(|at| {
             let mut record = Cursor::at(self.data, at);
             let record_end = record.count()?.checked_add(record.position())?;
             let possible = (end..=self.data.len()).contains(&record_end) && record.u8()? == 0;
@@ -189,6 +206,6 @@ impl Resync<'_> {
             let at = after.position();
             at == self.data.len() || self.record_at(at) || self.header_at(at).is_some()
         };
-        (after_its_length || before_headers).then_some(run.end)
+        ((after_its_length || before_headers) && !self.goes_on(run)).then_some(run.end)
     }
 }
