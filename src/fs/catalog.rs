@@ -15,14 +15,12 @@ use super::node::{Owner, Subject};
 use super::view::{Taken, View};
 use super::{journal, names};
 use crate::dir::{Replica, Source, TopicPartition, Warnings};
-use crate::log::{ALL_OFFSETS, Isolation, Log};
+use crate::log::{ALL_OFFSETS, Isolation, Log, tries};
 use crate::render::Origin;
 
 /// How long a look at a running broker's files is good for. A change has to get past the look at
 /// the directory, the one at the partition and the kernel's cache, all within a second.
 pub const FRESH_FOR: Duration = Duration::from_millis(200);
-/// How often to start again when the broker replaces a file under a request.
-const TRIES: usize = 8;
 
 /// The source's folders at one moment.
 pub struct Snapshot {
@@ -114,7 +112,7 @@ impl Catalog {
         mut work: impl FnMut(&Arc<View>) -> Result<T>,
     ) -> Result<T> {
         let mut stale: Option<Arc<View>> = None;
-        for _ in 0..TRIES {
+        for () in tries() {
             let view = self.view(owner, stale.as_ref().map(|view| view.id))?;
             match work(&view) {
                 Err(Error::Stale) => stale = Some(view),
@@ -184,7 +182,7 @@ impl Catalog {
             Some(_) => partition.replica_quietly(),
             None => partition.replica(),
         };
-        for _ in 0..TRIES {
+        for () in tries() {
             let log = replica.current_log(previous.as_ref().map(|view| &view.log));
             let log = log.map_err(|error| self.unreadable(replica, &error))?;
             if let Some(same) = previous

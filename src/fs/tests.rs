@@ -345,3 +345,20 @@ fn only_what_is_in_memory_counts_as_quick() {
             .may_be_slow(&tree.node("@/keys").unwrap(), Ask::List(0))
     );
 }
+
+#[test]
+fn a_request_outlasts_a_run_of_swaps_but_not_for_ever() {
+    let log = Log::of([Batch::of(0..3)]);
+    let tree = Unmounted::new(&log, Isolation::default());
+    let owner = tree.node("").unwrap().owner;
+    let spoilt = |mut swaps: u32| {
+        tree.tree.catalog.with_view(&owner, |_| {
+            swaps -= 1;
+            (swaps == 0).then_some(()).ok_or(Error::Stale)
+        })
+    };
+    // A real cleaner has spoilt 12 tries in a row.
+    assert!(spoilt(13).is_ok() && tree.said.lock().is_empty());
+    assert!(matches!(spoilt(u32::MAX), Err(Error::Stale)));
+    assert!(tree.said.lock()[0].contains("change faster than they can be read"));
+}

@@ -27,6 +27,7 @@ pub use files::{FileKind, FileName, Suffix};
 pub use gaps::Loss;
 pub use leftover::{Leftover, LeftoverReason};
 pub use parallel::{Output, scan_all};
+pub use refresh::tries;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};

@@ -1,32 +1,36 @@
 //! Follows a log that a running broker changes, as a series of fixed [`Log`]s.
 
 use std::ffi::OsString;
-use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
+use std::{io, iter, thread};
 
 use super::{Depth, Event, LeftoverReason, Log, Segment, Store};
 use crate::os;
 use crate::segment::Header;
 
-/// A broker renames a handful of files at a time, so its folders are still nearly always.
-const TRIES: usize = 20;
+/// Paces the tries at something that a running broker may spoil. Most are spoilt by one rename, so
+/// the first few follow at once. The rest take two seconds, to outlast a cleaner that swaps small
+/// segments back to back.
+pub fn tries() -> impl Iterator<Item = ()> {
+    let pauses = (0..16).map(|doublings| Duration::from_millis(1 << doublings.min(8)));
+    iter::repeat_n((), 4).chain(pauses.map(thread::sleep))
+}
 
 impl Log {
     /// Calls `open` until no name in `folder` has changed meanwhile. A listing is not atomic: a
     /// segment that is renamed under it can be missed, which would read as a gap.
     pub fn open_steady(folder: &Path, open: impl Fn() -> io::Result<Self>) -> io::Result<Self> {
-        let mut before = names(folder)?;
-        for _ in 0..TRIES {
+        for () in tries() {
+            let before = names(folder)?;
             let log = open()?;
             // Fixes each segment's identity and size.
             log.size();
-            let after = names(folder)?;
-            if after == before {
+            if names(folder)? == before {
                 return Ok(log);
             }
-            before = after;
         }
         Err(io::Error::other("its files change too fast to be listed"))
     }
