@@ -2,6 +2,7 @@
 //! medians and ratios. `cargo bench -- [SECTION...]` runs some sections, or all.
 
 mod data;
+mod floor;
 mod kafka;
 mod measure;
 mod mount;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::data::{Data, NEEDLE, Shape, TOPIC, USUAL, value};
+use crate::floor;
 use crate::measure::{
     anonymous_memory, at_most, command, digest, heading, median, middle, once, ours, row, seconds,
     time,
@@ -43,7 +44,7 @@ fn within(root: &Path, program: &str, args: &[&str]) -> Command {
     command
 }
 
-fn print(work: &str, ours: f64, tmpfs: f64, target: f64) {
+fn print(work: &str, ours: f64, tmpfs: f64, target: impl Into<Option<f64>>) {
     row(&[
         work,
         &seconds(ours),
@@ -65,8 +66,9 @@ pub fn beside_tmpfs() {
         ))
     };
     assert_eq!(sorted(&mount(&data)), sorted(copy.path()));
-    let mut second_passes = Vec::new();
+    let (mut second_passes, mut floors) = (Vec::new(), Vec::new());
     let first_pass = median(|| {
+        floors.push(once(&mut grep(&floor::mount(data.records as u64).unwrap())));
         let mount = mount(&data);
         let first = once(&mut grep(&mount));
         second_passes.push(once(&mut grep(&mount)));
@@ -78,6 +80,12 @@ pub fn beside_tmpfs() {
         first_pass,
         tmpfs,
         5.0,
+    );
+    print(
+        "the same from a FUSE server that does nothing",
+        middle(floors),
+        tmpfs,
+        None,
     );
     print("second pass", middle(second_passes), tmpfs, 1.5);
 
