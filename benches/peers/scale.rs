@@ -15,7 +15,8 @@ use crate::support::mount::MountPoint;
 /// A command, what it is given after the directory, and how much longer ten times the data may take.
 type Work = (&'static str, &'static str, f64);
 
-const LOOKUP: Work = ("cat", "-t orders -p 0 -o 100 -c 1", 10.0);
+/// A lookup should hardly feel the size of the data.
+const LOOKUP_GROWTH: f64 = 1.5;
 
 fn compare(small: &Data, large: &Data, works: &[Work]) {
     heading(&[
@@ -53,7 +54,6 @@ pub fn growth() {
         }
         .data(),
     );
-    let lookup = ("cat", "-o 4000000 -c 1", 1.5);
     compare(
         &small,
         &large,
@@ -61,7 +61,7 @@ pub fn growth() {
             ("verify", "", 10.0),
             ("cat", "--json", 10.0),
             ("ls", "", 10.0),
-            lookup,
+            ("cat", "-o 4000000 -c 1", LOOKUP_GROWTH),
         ],
     );
 }
@@ -89,7 +89,7 @@ pub fn partitions() {
             ("ls", "", 10.0),
             ("verify", "", 10.0),
             ("cat", "--json", 10.0),
-            LOOKUP,
+            ("cat", "-t orders -p 0 -o 100 -c 1", LOOKUP_GROWTH),
         ],
     );
 
