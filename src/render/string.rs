@@ -6,8 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use wide::u8x16;
 
 const LANE: usize = 16;
-const BLOCK: usize = 4 * LANE;
-const STRETCH: usize = 4 * BLOCK;
+const STRETCH: usize = 16 * LANE;
 
 #[inline]
 pub(super) fn number(out: &mut Vec<u8>, number: impl itoa::Integer) {
@@ -52,25 +51,25 @@ pub(super) fn text(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
 }
 
-/// Finds the quotes a block at a time, and moves what follows each in one copy of a fixed size.
+/// Finds the quotes a lane at a time, and moves what follows each in one copy of a fixed size.
 fn escape(out: &mut Vec<u8>, text: &[u8]) {
-    let mut padded = [b' '; STRETCH + 2 * BLOCK];
+    let mut padded = [b' '; STRETCH + 2 * LANE];
     padded[..text.len()].copy_from_slice(text);
     let start = out.len();
-    out.resize(start + 2 * text.len() + BLOCK, 0);
+    out.resize(start + 2 * text.len() + LANE, 0);
     let (escaped, mut added) = (&mut out[start..], 0);
-    for block in (0..text.len()).step_by(BLOCK) {
-        let source = &padded[block..block + 2 * BLOCK];
-        let Some(mut quotes) = find_quotes(&source[..BLOCK]) else {
+    for lane in (0..text.len()).step_by(LANE) {
+        let source = &padded[lane..lane + 2 * LANE];
+        let Some(mut quotes) = find_quotes(source.as_chunks().0[0]) else {
             out.truncate(start);
             return controls(out, text);
         };
-        escaped[block + added..][..BLOCK].copy_from_slice(&source[..BLOCK]);
+        escaped[lane + added..][..LANE].copy_from_slice(&source[..LANE]);
         while quotes != 0 {
             let at = quotes.trailing_zeros() as usize;
-            let target = &mut escaped[block + added + at..][..1 + BLOCK];
+            let target = &mut escaped[lane + added + at..][..1 + LANE];
             target[0] = b'\\';
-            target[1..].copy_from_slice(&source[at..at + BLOCK]);
+            target[1..].copy_from_slice(&source[at..at + LANE]);
             added += 1;
             quotes &= quotes - 1;
         }
@@ -80,20 +79,16 @@ fn escape(out: &mut Vec<u8>, text: &[u8]) {
 
 /// A bit for each quote or backslash, or `None` if there is a control character.
 #[inline]
-fn find_quotes(block: &[u8]) -> Option<u64> {
-    let (mut quotes, mut controls) = (0, u8x16::ZERO);
-    for (index, &lane) in block.as_chunks::<LANE>().0.iter().enumerate() {
-        let lane = u8x16::from_array(lane);
-        let found = lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'));
-        quotes |= u64::from(found.to_bitmask()) << (index * LANE);
-        controls |= lane.simd_lt(u8x16::splat(0x20));
-    }
-    (controls.to_bitmask() == 0).then_some(quotes)
+fn find_quotes(lane: [u8; LANE]) -> Option<u16> {
+    let lane = u8x16::from_array(lane);
+    let quotes = lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'));
+    let controls = lane.simd_lt(u8x16::splat(0x20));
+    (controls.to_bitmask() == 0).then_some(quotes.to_bitmask() as u16)
 }
 
-fn controls(out: &mut Vec<u8>, block: &[u8]) {
+fn controls(out: &mut Vec<u8>, text: &[u8]) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
-    for &byte in block {
+    for &byte in text {
         match byte {
             b'"' | b'\\' => out.extend([b'\\', byte]),
             b'\n' => out.extend(b"\\n"),
