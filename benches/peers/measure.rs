@@ -19,17 +19,15 @@ pub fn ours(subcommand: &str, path: &Path, words: &str) -> Command {
         ..getrlimit(Resource::Nofile)
     };
     setrlimit(Resource::Nofile, limit).unwrap();
-    let mut command = Command::new(BINARY);
-    command
-        .args(subcommand.split(' '))
-        .arg(path)
-        .args(words.split_whitespace());
+    let mut command = command(BINARY, subcommand.split(' '));
+    command.arg(path).args(words.split_whitespace());
     command
 }
 
 pub fn command(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(program);
-    command.args(args);
+    // Cargo sets this, and every process would start by searching it.
+    command.args(args).env_remove("LD_LIBRARY_PATH");
     command
 }
 
