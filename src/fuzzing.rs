@@ -1,4 +1,4 @@
-//! What each target in `fuzz/` runs. `cargo test` replays the inputs kept in `testdata/fuzz/`.
+//! What each target in `.fuzz/` runs. `cargo test` replays the inputs kept in `testdata/fuzz/`.
 
 use std::fmt::Debug;
 

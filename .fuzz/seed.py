@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fills fuzz/corpus/ from testdata/, and from any other log directories named as arguments."""
+"""Fills .fuzz/corpus/ from testdata/, and from any other log directories named as arguments."""
 
 import hashlib
 import struct
