@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::order::{self, Jump};
 use super::resync::{LARGE_BATCH, Resync};
-use super::{Bounds, Cursor, Decoder, Fault, Header, Records};
+use super::{Bounds, Decoder, Fault, Header, Records};
 
 /// The size of every COMMIT and ABORT batch.
 const MARKER_SIZE: usize = 78;
@@ -181,7 +181,7 @@ impl<'a> Walk<'a> {
             position,
             next_offset,
         } = self.place;
-        if Cursor::at(self.data, position).i64()? != next_offset {
+        if !self.resync.goes_on(position, next_offset) {
             self.resync.two_headers_at(position)?;
         }
         let header = self.accept(position, next_offset).ok()?;

@@ -72,6 +72,12 @@ impl<'a> Resync<'a> {
         Header::plausible(self.data.get(at..)?)
     }
 
+    /// Whether the bytes at `at` start with `next_offset`, as the next batch would even if torn.
+    #[inline]
+    pub fn goes_on(&self, at: usize, next_offset: i64) -> bool {
+        Cursor::at(self.data, at).i64() == Some(next_offset)
+    }
+
     /// The header at `at`, and the one that its length leads to.
     pub fn two_headers_at(&self, at: usize) -> Option<(Header, Header)> {
         let header = self.header_at(at)?;

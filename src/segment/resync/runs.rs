@@ -81,7 +81,7 @@ impl Resync<'_> {
             end = record.position();
         }
         // The count may be the damaged field, so something must follow where the records end.
-        let goes_on = Cursor::at(self.data, end).i64() == Some(header.next_offset());
+        let goes_on = self.goes_on(end, header.next_offset());
         (
             end,
             end == at + header.size || goes_on || self.is_boundary(end, header.next_offset()),
@@ -143,11 +143,9 @@ impl Resync<'_> {
 
     /// Whether the run ends as only real batches do: with the file, or at a header that goes on.
     fn is_anchored(&self, run: &Run) -> bool {
-        run.end == self.data.len() || run.end - run.start >= LONGEST_VALUE || self.goes_on(run)
-    }
-
-    fn goes_on(&self, run: &Run) -> bool {
-        Cursor::at(self.data, run.end).i64() == Some(run.next_offset)
+        run.end == self.data.len()
+            || run.end - run.start >= LONGEST_VALUE
+            || self.goes_on(run.end, run.next_offset)
     }
 
     /// The end of a well-formed record that starts in `from..start` and holds `start..end`.
@@ -206,6 +204,7 @@ impl Resync<'_> {
             let at = after.position();
             at == self.data.len() || self.record_at(at) || self.header_at(at).is_some()
         };
-        ((after_its_length || before_headers) && !self.goes_on(run)).then_some(run.end)
+        ((after_its_length || before_headers) && !self.goes_on(run.end, run.next_offset))
+            .then_some(run.end)
     }
 }
