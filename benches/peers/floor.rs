@@ -12,7 +12,6 @@ use fuser::{
 use crate::data::value;
 use crate::support::mount::MountPoint;
 
-const SIZE: usize = 200;
 const TTL: Duration = Duration::from_secs(3600);
 const FIRST_INODE: u64 = 2;
 
@@ -33,40 +32,42 @@ pub fn mount(files: u64) -> io::Result<MountPoint> {
     Ok(point)
 }
 
-fn attr(ino: INodeNo) -> FileAttr {
-    let time = SystemTime::UNIX_EPOCH;
-    FileAttr {
-        ino,
-        size: SIZE as u64,
-        blocks: 1,
-        atime: time,
-        mtime: time,
-        ctime: time,
-        crtime: time,
-        kind: match ino {
-            INodeNo::ROOT => FileType::Directory,
-            _ => FileType::RegularFile,
-        },
-        perm: 0o555,
-        nlink: 1,
-        uid: 0,
-        gid: 0,
-        rdev: 0,
-        blksize: 4096,
-        flags: 0,
+impl Constant {
+    fn attr(&self, ino: INodeNo) -> FileAttr {
+        let time = SystemTime::UNIX_EPOCH;
+        FileAttr {
+            ino,
+            size: self.content.len() as u64,
+            blocks: 1,
+            atime: time,
+            mtime: time,
+            ctime: time,
+            crtime: time,
+            kind: match ino {
+                INodeNo::ROOT => FileType::Directory,
+                _ => FileType::RegularFile,
+            },
+            perm: 0o555,
+            nlink: 1,
+            uid: 0,
+            gid: 0,
+            rdev: 0,
+            blksize: 4096,
+            flags: 0,
+        }
     }
 }
 
 impl Filesystem for Constant {
     fn lookup(&self, _: &Request, _: INodeNo, name: &OsStr, reply: ReplyEntry) {
         match name.to_string_lossy().parse::<u64>() {
-            Ok(file) => reply.entry(&TTL, &attr(INodeNo(FIRST_INODE + file)), Generation(0)),
+            Ok(file) => reply.entry(&TTL, &self.attr(INodeNo(FIRST_INODE + file)), Generation(0)),
             Err(_) => reply.error(Errno::ENOENT),
         }
     }
 
     fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        reply.attr(&TTL, &attr(inode));
+        reply.attr(&TTL, &self.attr(inode));
     }
 
     /// The kernel then opens by itself, as it does for our mount.
