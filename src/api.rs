@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::dir::{self, Source, TopicPartition, Warnings};
 use crate::log::{Damage, Isolation, Log, OwnedBatch, ReadOptions};
 use crate::segment;
+use crate::source::{self, Source, TopicPartition, Warnings};
 
 /// Why something cannot be read. It prints the file, the position and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -96,7 +96,7 @@ pub struct Partition<'a> {
 }
 
 impl<'a> Partition<'a> {
-    fn open(partition: &'a dir::Partition) -> Result<Self, Error> {
+    fn open(partition: &'a source::Partition) -> Result<Self, Error> {
         let (name, replica) = (partition.name(), partition.replica());
         let unreadable = |error| Error::new(format!("{}: {error}", replica.path().display()));
         let log = replica.try_log().map_err(unreadable)?;

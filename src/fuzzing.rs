@@ -2,10 +2,11 @@
 
 use std::fmt::Debug;
 
-use crate::checkpoint::{self, LeaderEpochs, MetaProperties, OffsetCheckpoint};
 use crate::index::{AbortedTxn, Entry, Index, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex};
-use crate::internal;
-use crate::segment::{Bounds, Codec, Cursor, Decoder, Header, Inflater, Place, Step, Walk};
+use crate::log::checkpoint::{self, LeaderEpochs, MetaProperties, OffsetCheckpoint};
+use crate::payload::internal;
+use crate::segment::{Bounds, Codec, Decoder, Header, Inflater, Place, Step, Walk};
+use crate::util::Cursor;
 
 /// Small, so that the fuzzer reaches it and stays fast.
 const LIMIT: usize = 1 << 17;

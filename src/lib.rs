@@ -24,29 +24,23 @@
 //! handler that was there before.
 
 mod api;
-mod checkpoint;
+mod audit;
 mod cli;
 mod cluster;
-mod compaction;
-mod decode;
-mod dir;
+mod diagnostic;
 mod dump;
 #[cfg(feature = "export")]
 mod export;
-mod finding;
 mod fs;
 mod index;
-mod internal;
-mod inventory;
 mod log;
-mod os;
 mod payload;
 mod query;
-mod render;
-mod salvage;
+mod recover;
 mod segment;
-mod text;
-mod verify;
+mod source;
+mod storage;
+mod util;
 
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;

@@ -11,11 +11,11 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
-use crate::checkpoint::parse_properties;
 use crate::cluster::{Cluster, Given};
-use crate::dir::{Selection, Source, Warnings};
+use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions};
-use crate::text;
+use crate::source::{Selection, Source, Warnings};
+use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Dirs {

@@ -8,9 +8,9 @@ use super::args::Dirs;
 use super::records::{self, RecordArgs};
 use super::{Status, output};
 use crate::log::Output;
+use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal};
 use crate::query::{Delivery, Tally, Target};
-use crate::render::{Format, JsonWriter, Row, escape_for_terminal};
-use crate::text::count;
+use crate::util::text::count;
 
 /// Print records, in topic, partition and offset order
 ///

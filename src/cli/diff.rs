@@ -8,8 +8,8 @@ use super::compaction::{Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use super::{Status, findings};
 
-use crate::compaction::{Comparison, Diff, DiffVerdict, Disk};
-use crate::text::{count, escape};
+use crate::audit::compaction::{Comparison, Diff, DiffVerdict, Disk};
+use crate::util::text::{count, escape};
 
 /// Compare two replicas or copies by their records
 ///

@@ -8,8 +8,8 @@ use super::Status;
 use super::args::Limits;
 use super::output;
 use crate::dump::{Dump, Options, Payload};
-use crate::internal::Coordinator;
-use crate::text;
+use crate::payload::internal::Coordinator;
+use crate::util::text;
 
 /// Kafka's default decoder, under today's name and its old one.
 const STRING_DECODERS: [&str; 2] = [

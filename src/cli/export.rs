@@ -8,9 +8,9 @@ use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
 use super::{Status, output};
 use crate::cluster::{Cluster, Given};
-use crate::dir::{Partition, Source};
 use crate::export::{self, Export, Notice, Summary};
-use crate::text::{self, count};
+use crate::source::{Partition, Source};
+use crate::util::text::{self, count};
 
 /// Write records as Parquet, for DuckDB, Spark and the like
 ///

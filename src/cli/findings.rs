@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::output::{BAD, DOUBTFUL, FAINT, STRONG};
-use crate::finding::{Finding, Severity};
-use crate::text::{count, escape};
+use crate::diagnostic::{Finding, Severity};
+use crate::util::text::{count, escape};
 
 /// A paragraph for each, in the order given.
 pub fn render(findings: &[Finding]) -> String {

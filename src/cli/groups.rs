@@ -7,9 +7,9 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
 use crate::cluster::{Assigned, Cluster, Coverage, Given, Group, Groups, Member, Position};
-use crate::dir::{Selection, Source, TopicPartition};
-use crate::internal::CONSUMER_OFFSETS;
-use crate::text;
+use crate::payload::internal::CONSUMER_OFFSETS;
+use crate::source::{Selection, Source, TopicPartition};
+use crate::util::text;
 
 /// Show each group's committed offsets, its lag and its members
 ///

@@ -11,10 +11,10 @@ use super::args::{BrokerConfig, Dirs, Keys, Narrow};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table};
 use super::{Status, findings};
 
-use crate::compaction::{Conclusion, Disk, History, Key, Outlook, Trace};
-use crate::finding::Finding;
-use crate::render::{JsonWriter, Row};
-use crate::text::{self, count, escape};
+use crate::audit::compaction::{Conclusion, Disk, History, Key, Outlook, Trace};
+use crate::diagnostic::Finding;
+use crate::query::render::{JsonWriter, Row};
+use crate::util::text::{self, count, escape};
 
 /// Tell one key's story: every version still on disk, why it survives and when it can go
 ///

@@ -6,9 +6,9 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
 use crate::cluster::{Cluster, Given};
-use crate::dir::METADATA_TOPIC;
-use crate::inventory::{Inventory, Span, TopicRow};
-use crate::text::{self, count};
+use crate::query::inventory::{Inventory, Span, TopicRow};
+use crate::source::METADATA_TOPIC;
+use crate::util::text::{self, count};
 
 /// Show what is here, how big and how old it is
 ///

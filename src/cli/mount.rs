@@ -15,9 +15,9 @@ use signal_hook::iterator::Signals;
 use super::Status;
 use super::args::{self, IsolationArg, Limits};
 use super::records::DecodeArgs;
-use crate::decode::Decoder;
 use crate::fs::{self, Tree};
 use crate::log::ReadOptions;
+use crate::query::decode::Decoder;
 use point::MountPoint;
 
 /// Show the records as files: TOPIC/PARTITION/OFFSET

@@ -11,8 +11,8 @@ use comfy_table::{CellAlignment, presets};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::render::escape_for_terminal;
-use crate::text;
+use crate::query::render::escape_for_terminal;
+use crate::util::text;
 
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();

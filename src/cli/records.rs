@@ -8,12 +8,12 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::args::{IsolationArg, Keys, Narrow};
 use super::{Status, output};
-use crate::decode::{DecodeOptions, Decoder};
-use crate::dir::{Selection, Source};
 use crate::log::Damage;
+use crate::query::decode::{DecodeOptions, Decoder};
 use crate::query::{Filter, OffsetRange, Query, Tally};
 use crate::segment::Fault;
-use crate::text::count;
+use crate::source::{Selection, Source};
+use crate::util::text::count;
 
 #[derive(clap::Args)]
 pub struct RecordArgs {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
-use crate::checkpoint::is_topic_id;
 use crate::cluster::{Cluster, Given};
-use crate::dir::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
-use crate::salvage::{self, Options, Report, Restore};
-use crate::text::{self, count, escape};
+use crate::log::checkpoint::is_topic_id;
+use crate::recover::salvage::{self, Options, Report, Restore};
+use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
+use crate::util::text::{self, count, escape};
 
 /// Write a healthy copy of a damaged log directory, or restore a deleted topic
 ///

@@ -6,7 +6,7 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
 use crate::cluster::{self, Cluster, Given, Transaction, TxnState};
-use crate::text;
+use crate::util::text;
 
 /// Show open transactions, what they hold back, and whether they hang
 ///

@@ -3,10 +3,10 @@
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, GOOD};
 use super::{Status, findings};
+use crate::audit::verify::{Report, Thoroughness, verify};
 use crate::cluster::{Cluster, Given};
-use crate::finding::BrokerAction;
-use crate::text::{self, count};
-use crate::verify::{Report, Thoroughness, verify};
+use crate::diagnostic::BrokerAction;
+use crate::util::text::{self, count};
 
 /// Find damage, and say what it costs and what a broker would do about it
 ///

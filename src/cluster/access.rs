@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::internal::Struct;
+use crate::payload::internal::Struct;
 
 const RESOURCE_TYPES: &[&str] = &[
     "TOPIC",

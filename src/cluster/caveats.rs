@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
 use crate::log::{Log, describe_offsets};
-use crate::text;
+use crate::util::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Caveats {

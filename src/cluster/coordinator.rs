@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 use serde::Serialize;
 
 use super::{Caveats, Cluster, Settings};
-use crate::dir::Source;
-use crate::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
 use crate::log::{Event, Fate, Isolation, Log};
+use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
+use crate::source::Source;
 
 #[derive(Default)]
 struct Latest {

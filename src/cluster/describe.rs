@@ -8,8 +8,8 @@ use super::access::{Acl, Entity, ScramUser};
 use super::image::{Config, Resource};
 use super::topics::{Assignment, Stamp, Topic};
 use super::{Metadata, Node};
-use crate::dir::{Selection, TopicPartition};
-use crate::internal::{REDACTED, is_secret_config};
+use crate::payload::internal::{REDACTED, is_secret_config};
+use crate::source::{Selection, TopicPartition};
 
 #[derive(Serialize)]
 pub struct Description<'a> {

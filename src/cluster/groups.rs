@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::{Caveats, Cluster, coordinator};
-use crate::dir::Source;
-use crate::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
+use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
+use crate::source::Source;
 
 /// The protocol by which members join.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::access::{Acl, Entity, ScramUser};
 use super::nodes::Node;
 use super::topics::{Stamp, Topics, lists_compact};
-use crate::internal::{Message, Struct};
+use crate::payload::internal::{Message, Struct};
 
 /// Settings by name.
 pub type Config = BTreeMap<String, String>;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::groups::{Commit, Group};
-use crate::dir::Source;
+use crate::source::Source;
 
 #[derive(Debug, Serialize)]
 pub struct Position<'a> {

@@ -28,9 +28,9 @@ pub use snapshot::{Snapshot, SnapshotId};
 pub use topics::{Assignment, NO_LEADER, Stamp};
 pub use txns::{Transaction, TxnState, transactions};
 
-use crate::dir::{METADATA_TOPIC, Replica, Source};
-use crate::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 use crate::log::Log;
+use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
+use crate::source::{METADATA_TOPIC, Replica, Source};
 
 /// The metadata log, if the source has one, together with the settings that the user gave.
 #[derive(Debug, Default)]

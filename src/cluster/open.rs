@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use super::Caveats;
-use crate::checkpoint::{ProducerEntry, parse_producer_snapshot};
+use crate::log::checkpoint::{ProducerEntry, parse_producer_snapshot};
 use crate::log::{Batch, Depth, Event, FileKind, FileName, Log, describe_offsets};
-use crate::os;
 use crate::segment::Marker;
+use crate::storage;
 
 #[derive(Debug, Default)]
 pub struct Open {
@@ -70,7 +70,7 @@ pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
 
 /// Its offset and its producers.
 fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<ProducerEntry>)> {
-    let entries = os::list(log.folder()).ok()?;
+    let entries = storage::list(log.folder()).ok()?;
     let mut names: Vec<_> = entries
         .iter()
         .filter_map(|entry| FileName::parse(&entry.name))
@@ -82,7 +82,7 @@ fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<Produce
     names.sort_unstable();
     names.iter().rev().find_map(|name| {
         let path = log.folder().join(name.to_string());
-        let producers = os::Map::open(&path)
+        let producers = storage::Map::open(&path)
             .map_err(anyhow::Error::from)
             .and_then(|file| Ok(parse_producer_snapshot(&file)?));
         let producers = producers.inspect_err(|why| {

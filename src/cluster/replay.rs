@@ -7,8 +7,8 @@ use super::Caveats;
 use super::image::Image;
 use super::snapshot::Snapshot;
 use super::topics::Stamp;
-use crate::internal::{self, Message};
 use crate::log::{Event, Log, ReadOptions, describe_offsets};
+use crate::payload::internal::{self, Message};
 use crate::segment::{Decoder, Record};
 
 /// The last record to replay.

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::internal;
-use crate::os::{self, Map};
+use crate::payload::internal;
 use crate::segment::{Decoder, Header, Record};
+use crate::storage::{self, Map};
 
 /// From a name such as `00000000000000000042-0000000001.checkpoint`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +35,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// The finished snapshots in the metadata log's folder, oldest first.
     pub fn list(folder: &Path) -> Vec<Self> {
-        let entries = os::list(folder).unwrap_or_default();
+        let entries = storage::list(folder).unwrap_or_default();
         let snapshots = entries.iter().filter_map(|entry| {
             let id = SnapshotId::parse(entry.name.to_str()?)?;
             Some(Self {

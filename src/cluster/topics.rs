@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::image::{Config, set};
-use crate::internal::Struct;
+use crate::payload::internal::Struct;
 
 pub const NO_LEADER: i32 = -1;
 

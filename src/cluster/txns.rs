@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::open::{Open, open_transactions};
 use super::{Caveats, Cluster, Coverage, broker_of, coordinator, newest_timestamp};
-use crate::dir::{Partition, Replica, Source, TopicPartition};
-use crate::internal::{Coordinator, Struct, TRANSACTION_STATE};
 use crate::log::Log;
-use crate::text;
+use crate::payload::internal::{Coordinator, Struct, TRANSACTION_STATE};
+use crate::source::{Partition, Replica, Source, TopicPartition};
+use crate::util::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

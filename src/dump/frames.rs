@@ -1,6 +1,7 @@
 //! Splits a file into batches as Kafka does: by their lengths alone, with no way past damage.
 
-use crate::segment::{Cursor, Fault, Header};
+use crate::segment::{Fault, Header};
+use crate::util::Cursor;
 
 const MAGIC_AT: usize = 16;
 const SMALLEST_LENGTH: i32 = 14;

@@ -9,10 +9,10 @@ use super::frames::{End, Frames};
 use super::java::Text;
 use super::log::damage_at;
 use super::{Dump, base_offset, ensure_read, stem};
-use crate::checkpoint::parse_producer_snapshot;
 use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry, TimeIndex};
-use crate::os::Map;
+use crate::log::checkpoint::parse_producer_snapshot;
 use crate::segment::{Fault, Header};
+use crate::storage::Map;
 
 impl Dump<'_> {
     pub(super) fn offset_index(&mut self, path: &Path) -> Result<()> {

@@ -12,8 +12,8 @@ use super::frames::{End, Frames};
 use super::java::Text;
 use super::{Dump, base_offset, ensure_read, file_name, pool};
 use crate::cluster::SnapshotId;
-use crate::os::Map;
 use crate::segment::Fault;
+use crate::storage::Map;
 
 /// Small enough that a job's text stays in the processor's cache.
 const JOB_BYTES: usize = 256 << 10;

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use payload::Payload;
 
-use crate::os::Map;
+use crate::storage::Map;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::java::Text;
 use super::remote_log;
-use crate::internal::{self, Coordinator, DecodeError, UnknownTags};
+use crate::payload::internal::{self, Coordinator, DecodeError, UnknownTags};
 use crate::segment::Record;
 
 /// How keys and values are printed.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::java::Text;
-use crate::internal::{Message, Struct, Value};
+use crate::payload::internal::{Message, Struct, Value};
 
 const SEGMENT_STATES: &[&str] = &[
     "COPY_SEGMENT_STARTED",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cluster::{Cluster, broker_of};
-use crate::dir::Partition;
+use crate::source::Partition;
 
 /// Keeps the partitions that no other broker leads, and counts the rest for each leader.
 ///

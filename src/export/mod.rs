@@ -19,9 +19,9 @@ use twox_hash::XxHash3_128;
 
 pub use leaders::keep_led;
 
-use crate::dir::{Partition, Source, TopicPartition};
 use crate::log::Damage;
 use crate::query::{Delivery, Query, Tally, Target};
+use crate::source::{Partition, Source, TopicPartition};
 use file::ParquetFile;
 use flush::Flushes;
 use place::Place;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::dir::TopicPartition;
+use crate::source::TopicPartition;
 
 /// Every broker uses this one name, so no order of runs and crashes can leave a record there twice.
 const FILE_NAME: &str = "records.parquet";

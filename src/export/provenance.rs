@@ -7,9 +7,9 @@ use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::broker_of;
-use crate::dir::Replica;
 use crate::log::Log;
-use crate::os;
+use crate::source::Replica;
+use crate::storage;
 
 /// In the footer's key-value metadata.
 const KEY: &str = "kafkafs-offline.export";
@@ -84,7 +84,7 @@ impl Provenance {
 
     /// Decides whether these records may go to `path`.
     pub fn claim(&self, path: &Path, rights: Rights<'_>) -> io::Result<Verdict> {
-        let file = match os::open(path) {
+        let file = match storage::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Verdict::Write),
             opened => opened?,
         };

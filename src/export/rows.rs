@@ -8,9 +8,9 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::column::{Column, Pages};
-use crate::decode::DecodedField;
 use crate::log::Output;
-use crate::render::Row;
+use crate::query::decode::DecodedField;
+use crate::query::render::Row;
 use crate::segment::{Headers, TimestampType};
 
 const RECORD_COLUMNS: &str = "

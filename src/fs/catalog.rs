@@ -14,9 +14,9 @@ use super::lineage::Lineages;
 use super::node::{Owner, Subject};
 use super::view::{Taken, View};
 use super::{journal, names};
-use crate::dir::{Replica, Source, TopicPartition, Warnings};
 use crate::log::{ALL_OFFSETS, Isolation, Log, tries};
-use crate::render::Origin;
+use crate::query::render::Origin;
+use crate::source::{Replica, Source, TopicPartition, Warnings};
 
 /// How long a look at a running broker's files is good for. A change has to get past the look at
 /// the directory, the one at the partition and the kernel's cache, all within a second.

@@ -11,9 +11,9 @@ use super::node::{Node, Role};
 use super::records::Found;
 use super::tree::Tree;
 use super::view::View;
-use crate::decode::Decoder;
-use crate::inventory::PartitionRow;
-use crate::render::{BatchInfo, JsonWriter};
+use crate::query::decode::Decoder;
+use crate::query::inventory::PartitionRow;
+use crate::query::render::{BatchInfo, JsonWriter};
 
 const README: &str = include_str!("README.txt");
 /// Where Confluent's Schema Registry keeps its schemas.

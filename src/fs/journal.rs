@@ -3,7 +3,7 @@
 use quick_cache::sync::Cache;
 use twox_hash::XxHash3_128;
 
-use crate::dir::Warnings;
+use crate::source::Warnings;
 
 const REMEMBERED: usize = 4096;
 

@@ -16,7 +16,7 @@ use super::view::View;
 use crate::log::{Damage, Event, Isolation, describe_offsets, scan_all};
 use crate::query::{Filter, Newest};
 use crate::segment::Record;
-use crate::text::count;
+use crate::util::text::count;
 
 /// How many offsets a lookup reads through, beyond a table, before a new table is worth its scans.
 const LONGEST_TAIL: i64 = 100_000;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use crate::dir::{Replica, TopicPartition};
 use crate::log::Log;
+use crate::source::{Replica, TopicPartition};
 
 /// What each partition was at the last look. This outlives its views, as a topic can come back.
 #[derive(Default)]

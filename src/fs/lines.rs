@@ -10,9 +10,9 @@ use super::cache::HeapSize;
 use super::error::{Error, Result};
 use super::records::{self, Records, stop_when};
 use super::view::View;
-use crate::decode::Decoder;
 use crate::log::{Batch, Damage, Depth, Event, Output, Segment, scan_all};
-use crate::render::{BatchInfo, JsonWriter, Row};
+use crate::query::decode::Decoder;
+use crate::query::render::{BatchInfo, JsonWriter, Row};
 use crate::segment::Record;
 
 /// A page ends with the line that takes it past this.

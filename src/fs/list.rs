@@ -13,7 +13,7 @@ use super::lookup::fixed_names;
 use super::node::{FileType, Node, Role, Subject};
 use super::tree::Tree;
 use super::view::View;
-use crate::dir::METADATA_TOPIC;
+use crate::source::METADATA_TOPIC;
 
 /// The cookie of `..`, which follows `.`.
 pub const DOTS: u64 = 2;

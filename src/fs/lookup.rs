@@ -5,8 +5,8 @@ use super::names::{VIEWS, parse_number};
 use super::node::{Node, Role, Subject};
 use super::tree::{Attr, Tree};
 use super::view::View;
-use crate::dir::TopicPartition;
-use crate::text;
+use crate::source::TopicPartition;
+use crate::util::text;
 
 /// The names in a folder whose names never change.
 pub fn fixed_names(folder: &Node) -> &'static [(&'static str, Role)] {

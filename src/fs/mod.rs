@@ -24,8 +24,8 @@ mod view;
 pub use fuse::mount;
 pub use tree::Tree;
 
-use crate::decode::DecodeOptions;
 use crate::log::Isolation;
+use crate::query::decode::DecodeOptions;
 
 /// Whether the tree follows a running broker is part of the source's `ReadOptions`.
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,7 @@ use parking_lot::RwLock;
 
 use super::error::{Error, Result};
 use super::view::Taken;
-use crate::dir::TopicPartition;
+use crate::source::TopicPartition;
 
 const OFFSET_BITS: u32 = 32;
 const ROLE_BITS: u32 = 5;

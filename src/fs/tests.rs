@@ -14,8 +14,8 @@ use super::error::{Error, Result};
 use super::node::{Inodes, Node};
 use super::tree::Ask;
 use super::{Options, Tree};
-use crate::dir::{Source, Warnings};
 use crate::log::{Isolation, ReadOptions};
+use crate::source::{Source, Warnings};
 use crate::writer::{Batch, Log, Message, Record, Written, seeds, write_log_dir};
 
 struct Unmounted {

@@ -20,8 +20,8 @@ use super::node::{FileType, Inodes, Node, Owner, Role, Subject};
 use super::opened::Opened;
 use super::records::Records;
 use super::view::View;
-use crate::decode::Decoder;
-use crate::dir::Source;
+use crate::query::decode::Decoder;
+use crate::source::Source;
 
 const JSON_BYTES: usize = 4 << 20;
 const KEY_TABLE_BYTES: usize = 32 << 20;

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use super::error::{Error, Result};
-use crate::dir::Warnings;
 use crate::log::{Damage, Fate, Isolation, Log, OwnedBatch, Segment, describe_offsets};
-use crate::render::Origin;
+use crate::query::render::Origin;
+use crate::source::Warnings;
 
 pub struct View {
     /// Unique in the process.

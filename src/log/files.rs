@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::{LeftoverReason, Segment, Store};
-use crate::os::{self, EntryKind};
 use crate::segment::Bounds;
+use crate::storage::{self, EntryKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FileKind {
@@ -103,7 +103,7 @@ pub(super) struct Listing(Vec<FileName>);
 
 impl Listing {
     pub fn read(folder: &Path) -> io::Result<Self> {
-        let entries = os::list(folder)?;
+        let entries = storage::list(folder)?;
         let files = entries.iter().filter(|e| e.kind != EntryKind::Folder);
         let mut names: Vec<_> = files.filter_map(|e| FileName::parse(&e.name)).collect();
         names.sort_unstable();

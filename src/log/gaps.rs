@@ -4,8 +4,8 @@ use std::ops::{ControlFlow, Range};
 
 use super::scan::stop_if;
 use super::{ALL_OFFSETS, Depth, Event, FileKind, FileName, Log};
-use crate::checkpoint::{ProducerEntry, parse_producer_snapshot};
-use crate::os;
+use crate::log::checkpoint::{ProducerEntry, parse_producer_snapshot};
+use crate::storage;
 
 /// Offsets that are known to be lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,7 +104,7 @@ impl Log {
         let path = self
             .folder
             .join(FileName::new(next, FileKind::Snapshot).to_string());
-        let snapshot = os::read_small(&path).ok().flatten();
+        let snapshot = storage::read_small(&path).ok().flatten();
         match snapshot.and_then(|bytes| parse_producer_snapshot(&bytes).ok()) {
             Some(producers) => Doubt::UnlessOpen(producers),
             None if self

@@ -1,5 +1,6 @@
 //! One partition's log: which segments are live, and the one scan and one seek that read them.
 
+pub mod checkpoint;
 mod damage;
 mod ends;
 mod files;
@@ -33,9 +34,9 @@ pub use segment::Segment;
 pub use store::{ReadOptions, Store};
 pub use txn::{Fate, Isolation, UnsettledTxn};
 
-use crate::checkpoint::LeaderEpochs;
-use crate::os;
+use crate::log::checkpoint::LeaderEpochs;
 use crate::segment::Decoder;
+use crate::storage;
 use files::Listing;
 
 /// Every offset there can be.
@@ -249,7 +250,7 @@ impl Log {
 
     /// Empty if the file is absent or malformed, which is for `verify` to report.
     pub fn leader_epochs(&self) -> LeaderEpochs {
-        let bytes = os::read_small(&self.folder.join(LEADER_EPOCH_CHECKPOINT));
+        let bytes = storage::read_small(&self.folder.join(LEADER_EPOCH_CHECKPOINT));
         LeaderEpochs::parse(&bytes.ok().flatten().unwrap_or_default()).unwrap_or_default()
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{io, iter, thread};
 
 use super::{Depth, Event, LeftoverReason, Log, Segment, Store};
-use crate::os;
 use crate::segment::Header;
+use crate::storage;
 
 /// Paces the tries at something that a running broker may spoil. Most are spoilt by one rename, so
 /// the first few follow at once. The rest take two seconds, to outlast a cleaner that swaps small
@@ -140,7 +140,7 @@ impl Store {
 }
 
 fn names(folder: &Path) -> io::Result<Vec<OsString>> {
-    let mut names: Vec<_> = os::list(folder)?.into_iter().map(|e| e.name).collect();
+    let mut names: Vec<_> = storage::list(folder)?.into_iter().map(|e| e.name).collect();
     names.sort_unstable();
     Ok(names)
 }

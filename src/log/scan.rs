@@ -5,8 +5,8 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::{Damage, Fate, FileKind, Log, Segment};
-use crate::os::Map;
 use crate::segment::{Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step};
+use crate::storage::Map;
 
 /// How much of each batch a scan reads. Every depth checks the CRC and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::{FileKind, Segment};
 use crate::index::OffsetIndex;
-use crate::os::Map;
 use crate::segment::{Decoder, Header, Place, Skipped, Step, Walk};
+use crate::storage::Map;
 
 /// The bytes between two entries of an index built in memory.
 const MEMORY_INTERVAL: usize = 32 << 10;

@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use super::files::Suffixes;
 use super::{FileKind, FileName, Store, Suffix};
-use crate::os::{self, Map};
 use crate::segment::{Bounds, Header};
+use crate::storage::{self, Map};
 
 /// Some file systems keep whole seconds.
 const COARSEST_CLOCK: Duration = Duration::from_secs(1);
@@ -208,7 +208,7 @@ impl Segment {
     }
 
     fn map_log(&self) -> io::Result<Map> {
-        let file = os::open(&self.path)?;
+        let file = storage::open(&self.path)?;
         let metadata = file.metadata()?;
         let now = Stamp::of(&metadata);
         match self.stamp.get_or_init(|| Some(now)) {

@@ -8,8 +8,8 @@ use quick_cache::sync::Cache;
 
 use super::FileKind;
 use super::seek::MemoryIndex;
-use crate::os::Map;
 use crate::segment::Decoder;
+use crate::storage::Map;
 
 /// A process gets about 65,000 maps.
 const MAPS: usize = 4096;

@@ -6,6 +6,7 @@
 #[cfg(feature = "schemas")]
 mod avro;
 mod folder;
+pub mod internal;
 mod json;
 #[cfg(feature = "schemas")]
 mod protobuf;

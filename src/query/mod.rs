@@ -1,8 +1,11 @@
 //! The records that `cat` and `export` are asked for.
 
+pub mod decode;
 mod filter;
+pub mod inventory;
 mod latest;
 mod range;
+pub mod render;
 mod run;
 
 use std::ops::Range;
@@ -12,10 +15,10 @@ pub use latest::Newest;
 pub use range::OffsetRange;
 pub use run::{Delivery, Tally};
 
-use crate::decode::Decoder;
-use crate::dir::{NotFound, Partition, Replica, Selection, Source};
 use crate::log::{Damage, Isolation, Leftover, Log, describe_offsets};
-use crate::render::Origin;
+use crate::query::decode::Decoder;
+use crate::query::render::Origin;
+use crate::source::{NotFound, Partition, Replica, Selection, Source};
 
 #[derive(Default)]
 pub struct Query {

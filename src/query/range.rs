@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::str::FromStr;
 
 use crate::log::{Damage, Event, Isolation, Log};
-use crate::text;
+use crate::util::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Point {

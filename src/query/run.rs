@@ -7,9 +7,9 @@ use regex::bytes::Regex;
 
 use super::filter::passes_pattern;
 use super::{Newest, Query, Resolved, Target};
-use crate::decode::Decoded;
 use crate::log::{Batch, Damage, Event, Fate, Output, scan_all};
-use crate::render::{BatchInfo, Row};
+use crate::query::decode::Decoded;
+use crate::query::render::{BatchInfo, Row};
 use crate::segment::Record;
 
 /// What a query hands to its caller, in log order.

@@ -11,7 +11,8 @@
 //! 23 last delta     i32   61 records           key, value
 //! ```
 
-use super::{Codec, Cursor, Fault, legacy};
+use super::{Codec, Fault, legacy};
+use crate::util::Cursor;
 
 /// The offset and the length, which the length does not count.
 pub(super) const LOG_OVERHEAD: usize = 12;

@@ -1,7 +1,8 @@
 //! Magic 0 and 1: one message an entry, or a compressed wrapper around many.
 
 use super::records::{Field, Slot};
-use super::{Codec, Cursor, Fault, Header, Inflater, TimestampType};
+use super::{Codec, Fault, Header, Inflater, TimestampType};
+use crate::util::Cursor;
 
 const MALFORMED: Fault = Fault::Records("a message's key and value do not fit its length");
 

@@ -1,7 +1,6 @@
 //! The bytes of a `.log` file: batches, records, and the way past damage.
 
 mod codec;
-mod cursor;
 mod fault;
 mod header;
 mod legacy;
@@ -11,7 +10,6 @@ mod resync;
 mod walk;
 
 pub use codec::{Codec, Inflater};
-pub use cursor::Cursor;
 pub use fault::Fault;
 pub use header::{Header, LEADER_EPOCH_AT, TimestampType};
 pub use order::Bounds;

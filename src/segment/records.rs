@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::header::V2_RECORDS_AT;
-use super::{Cursor, Fault, Header, Inflater, TimestampType, legacy};
+use super::{Fault, Header, Inflater, TimestampType, legacy};
+use crate::util::Cursor;
 
 /// One record, borrowed from its batch.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::compaction::{Plan, Stage};
+use crate::audit::compaction::{Plan, Stage};
 
 const WIDTH: usize = 72;
 /// Beyond this many, the segments of a range are drawn as one.

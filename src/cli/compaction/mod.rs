@@ -10,9 +10,9 @@ use anyhow::ensure;
 use super::args::{self, BrokerConfig, Dirs, Narrow};
 use super::{Status, output};
 
-use crate::compaction::{Audit, Disk, Verdict, Work};
-use crate::dir::Source;
-use crate::text;
+use crate::audit::compaction::{Audit, Disk, Verdict, Work};
+use crate::source::Source;
+use crate::util::text;
 
 /// Audit compaction: how far the cleaner has come, what holds it up, and what it removed
 ///

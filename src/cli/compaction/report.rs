@@ -6,13 +6,15 @@ use std::io::{self, IsTerminal};
 use anstyle::Style;
 
 use super::bar;
+use crate::audit::compaction::{
+    Account, Audit, Census, PartitionAudit, Plan, Rules, Stage, Verdict,
+};
 use crate::cli::findings;
 use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use crate::cluster::Setting;
-use crate::compaction::{Account, Audit, Census, PartitionAudit, Plan, Rules, Stage, Verdict};
-use crate::finding::Severity;
+use crate::diagnostic::Severity;
 use crate::log::describe_offsets;
-use crate::text::{self, count};
+use crate::util::text::{self, count};
 
 const VERDICTS: [Verdict; 4] = [
     Verdict::Violation,

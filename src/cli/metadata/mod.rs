@@ -8,8 +8,8 @@ use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output;
 use crate::cluster::{self, Description, Metadata, Scope, Until};
-use crate::dir::{Selection, Source};
-use crate::text;
+use crate::source::{Selection, Source};
+use crate::util::text;
 
 /// No metadata log has this many records, and no cluster is from before 2001.
 const SMALLEST_TIME: i64 = 1_000_000_000_000;

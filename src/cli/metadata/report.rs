@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use crate::cli::output::{Table, or_dash};
 use crate::cluster::{Description, NO_LEADER, Node, Stamp};
-use crate::text;
+use crate::util::text;
 
 /// Either the `whole` cluster, or its topics in detail.
 pub fn render(cluster: &Description, whole: bool) -> String {

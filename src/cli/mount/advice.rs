@@ -6,9 +6,9 @@ use std::path::Path;
 use super::point::unmount_command;
 use super::{Args, Listing, daemon};
 use crate::cli::output;
-use crate::dir::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
 use crate::log::Log;
-use crate::text::{count, shell_word, size};
+use crate::source::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
+use crate::util::text::{count, shell_word, size};
 
 /// Above this many offsets, `ls` takes seconds and fills the screen.
 const COMFORTABLE: i64 = 100_000;

@@ -9,9 +9,9 @@ use anyhow::{Context, anyhow, bail};
 use fuser::{Filesystem, Session};
 use rustix::io::Errno;
 
-use crate::dir::Source;
 use crate::fs::{Tree, mount};
-use crate::text::shell_word;
+use crate::source::Source;
+use crate::util::text::shell_word;
 
 const DEVICE: &str = "/dev/fuse";
 const WITHOUT_FUSE: &str = "`ls`, `cat` and every other command work without FUSE";

@@ -11,7 +11,7 @@ use keys::*;
 
 use super::image::Image;
 use super::topics::{Topic, lists_compact};
-use crate::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
+use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 
 /// From the strongest to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

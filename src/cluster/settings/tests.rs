@@ -1,6 +1,6 @@
 use super::*;
 use crate::cluster::Stamp;
-use crate::internal;
+use crate::payload::internal;
 
 const TOPIC: u8 = 2;
 const BROKER: u8 = 4;

@@ -6,7 +6,8 @@ use lz4_flex::block::{self, DecompressError};
 use twox_hash::XxHash32;
 
 use super::{Codec, Output};
-use crate::segment::{Cursor, Fault};
+use crate::segment::Fault;
+use crate::util::Cursor;
 
 const MAGIC: &[u8] = &[0x04, 0x22, 0x4d, 0x18];
 const VERSION: u8 = 0xc0;

@@ -1,7 +1,8 @@
 //! Snappy: Java's xerial framing, or one raw block from librdkafka.
 
 use super::{Codec, Output};
-use crate::segment::{Cursor, Fault};
+use crate::segment::Fault;
+use crate::util::Cursor;
 
 const XERIAL: &[u8] = b"\x82SNAPPY\0";
 /// The magic and two version words, which are not checked: some clients write them little-endian.

@@ -6,7 +6,8 @@
 mod runs;
 
 use super::header::{LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT, V2_SEALED_AT};
-use super::{Bounds, Cursor, Fault, Header, legacy};
+use super::{Bounds, Fault, Header, legacy};
+use crate::util::Cursor;
 
 /// A hole is at least a disk sector.
 const SECTOR: usize = 512;

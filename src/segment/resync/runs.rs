@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::Resync;
+use crate::segment::Header;
 use crate::segment::header::V2_RECORDS_AT;
 use crate::segment::records::{read_headers, read_record};
-use crate::segment::{Cursor, Header};
+use crate::util::Cursor;
 
 /// Headers beyond these many bytes are not followed when guessing whether bytes are a record.
 const HEADERS_GUESSED: usize = 4096;

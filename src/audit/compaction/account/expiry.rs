@@ -1,0 +1,124 @@
+//! Whether the time had come for a tombstone or a marker that is gone.
+
+use jiff::Timestamp;
+
+use crate::audit::compaction::disk::Held;
+use crate::audit::compaction::pair::Entry;
+use crate::cluster::{broker_of, metadata_log};
+
+/// How long a broker may have gone on cleaning after the last entry in its metadata log.
+const SLACK_MS: i64 = 3_600_000;
+const DELETE_RETENTION_MS: &str = "delete.retention.ms";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    Due,
+    Early,
+    Unknown,
+}
+
+/// What the two copies say about the time between them.
+pub struct Calendar {
+    before: Option<i64>,
+    /// The later copy was made no earlier than this,
+    after: Option<i64>,
+    /// and no cleaner ran for it later than this.
+    latest: i64,
+    /// The least `delete.retention.ms` that either copy shows.
+    retention: i64,
+    /// Whether anything that was written or stamped after the earlier copy must still be there.
+    pub outlasts_interval: bool,
+}
+
+impl Calendar {
+    /// `newest_horizon` is from the later copy, where it dates the cleaner's last stamp.
+    pub fn new(before: &Held<'_>, after: &Held<'_>, newest_horizon: Option<i64>) -> Self {
+        let now = Timestamp::now().as_millisecond();
+        let settings = [before, after].map(|held| held.rules.delete_retention_ms);
+        let known = settings
+            .iter()
+            .filter(|setting| !setting.is_assumed())
+            .map(|setting| setting.value);
+        let changes = retention_changes(before, after);
+        let least = known.chain(changes.iter().flatten().copied()).min();
+        let retention = least.unwrap_or(settings[1].value);
+
+        let stamped = newest_horizon.filter(|_| !settings[1].is_assumed());
+        let stamped = stamped
+            .map(|horizon| horizon.saturating_sub(settings[1].value))
+            .filter(|&time| time <= now);
+        let last_ran = after.disk.last_ran();
+        // A copy of a running broker takes time, so the partition can be newer than the metadata.
+        let last_sign = last_ran.and_then(|_| {
+            [last_ran, stamped, after.last_write()]
+                .into_iter()
+                .flatten()
+                .max()
+        });
+        let latest = last_sign.unwrap_or(now).saturating_add(SLACK_MS);
+        let is_certain = changes.is_some()
+            && last_ran.is_some()
+            && settings.iter().all(|setting| !setting.is_assumed());
+        let since = written_up_to(before).filter(|_| is_certain);
+        Self {
+            before: before.time(),
+            after: last_ran.or_else(|| after.time().max(stamped)),
+            latest,
+            retention,
+            outlasts_interval: since.is_some_and(|since| since.saturating_add(retention) > latest),
+        }
+    }
+
+    pub fn expiry(&self, entry: &Entry) -> Expiry {
+        // Without a stamp, the cleaner can have given it one just after the earlier copy.
+        let unstamped = || self.before.map(|time| time.saturating_add(self.retention));
+        match entry.horizon {
+            horizon
+                if horizon
+                    .or_else(unstamped)
+                    .is_some_and(|due| Some(due) <= self.after) =>
+            {
+                Expiry::Due
+            }
+            Some(horizon) if horizon > self.latest => Expiry::Early,
+            // The old formats go by file times, which a copy does not keep.
+            None if self.outlasts_interval && !entry.is_legacy => Expiry::Early,
+            _ => Expiry::Unknown,
+        }
+    }
+}
+
+/// The time up to which the copy has all that was written. A follower that is behind goes on to
+/// fetch tombstones that its leader may have stamped long ago.
+fn written_up_to(held: &Held<'_>) -> Option<i64> {
+    let last_ran = held.disk.last_ran()?;
+    let place = held
+        .disk
+        .cluster
+        .assignment(held.replica)
+        .zip(broker_of(held.replica));
+    match place.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
+        true => Some(last_ran),
+        false => Some(held.last_write()?.min(last_ran)),
+    }
+}
+
+/// The values that the topic's `delete.retention.ms` was given between the copies. `None` where
+/// the later metadata log does not reach back that far, or the broker's default applied for a time.
+fn retention_changes(before: &Held<'_>, after: &Held<'_>) -> Option<Vec<i64>> {
+    let since = metadata_log(&before.disk.source)?.log_end_offset();
+    metadata_log(&after.disk.source).filter(|log| log.local_start_offset() <= since)?;
+    let topic = after
+        .disk
+        .cluster
+        .image()?
+        .topics
+        .by_id(&after.replica.topic_id()?)?;
+    let changes = topic
+        .config_changes
+        .iter()
+        .filter(|change| change.name == DELETE_RETENTION_MS && change.stamp.offset >= since);
+    changes
+        .map(|change| change.new.as_ref()?.trim().parse().ok())
+        .collect()
+}

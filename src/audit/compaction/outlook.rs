@@ -1,0 +1,225 @@
+//! Why a record is still on disk, and when it can go.
+
+use std::cell::Cell;
+
+use serde::Serialize;
+
+use super::disk::Held;
+use super::plan::{Plan, Stage, when_it_rolls};
+use super::rules::{Compacted, if_assumed};
+use crate::log::{Damage, Fate, LeftoverReason, Segment};
+use crate::query::render::Row;
+use crate::util::text;
+
+#[derive(Serialize)]
+pub struct Outlook {
+    pub status: &'static str,
+    pub superseded_by: Option<i64>,
+    #[serde(rename = "outlook")]
+    pub message: String,
+    /// Where a time decides it: the cleaner's horizon, or retention.
+    pub removable_from: Option<i64>,
+}
+
+impl Outlook {
+    pub(super) fn of_leftover(reason: LeftoverReason) -> Self {
+        let message = match reason {
+            LeftoverReason::DeletedPartition => {
+                "its directory is marked for deletion, which a running broker does within minutes"
+            }
+            LeftoverReason::StrayReplica => {
+                "its directory was set aside as a stray; it stays until someone removes it"
+            }
+            LeftoverReason::FutureReplica => {
+                "it is in a copy on its way to this disk, which is not cleaned until the move ends"
+            }
+            LeftoverReason::DeletedSegment => {
+                "its segment is marked for deletion, which a running broker does within minutes"
+            }
+            LeftoverReason::UnfinishedCleaning => {
+                "it is in the output of an unfinished cleaning, which the broker deletes when it starts"
+            }
+            LeftoverReason::Superseded => {
+                "its segment has been replaced by a cleaned one, and the broker deletes it when it starts"
+            }
+            LeftoverReason::BelowLogStart => {
+                "it is below the log start, and goes once all of its segment is"
+            }
+        };
+        Self {
+            status: "leftover",
+            superseded_by: None,
+            message: message.to_owned(),
+            removable_from: None,
+        }
+    }
+}
+
+/// Tells the outlook of the records of one live log.
+pub(super) struct Seer<'a> {
+    held: Held<'a>,
+    /// If the log is compacted.
+    plan: Option<Plan>,
+    /// The last segment asked about, and its newest timestamp.
+    newest: Cell<Option<(u64, Option<i64>)>>,
+}
+
+impl<'a> Seer<'a> {
+    pub fn new(held: Held<'a>, damage: &[Damage]) -> Self {
+        let mut plan = held.rules.policy.value.compact.then(|| Plan::new(&held));
+        plan.iter_mut().for_each(|plan| plan.meet(damage));
+        Self {
+            held,
+            plan,
+            newest: Cell::new(None),
+        }
+    }
+
+    /// `successor` is the key's next committed record.
+    pub fn outlook(&self, row: &Row<'_>, successor: Option<i64>) -> Outlook {
+        let superseded_by =
+            successor.filter(|_| matches!(row.batch.fate, None | Some(Fate::Committed)));
+        let status = match row.batch.fate {
+            Some(fate @ (Fate::Aborted | Fate::Open | Fate::Unknown)) => fate.name(),
+            _ if superseded_by.is_some() => "superseded",
+            _ if row.record.value.is_none() => "tombstone",
+            _ => "current",
+        };
+        let by_cleaner = self
+            .plan
+            .as_ref()
+            .map(|plan| self.by_cleaner(plan, row, superseded_by));
+        let by_retention = (by_cleaner.is_none() || self.held.rules.policy.value.delete)
+            .then(|| self.by_retention(row.batch.segment));
+        let (messages, times): (Vec<_>, Vec<_>) =
+            by_cleaner.into_iter().chain(by_retention).unzip();
+        Outlook {
+            status,
+            superseded_by,
+            message: messages.join("; "),
+            removable_from: times.into_iter().flatten().min(),
+        }
+    }
+
+    fn by_cleaner(
+        &self,
+        plan: &Plan,
+        row: &Row<'_>,
+        superseded_by: Option<i64>,
+    ) -> (String, Option<i64>) {
+        let (offset, retention) = (row.record.offset, &self.held.rules.delete_retention_ms);
+        let message = match (
+            row.batch.fate,
+            superseded_by,
+            row.batch.header.delete_horizon(),
+        ) {
+            (Some(Fate::Open), ..) => {
+                "its transaction is open, and the cleaner stops short of it".to_owned()
+            }
+            (Some(Fate::Unknown), ..) => {
+                "damage may have taken its transaction's marker".to_owned()
+            }
+            _ if let Some(damage) = plan.damage() => {
+                format!("it may stay for good: {}", damage.message)
+            }
+            (Some(Fate::Aborted), ..) => format!(
+                "it goes when the cleaner reaches it, {}",
+                self.wait(plan, offset)
+            ),
+            (_, Some(next), _) => format!(
+                "it goes when the cleaner reaches offset {next}, {}",
+                self.wait(plan, next)
+            ),
+            _ if row.record.value.is_some() => "compaction keeps a key's newest value".to_owned(),
+            (.., Some(horizon)) => {
+                let message = format!(
+                    "the first pass from {} on removes it, and a pass needs newer writes",
+                    text::time(horizon)
+                );
+                return (message, Some(horizon));
+            }
+            _ => format!(
+                "it stays for delete.retention.ms ({}{}) after the cleaner reaches it, {}",
+                text::duration(retention.value),
+                if_assumed(retention),
+                self.wait(plan, offset)
+            ),
+        };
+        (message, None)
+    }
+
+    /// What stands between the cleaner and `offset`.
+    fn wait(&self, plan: &Plan, offset: i64) -> String {
+        let obstacle = |is_local: bool| {
+            let found = plan
+                .obstacles
+                .iter()
+                .find(|obstacle| obstacle.offset.is_some() == is_local);
+            found.map_or_else(String::new, |obstacle| format!(": {}", obstacle.message))
+        };
+        match plan.stage_of(offset) {
+            Stage::Cleaned => {
+                "which by its checkpoint it has done; `compaction` checks that range".to_owned()
+            }
+            Stage::Dirty if plan.pass_due => "in a pass that is due".to_owned(),
+            Stage::Dirty => format!("in a pass that is not due{}", obstacle(false)),
+            Stage::HeldBack => format!("which it cannot yet{}", obstacle(true)),
+            Stage::Active => format!(
+                "which is in the active segment: {}",
+                when_it_rolls(&self.held.rules)
+            ),
+        }
+    }
+
+    fn by_retention(&self, segment: &Segment) -> (String, Option<i64>) {
+        let rules = &self.held.rules;
+        let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
+        let newest = match self.newest.get() {
+            Some((id, newest)) if id == segment.id() => newest,
+            _ => self.held.log.time_range(segment).newest,
+        };
+        self.newest.set(Some((segment.id(), newest)));
+        let time = newest
+            .filter(|_| rules.policy.value.delete && age.value >= 0)
+            .map(|newest| newest.saturating_add(age.value));
+        let by_age = (age.value >= 0).then(|| {
+            let when = time.map_or_else(
+                || "by its file time".to_owned(),
+                |time| format!("from {}", text::time(time)),
+            );
+            format!(
+                "{when} (retention.ms {}{})",
+                text::duration(age.value),
+                if_assumed(age)
+            )
+        });
+        let by_size = (size >= 0).then(|| {
+            format!(
+                "when newer ones fill retention.bytes ({})",
+                text::size(size.unsigned_abs())
+            )
+        });
+        let limits: Vec<_> = by_age
+            .into_iter()
+            .chain(by_size)
+            .filter(|_| rules.policy.value.delete)
+            .collect();
+        match limits.is_empty() {
+            true => (
+                "retention has no limit, so its segment stays".to_owned(),
+                None,
+            ),
+            false => {
+                let message = format!("retention deletes its segment {}", limits.join(" or "));
+                match rules.compacted {
+                    Compacted::Unknown => (
+                        message
+                            + ", unless the topic is compacted; give its cleanup.policy with --config",
+                        None,
+                    ),
+                    _ => (message, time),
+                }
+            }
+        }
+    }
+}

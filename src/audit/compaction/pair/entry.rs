@@ -1,0 +1,89 @@
+//! A record reduced to what two copies are compared by.
+
+use crate::log::Fate;
+use crate::segment::{Header, Record, TimestampType};
+use crate::util::key_table::Hash;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Value,
+    Tombstone,
+    Control,
+}
+
+/// A record, boiled down on a worker.
+pub struct Entry {
+    pub offset: i64,
+    /// A control record has none.
+    pub key: Option<Hash>,
+    /// Of all that neither the cleaner nor replication may change, but for the leader epoch.
+    pub content: Hash,
+    pub kind: Kind,
+    pub leader_epoch: i32,
+    pub producer_id: i64,
+    pub fate: Option<Fate>,
+    pub horizon: Option<i64>,
+    pub is_legacy: bool,
+}
+
+/// The parts of a record's content, by name. A missing field hashes unlike an empty one.
+pub fn fields(header: &Header, record: &Record<'_>) -> [(&'static str, [u64; 2]); 6] {
+    let hash = |bytes: Option<&[u8]>| bytes.map_or([0; 2], |bytes| Hash::of(bytes).words());
+    // The cleaner of Kafka 4 turns magic 0's lack of a timestamp type into CreateTime.
+    let is_append_time = header.timestamp_type() == TimestampType::LogAppend;
+    let sequence = header.sequence_at(record.offset).unwrap_or(-1) as u32;
+    [
+        ("key", hash(record.key)),
+        ("value", hash(record.value)),
+        ("headers", hash(Some(record.headers.as_bytes()))),
+        (
+            "timestamp",
+            [record.timestamp as u64, is_append_time.into()],
+        ),
+        (
+            "producer",
+            [
+                header.producer_id as u64,
+                (header.producer_epoch as u64) << 32 | u64::from(sequence),
+            ],
+        ),
+        (
+            "transaction",
+            [header.is_transactional().into(), header.is_control().into()],
+        ),
+    ]
+}
+
+impl Entry {
+    pub(super) fn new(header: &Header, fate: Option<Fate>, record: &Record<'_>) -> Self {
+        let content = fields(header, record).map(|(_, words)| words.map(u64::to_le_bytes));
+        Self {
+            offset: record.offset,
+            key: record.key.filter(|_| !header.is_control()).map(Hash::of),
+            content: Hash::of(content.as_flattened().as_flattened()),
+            kind: match record.value {
+                _ if header.is_control() => Kind::Control,
+                Some(_) => Kind::Value,
+                None => Kind::Tombstone,
+            },
+            leader_epoch: header.leader_epoch,
+            producer_id: header.producer_id,
+            fate,
+            horizon: header.delete_horizon(),
+            is_legacy: header.magic < 2,
+        }
+    }
+
+    /// Whether two leaders wrote this offset.
+    pub fn forks_from(&self, other: &Self) -> bool {
+        self.leader_epoch != other.leader_epoch && self.leader_epoch.min(other.leader_epoch) >= 0
+    }
+}
+
+/// The fate of a record that both logs have, by the one that knows.
+pub fn shared_fate([a, b]: [&Entry; 2]) -> Option<Fate> {
+    match (a.fate?, b.fate) {
+        (Fate::Open, _) | (Fate::Unknown, Some(Fate::Committed | Fate::Aborted)) => b.fate,
+        _ => a.fate,
+    }
+}

@@ -1,0 +1,264 @@
+//! Holds a segment's `.index` and `.timeindex` to what is true for every writer.
+//!
+//! Spacing proves nothing, and an entry need not name the batch at its position, so the files are
+//! never compared with a rebuild.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::recovery::Recovery;
+use crate::diagnostic::{BrokerAction, Finding, Severity};
+use crate::index::{Entry, Index, OffsetEntry, TimeEntry};
+use crate::log::{Damage, FileKind, Segment};
+use crate::segment::Header;
+use crate::storage::Map;
+
+pub(super) const REBUILD: &str = "If this segment has no other error, delete its .index and \
+    .timeindex while the broker is stopped; it then rebuilds all its indexes. `salvage` does too.";
+
+pub(super) struct IndexCheck {
+    offsets: Entries<OffsetEntry>,
+    times: Entries<TimeEntry>,
+    recovery: Recovery,
+    is_active: bool,
+    /// After the last batch or damage.
+    next_offset: i64,
+    newest: i64,
+    is_damaged: bool,
+    /// The first offset that has a time entry but no batch.
+    absent: Option<i64>,
+    findings: Vec<Finding>,
+}
+
+/// An index file, gone through in step with the log.
+struct Entries<E> {
+    path: Option<PathBuf>,
+    map: Arc<Map>,
+    base_offset: i64,
+    len: usize,
+    slot: usize,
+    next: Option<E>,
+    previous: Option<E>,
+    /// The first bad entry's slot and what is wrong with it, and how many are bad.
+    bad: Option<(usize, String, u64)>,
+}
+
+impl<E: Entry + Copy> Entries<E> {
+    fn open(segment: &Segment, kind: FileKind, findings: &mut Vec<Finding>) -> Self {
+        let path = segment.path_of(kind);
+        let map = segment.map(kind).unwrap_or_else(|error| {
+            let path = path.as_deref().unwrap_or(segment.path());
+            findings.push(Finding::unreadable(Severity::Warning, path, &error));
+            Arc::default()
+        });
+        let base_offset = segment.base_offset();
+        let index = Index::<E>::new(&map, base_offset);
+        let (len, next) = (index.len(), index.get(0));
+        Self {
+            path,
+            map,
+            base_offset,
+            len,
+            slot: 0,
+            next,
+            previous: None,
+            bad: None,
+        }
+    }
+
+    /// Takes the next entry if it is `due`, along with the one before it.
+    #[inline]
+    fn pop_if(&mut self, due: impl FnOnce(&E) -> bool) -> Option<(E, Option<E>)> {
+        let entry = self.next.filter(due)?;
+        self.slot += 1;
+        let bytes = self
+            .map
+            .get(self.slot * E::SIZE..)
+            .filter(|_| self.slot < self.len);
+        self.next = bytes.map(|bytes| E::read(bytes, self.base_offset));
+        Some((entry, self.previous.replace(entry)))
+    }
+
+    /// Blames the entry taken last.
+    #[cold]
+    fn blame(&mut self, why: String) {
+        self.bad
+            .get_or_insert((self.slot.saturating_sub(1), why, 0))
+            .2 += 1;
+    }
+
+    fn finding(&self, code: &'static str, recovery: Recovery, is_active: bool) -> Option<Finding> {
+        let path = self.path.as_deref()?;
+        let spare = self.len * E::SIZE..self.map.len();
+        let Some((slot, why, bad)) = &self.bad else {
+            let is_stray = recovery == Recovery::None && !spare.is_empty();
+            let message =
+                "it has zeros or a partial entry at its end, though its segment was closed";
+            let finding = Finding::new(Severity::Warning, "untrimmed-index", path, message);
+            return is_stray.then(|| finding.bytes(spare).remedy(REBUILD));
+        };
+        let message = format!(
+            "{bad} of {} entries contradict the log; the first {why}",
+            self.len
+        );
+        let finding = Finding::new(Severity::Error, code, path, message);
+        let mut finding = finding.bytes(slot * E::SIZE..(slot + 1) * E::SIZE);
+        if recovery == Recovery::None {
+            let effect = "starts and believes it, so some seeks fail or skip records";
+            return Some(finding.broker(BrokerAction::Starts, effect).remedy(REBUILD));
+        }
+        // Truncation leaves stale entries in an index that is still in use.
+        if is_active || !spare.is_empty() {
+            finding.severity = Severity::Warning;
+        }
+        Some(
+            finding
+                .broker(BrokerAction::Starts, "rebuilds it")
+                .remedy("Nothing."),
+        )
+    }
+}
+
+impl IndexCheck {
+    pub fn new(segment: &Segment, recovery: Recovery) -> Self {
+        let mut findings = Vec::new();
+        if !(segment.has(FileKind::Index) && segment.has(FileKind::TimeIndex)) {
+            let message = "the segment lacks an index; nothing here needs one";
+            findings.push(Finding::new(
+                Severity::Note,
+                "missing-index",
+                segment.path(),
+                message,
+            ));
+        }
+        Self {
+            offsets: Entries::open(segment, FileKind::Index, &mut findings),
+            times: Entries::open(segment, FileKind::TimeIndex, &mut findings),
+            recovery,
+            is_active: segment.limit().is_none(),
+            next_offset: segment.base_offset(),
+            newest: -1,
+            is_damaged: false,
+            absent: None,
+            findings,
+        }
+    }
+
+    #[inline]
+    pub fn batch(&mut self, start: usize, header: &Header) {
+        while let Some((entry, previous)) =
+            self.offsets.pop_if(|e| e.position < start + header.size)
+        {
+            let OffsetEntry { offset, position } = entry;
+            if position != start {
+                self.offsets
+                    .blame(format!("points at byte {position}, where no batch starts"));
+            } else if offset < self.next_offset {
+                self.offsets.blame(format!(
+                    "puts offset {offset} at byte {position}, which is past it"
+                ));
+            } else if previous.is_some_and(|p| p.offset >= offset || p.position >= position) {
+                self.offsets
+                    .blame(format!("has offset {offset}, which is out of order"));
+            }
+        }
+        while let Some((entry, previous)) = self.times.pop_if(|e| e.offset <= header.last_offset) {
+            let TimeEntry { timestamp, offset } = entry;
+            if (self.next_offset..header.base_offset).contains(&offset) {
+                self.absent.get_or_insert(offset);
+            }
+            if timestamp < self.newest {
+                self.times.blame(format!(
+                    "puts time {timestamp} at offset {offset}, after a later time"
+                ));
+            } else if offset < self.next_offset
+                || previous.is_some_and(|p| p.timestamp >= timestamp)
+            {
+                self.times.blame(format!(
+                    "has time {timestamp} and offset {offset}, out of order"
+                ));
+            }
+        }
+        self.next_offset = header.next_offset();
+        self.newest = self.newest.max(header.max_timestamp);
+    }
+
+    /// Entries for what was lost are not the index's fault.
+    pub fn damage(&mut self, damage: &Damage) {
+        if !damage.is_harmless() {
+            while self
+                .offsets
+                .pop_if(|e| e.position < damage.bytes.end)
+                .is_some()
+            {}
+            while self
+                .times
+                .pop_if(|entry| entry.offset < damage.lost.end)
+                .is_some()
+            {}
+            self.next_offset = damage.lost.end;
+            self.is_damaged = true;
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Finding> {
+        if !self.is_damaged {
+            self.check_ends();
+        }
+        if let (Some(offset), Some(path)) = (self.absent, &self.times.path) {
+            let message = format!(
+                "it names offset {offset}, which no batch holds: a batch is missing, or has a wrong base offset"
+            );
+            let finding = Finding::new(Severity::Warning, "offset-in-doubt", path, message)
+                .offsets(offset..offset + 1);
+            self.findings
+                .push(finding.remedy("Compare this replica with another by `diff`."));
+        }
+        let (recovery, is_active) = (self.recovery, self.is_active);
+        self.findings
+            .extend(self.offsets.finding("bad-index", recovery, is_active));
+        self.findings
+            .extend(self.times.finding("bad-time-index", recovery, is_active));
+        self.findings
+    }
+
+    fn check_ends(&mut self) {
+        if let Some(last) = self
+            .offsets
+            .previous
+            .filter(|last| last.offset >= self.next_offset)
+        {
+            self.offsets.blame(format!(
+                "has offset {}, past the segment's end",
+                last.offset
+            ));
+        }
+        while let Some((entry, _)) = self.offsets.pop_if(|_| true) {
+            self.offsets.blame(format!(
+                "points at byte {}, past the last batch",
+                entry.position
+            ));
+        }
+        // Retention and seeks by time take a closed segment's last entry for its newest record.
+        let is_closed = !self.is_active && self.recovery == Recovery::None;
+        let newest = self.newest;
+        let is_wrong =
+            |last: &TimeEntry| last.timestamp > newest || (is_closed && last.timestamp < newest);
+        if let Some(last) = self
+            .times
+            .previous
+            .filter(|last| self.times.next.is_none() && is_wrong(last))
+        {
+            self.times.blame(format!(
+                "gives {} as the newest time, which is {newest}",
+                last.timestamp
+            ));
+        }
+        while let Some((entry, _)) = self.times.pop_if(|_| true) {
+            self.times.blame(format!(
+                "has offset {}, past the segment's end",
+                entry.offset
+            ));
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! `--decode`: keys and values as JSON, wherever their format is known.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use crate::log::{ALL_OFFSETS, Event};
+use crate::payload::internal;
+use crate::payload::{Origin, Part, Registry};
+use crate::segment::{Header, Record};
+use crate::source::{OpenError, Partition, Source, Warnings};
+
+/// Where a Schema Registry keeps its schemas, unless `kafkastore.topic` says otherwise.
+const SCHEMAS_TOPIC: &str = "_schemas";
+
+#[derive(Clone, Debug, Default)]
+pub struct DecodeOptions {
+    /// Other brokers' directories, or folders of schema files.
+    pub schemas: Vec<PathBuf>,
+    pub show_secrets: bool,
+}
+
+/// What is known of a key or a value. All `None` where its format is not known.
+#[derive(Clone, Debug, Default)]
+pub struct DecodedField {
+    /// Compact, on one line.
+    pub json: Option<String>,
+    pub schema_id: Option<u32>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Decoded {
+    pub key: DecodedField,
+    pub value: DecodedField,
+    /// The raw value holds a secret, and must not be shown.
+    pub redacted: bool,
+}
+
+pub struct Decoder {
+    registry: Registry,
+    show_secrets: bool,
+}
+
+impl Decoder {
+    /// Gathers the schemas of `source`, and then those of the options, which win.
+    pub fn new(source: &Source, options: &DecodeOptions) -> io::Result<Self> {
+        let mut registry = Registry::default();
+        add_topic(
+            &mut registry,
+            source.topic(SCHEMAS_TOPIC),
+            source.warnings(),
+        );
+        for path in &options.schemas {
+            add_path(&mut registry, path, source)?;
+        }
+        Ok(Self {
+            registry,
+            show_secrets: options.show_secrets,
+        })
+    }
+
+    pub fn decode(&self, topic: &str, batch: &Header, record: &Record<'_>) -> Decoded {
+        if batch.is_control() {
+            return Decoded::control(record);
+        }
+        match internal::decode_record(topic, record.key, record.value, self.show_secrets) {
+            Some(decoded) => decoded.into(),
+            None => Decoded {
+                key: self.payload(topic, batch, record, Part::Key),
+                value: self.payload(topic, batch, record, Part::Value),
+                redacted: false,
+            },
+        }
+    }
+
+    fn payload(
+        &self,
+        topic: &str,
+        batch: &Header,
+        record: &Record<'_>,
+        part: Part,
+    ) -> DecodedField {
+        let bytes = match part {
+            Part::Key => record.key,
+            Part::Value => record.value,
+        };
+        let header = record
+            .headers
+            .filter(|(name, _)| *name == part.schema_header())
+            .last();
+        let origin = Origin {
+            topic,
+            part,
+            header: header.and_then(|(_, value)| value),
+            batch_records: usize::try_from(batch.count).unwrap_or(1),
+        };
+        let Some(payload) = bytes.and_then(|bytes| self.registry.decode(origin, bytes)) else {
+            return DecodedField::default();
+        };
+        let (json, error) = match payload.json {
+            Ok(json) => (Some(json), None),
+            Err(error) => (None, Some(error)),
+        };
+        DecodedField {
+            json,
+            schema_id: payload.schema_id,
+            error,
+        }
+    }
+}
+
+/// Takes in what `--schemas` names: Kafka's data if there is any, or else schema files.
+fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result<()> {
+    let before = registry.len();
+    match Source::open(&[path], beside.store().options(), beside.warnings().clone()) {
+        Ok(other) => match (other.topic(SCHEMAS_TOPIC), other.partitions()) {
+            // One partition, named directly, may be the registry's topic under another name.
+            ([], only @ [_]) => add_topic(registry, only, other.warnings()),
+            (topic, _) => add_topic(registry, topic, other.warnings()),
+        },
+        Err(OpenError::NoKafkaData(..)) => registry.add_folder(path)?,
+        Err(error) => return Err(io::Error::other(error)),
+    }
+    if registry.len() == before {
+        return Err(io::Error::other(format!(
+            "no schemas in {}: --schemas takes a log directory that holds {SCHEMAS_TOPIC}, \
+             or a folder of files such as 7.avsc, 8.proto and 9.json",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+fn add_topic(registry: &mut Registry, partitions: &[Partition], warnings: &Warnings) {
+    for partition in partitions {
+        let Some(log) = partition.log() else { continue };
+        // Below the log start too: a schema that retention has dropped still fits its records.
+        log.scan(ALL_OFFSETS).run(|event| {
+            match event {
+                Event::Batch(batch) => {
+                    for record in batch.records.iter() {
+                        registry.add_record(record.key, record.value);
+                    }
+                }
+                Event::Damage(damage) if damage.is_harmless() => {}
+                Event::Damage(damage) => {
+                    warnings.warn(format!("{damage}, so schemas may be missing"));
+                }
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    }
+}
+
+impl Decoded {
+    pub fn control(record: &Record<'_>) -> Self {
+        internal::decode_control(record.key, record.value).into()
+    }
+}
+
+impl From<internal::Decoded> for Decoded {
+    fn from(decoded: internal::Decoded) -> Self {
+        let field = |json: Option<serde_json::Value>| DecodedField {
+            json: json.map(|json| json.to_string()),
+            ..DecodedField::default()
+        };
+        Self {
+            key: field(decoded.key),
+            value: field(decoded.value),
+            redacted: decoded.redacted,
+        }
+    }
+}

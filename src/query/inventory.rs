@@ -1,0 +1,283 @@
+//! What a source holds: offsets, times and sizes, from the ends of its segments.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::cluster::{Cluster, Settings};
+use crate::log::{Log, Segment};
+use crate::source::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
+use crate::util::text;
+
+#[derive(Serialize)]
+pub struct Inventory {
+    pub size_bytes: u64,
+    pub leftover_bytes: u64,
+    pub topics: Vec<TopicRow>,
+    pub partitions: Vec<PartitionRow>,
+    pub leftovers: Vec<LeftoverRow>,
+}
+
+/// The size and age of one or more `.log` files.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Span {
+    pub size_bytes: u64,
+    /// Of the first visible record.
+    pub first_timestamp: Option<i64>,
+    pub max_timestamp: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct TopicRow {
+    pub topic: String,
+    pub partition_count: usize,
+    pub segment_count: usize,
+    #[serde(flatten)]
+    pub span: Span,
+    pub cleanup_policy: String,
+    /// -1 for no limit, as in Kafka.
+    pub retention_ms: i64,
+    pub retention_bytes: i64,
+    /// The settings for which Kafka's defaults were taken.
+    pub assumed: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct PartitionRow {
+    pub topic: String,
+    pub partition: i32,
+    pub path: String,
+    pub topic_id: Option<String>,
+    pub log_start_offset: i64,
+    pub local_start_offset: i64,
+    /// `None` where the checkpoint is not in the copy.
+    pub high_watermark: Option<i64>,
+    pub log_end_offset: i64,
+    pub segment_count: usize,
+    #[serde(flatten)]
+    pub span: Span,
+    /// Why data that is older than its retention is still here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_because: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub segments: Option<Vec<SegmentRow>>,
+}
+
+#[derive(Serialize)]
+pub struct SegmentRow {
+    pub file: String,
+    pub base_offset: i64,
+    pub end_offset: i64,
+    #[serde(flatten)]
+    pub span: Span,
+}
+
+/// The segments of one folder that are left over for one reason.
+#[derive(Serialize)]
+pub struct LeftoverRow {
+    pub topic: String,
+    pub partition: i32,
+    pub path: String,
+    pub reason: &'static str,
+    pub segment_count: usize,
+    pub size_bytes: u64,
+}
+
+impl Inventory {
+    pub fn take(
+        source: &Source,
+        selection: &Selection,
+        cluster: &Cluster,
+        segments: bool,
+    ) -> Result<Self, NotFound> {
+        let replicas = source.select_replicas(selection)?;
+        let live = source
+            .partitions()
+            .iter()
+            .filter(|p| selection.matches(p.name()));
+        // Chosen here, so that the warnings about the choice come in order.
+        let chosen: Vec<_> = live
+            .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
+            .collect();
+        let now = cluster
+            .copy_time(source)
+            .unwrap_or_else(|| Timestamp::now().as_millisecond());
+        let partitions: Vec<_> = chosen
+            .par_iter()
+            .map(|&(replica, log)| {
+                let spans = Span::of_segments(log);
+                let mut row = PartitionRow::of_spans(replica, log, &spans, segments);
+                if row.topic != METADATA_TOPIC {
+                    row.kept_because = kept_because(log, &spans, &cluster.settings(replica), now);
+                }
+                row
+            })
+            .collect();
+        let mut first = 0;
+        let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|rows| {
+            let settings = cluster.settings(chosen[first].0);
+            first += rows.len();
+            TopicRow::new(rows, &settings)
+        });
+        let leftovers: Vec<_> = replicas
+            .iter()
+            .flat_map(|replica| LeftoverRow::all(replica))
+            .collect();
+        Ok(Self {
+            size_bytes: partitions.iter().map(|row| row.span.size_bytes).sum(),
+            leftover_bytes: leftovers.iter().map(|row| row.size_bytes).sum(),
+            topics: topics.collect(),
+            partitions,
+            leftovers,
+        })
+    }
+}
+
+/// Retention deletes whole segments, oldest first, each by its newest timestamp.
+fn kept_because(log: &Log, spans: &[Span], settings: &Settings<'_>, now: i64) -> Option<String> {
+    /// Clocks differ, and the time of the copy is only known roughly.
+    const SLACK_MS: i64 = 3_600_000;
+    let (policy, retention) = (
+        settings.cleanup_policy().value,
+        settings.retention_ms().value,
+    );
+    let is_older =
+        |time: Option<i64>, age: i64| time.is_some_and(|time| time < now.saturating_sub(age));
+    let active = spans.last()?;
+    if policy.delete && retention >= 0 {
+        let mut segments = log.segments().iter().zip(spans);
+        if let Some((segment, span)) =
+            segments.find(|(_, span)| span.max_timestamp > Some(now.saturating_add(SLACK_MS)))
+        {
+            let (time, base) = (text::time(span.max_timestamp?), segment.base_offset());
+            return Some(format!(
+                "a timestamp in the future ({time}) keeps all from offset {base} on"
+            ));
+        }
+        if is_older(active.first_timestamp, retention) && !is_older(active.max_timestamp, retention)
+        {
+            return Some(
+                "the active segment has not rolled, and its newer records keep its old ones".into(),
+            );
+        }
+    }
+    let is_overdue =
+        policy.compact && is_older(active.first_timestamp, settings.segment_ms().value);
+    is_overdue.then(|| "the active segment has not rolled, so the cleaner cannot reach it".into())
+}
+
+impl Span {
+    fn of_segments(log: &Log) -> Vec<Self> {
+        log.segments()
+            .iter()
+            .map(|segment| Self::of(log, segment))
+            .collect()
+    }
+
+    fn of(log: &Log, segment: &Segment) -> Self {
+        let times = log.time_range(segment);
+        Self {
+            size_bytes: segment.size(),
+            first_timestamp: times.first,
+            max_timestamp: times.newest,
+        }
+    }
+
+    fn followed_by(self, later: Self) -> Self {
+        Self {
+            size_bytes: self.size_bytes + later.size_bytes,
+            first_timestamp: self.first_timestamp.or(later.first_timestamp),
+            max_timestamp: self.max_timestamp.max(later.max_timestamp),
+        }
+    }
+}
+
+impl TopicRow {
+    fn new(partitions: &[PartitionRow], settings: &Settings<'_>) -> Self {
+        let (policy, ms, bytes) = (
+            settings.cleanup_policy(),
+            settings.retention_ms(),
+            settings.retention_bytes(),
+        );
+        let assumed = [
+            ("cleanup.policy", policy.is_assumed()),
+            ("retention.ms", ms.is_assumed()),
+            ("retention.bytes", bytes.is_assumed()),
+        ];
+        let spans = partitions.iter().map(|row| row.span);
+        Self {
+            topic: partitions[0].topic.clone(),
+            cleanup_policy: policy.value.to_string(),
+            retention_ms: ms.value,
+            retention_bytes: bytes.value,
+            assumed: assumed
+                .into_iter()
+                .filter_map(|(name, assumed)| assumed.then_some(name))
+                .collect(),
+            partition_count: partitions.len(),
+            segment_count: partitions.iter().map(|row| row.segment_count).sum(),
+            span: Span {
+                first_timestamp: spans.clone().filter_map(|span| span.first_timestamp).min(),
+                ..spans.fold(Span::default(), Span::followed_by)
+            },
+        }
+    }
+}
+
+impl PartitionRow {
+    pub fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
+        Self::of_spans(replica, log, &Span::of_segments(log), with_segments)
+    }
+
+    fn of_spans(replica: &Replica, log: &Log, spans: &[Span], with_segments: bool) -> Self {
+        let segments = log
+            .segments()
+            .iter()
+            .zip(spans)
+            .map(|(segment, &span)| SegmentRow {
+                file: segment.file_name(),
+                base_offset: segment.base_offset(),
+                end_offset: segment.end_offset(),
+                span,
+            });
+        Self {
+            topic: replica.name().topic.clone(),
+            partition: replica.name().partition,
+            path: replica.path().display().to_string(),
+            topic_id: replica.topic_id(),
+            log_start_offset: log.log_start_offset(),
+            local_start_offset: log.local_start_offset(),
+            high_watermark: log.high_watermark(),
+            log_end_offset: log.log_end_offset(),
+            segment_count: spans.len(),
+            kept_because: None,
+            segments: with_segments.then(|| segments.collect()),
+            span: spans
+                .iter()
+                .copied()
+                .fold(Span::default(), Span::followed_by),
+        }
+    }
+}
+
+impl LeftoverRow {
+    fn all(replica: &Replica) -> impl Iterator<Item = Self> {
+        let mut by_reason = BTreeMap::<_, (usize, u64)>::new();
+        for leftover in replica.leftovers() {
+            let total = by_reason.entry(leftover.reason).or_default();
+            *total = (total.0 + 1, total.1 + leftover.size());
+        }
+        by_reason
+            .into_iter()
+            .map(|(reason, (segment_count, size_bytes))| Self {
+                topic: replica.name().topic.clone(),
+                partition: replica.name().partition,
+                path: replica.path().display().to_string(),
+                reason: reason.name(),
+                segment_count,
+                size_bytes,
+            })
+    }
+}

@@ -1,0 +1,147 @@
+//! kcat's `-f` formats.
+
+use super::{Row, string};
+use crate::util::text;
+
+#[derive(Clone, Debug, Default)]
+pub struct Format {
+    parts: Vec<Part>,
+    /// kcat's `-Z`: print `NULL` for a null key or value.
+    pub spell_null: bool,
+    /// Escape the log's bytes, for a terminal.
+    pub escape: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Literal(Vec<u8>),
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Key,
+    KeyLength,
+    Value,
+    ValueLength,
+    ValueLengthBinary,
+    Headers,
+    Leftover,
+}
+
+impl Format {
+    pub fn parse(format: &str) -> Result<Self, String> {
+        let (mut parts, mut rest) = (Vec::new(), format);
+        while let Some((literal, after)) = rest.split_once('%') {
+            parts.push(Part::Literal(unescape(literal)));
+            let mut after = after.chars();
+            parts.push(match after.next() {
+                Some('t') => Part::Topic,
+                Some('p') => Part::Partition,
+                Some('o') => Part::Offset,
+                Some('T') => Part::Timestamp,
+                Some('k') => Part::Key,
+                Some('K') => Part::KeyLength,
+                Some('s') => Part::Value,
+                Some('S') => Part::ValueLength,
+                Some('R') => Part::ValueLengthBinary,
+                Some('h') => Part::Headers,
+                Some('L') => Part::Leftover,
+                Some('%') => Part::Literal(b"%".to_vec()),
+                other => {
+                    let token = other.map(String::from).unwrap_or_default();
+                    return Err(format!(
+                        "%{token} is not one of %t %p %o %T %k %K %s %S %R %h %L %%"
+                    ));
+                }
+            });
+            rest = after.as_str();
+        }
+        parts.push(Part::Literal(unescape(rest)));
+        parts.retain(|part| !matches!(part, Part::Literal(bytes) if bytes.is_empty()));
+        Ok(Self {
+            parts,
+            ..Self::default()
+        })
+    }
+
+    /// The value and a delimiter, after the key and its own delimiter if one is given.
+    pub fn delimited(key_delimiter: Option<&str>, delimiter: &str) -> Self {
+        let key = key_delimiter.map(|text| [Part::Key, Part::Literal(unescape(text))]);
+        let value = [Part::Value, Part::Literal(unescape(delimiter))];
+        let parts = key.into_iter().flatten().chain(value).collect();
+        Self {
+            parts,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>, row: &Row<'_>) {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
+        for part in &self.parts {
+            match part {
+                Part::Literal(bytes) => out.extend_from_slice(bytes),
+                Part::Topic => out.extend_from_slice(row.batch.origin.name.topic.as_bytes()),
+                Part::Partition => string::number(out, row.batch.origin.name.partition),
+                Part::Offset => string::number(out, row.record.offset),
+                Part::Timestamp => string::number(out, row.record.timestamp),
+                Part::Key => self.bytes(out, row.shown_key(), self.spell_null),
+                Part::KeyLength => string::number(out, length(row.shown_key())),
+                Part::Value => self.bytes(out, row.shown_value(), self.spell_null),
+                Part::ValueLength => string::number(out, length(row.shown_value())),
+                Part::ValueLengthBinary if self.escape => {
+                    self.bytes(out, Some(&length(row.shown_value()).to_be_bytes()), false);
+                }
+                Part::ValueLengthBinary => out.extend(length(row.shown_value()).to_be_bytes()),
+                Part::Leftover => {
+                    let reason = row.batch.origin.leftover;
+                    out.extend_from_slice(reason.map_or("live", |why| why.name()).as_bytes());
+                }
+                Part::Headers => {
+                    for (index, (name, value)) in row.record.headers.enumerate() {
+                        out.extend((index > 0).then_some(b','));
+                        self.bytes(out, Some(name), false);
+                        out.push(b'=');
+                        self.bytes(out, value, true);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, out: &mut Vec<u8>, bytes: Option<&[u8]>, spell_null: bool) {
+        match bytes {
+            Some(bytes) if self.escape => out.extend_from_slice(text::escape(bytes).as_bytes()),
+            Some(bytes) => out.extend_from_slice(bytes),
+            None if spell_null => out.extend_from_slice(b"NULL"),
+            None => {}
+        }
+    }
+}
+
+/// Reads `\n`, `\r`, `\t` and `\xNN`. Before anything else a backslash is dropped, as in kcat.
+fn unescape(text: &str) -> Vec<u8> {
+    let (mut out, mut rest) = (Vec::new(), text.as_bytes());
+    loop {
+        let (byte, used) = match rest {
+            [] => return out,
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b'r', ..] => (b'\r', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', b'x', digits @ ..] if digits.first().is_some_and(u8::is_ascii_hexdigit) => {
+                let digits = digits
+                    .iter()
+                    .take(2)
+                    .map_while(|&d| char::from(d).to_digit(16));
+                digits.fold((0, 2), |(byte, used), digit| {
+                    (byte * 16 + digit as u8, used + 1)
+                })
+            }
+            [b'\\', other, ..] => (*other, 2),
+            [other, ..] => (*other, 1),
+        };
+        out.push(byte);
+        rest = &rest[used..];
+    }
+}

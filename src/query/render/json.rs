@@ -1,0 +1,171 @@
+//! A record as one line of JSON: lossless, with one type for each field.
+
+use std::io::Write;
+
+use super::{BatchInfo, Row, string};
+use crate::query::decode::{Decoded, DecodedField};
+use crate::segment::{Codec, Headers};
+use crate::util::text;
+
+/// Keeps the parts of a line that stay the same within a segment or a batch.
+#[derive(Default)]
+pub struct JsonWriter {
+    /// The segment's id and the batch's position.
+    cached: Option<(u64, usize)>,
+    topic_and_partition: Vec<u8>,
+    file: Vec<u8>,
+    batch: Vec<u8>,
+}
+
+impl JsonWriter {
+    /// Appends the record and a newline.
+    #[inline]
+    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<'_>) {
+        let (batch, record) = (row.batch, row.record);
+        if self.cached != Some((batch.segment.id(), batch.position)) {
+            self.prepare(batch);
+        }
+        out.extend_from_slice(&self.topic_and_partition);
+        string::number(out, record.offset);
+        out.extend_from_slice(br#","timestamp":"#);
+        string::number(out, record.timestamp);
+        out.extend_from_slice(br#","timestamp_type":""#);
+        out.extend_from_slice(batch.header.timestamp_type().name().as_bytes());
+        out.extend_from_slice(br#"","key":"#);
+        match string::bytes(out, record.key) {
+            false => out.extend_from_slice(br#","key_encoding":"utf8","value":"#),
+            true => out.extend_from_slice(br#","key_encoding":"base64","value":"#),
+        }
+        value(out, row.raw_value());
+        out.extend_from_slice(br#","headers":["#);
+        headers(out, record.headers);
+        out.extend_from_slice(&self.batch);
+        optional(out, batch.header.sequence_at(record.offset));
+        out.extend_from_slice(br#","above_high_watermark":"#);
+        match batch.origin.high_watermark {
+            None => out.extend_from_slice(b"null"),
+            Some(mark) if record.offset >= mark => out.extend_from_slice(b"true"),
+            Some(_) => out.extend_from_slice(b"false"),
+        }
+        if batch.origin.leftover.is_some() || batch.header.is_control() {
+            marks(out, batch);
+        }
+        if let Some(found) = row.decoded {
+            decoded(out, found);
+        }
+        out.extend_from_slice(b"}\n");
+    }
+
+    fn prepare(&mut self, batch: &BatchInfo<'_>) {
+        if self.cached.is_none_or(|(id, _)| id != batch.segment.id()) {
+            let (name, out) = (&batch.origin.name, &mut self.topic_and_partition);
+            out.clear();
+            // A topic's name has nothing to escape.
+            let _ = write!(
+                out,
+                r#"{{"topic":"{}","partition":{},"offset":"#,
+                name.topic, name.partition
+            );
+            self.file.clear();
+            string::text(
+                &mut self.file,
+                batch.segment.path().to_string_lossy().as_bytes(),
+            );
+        }
+        self.cached = Some((batch.segment.id(), batch.position));
+        let (header, out) = (batch.header, &mut self.batch);
+        out.clear();
+        out.extend_from_slice(br#"],"txn":"#);
+        string::bytes(out, batch.fate.map(|fate| fate.name().as_bytes()));
+        out.extend_from_slice(br#","file":"#);
+        out.extend_from_slice(&self.file);
+        out.extend_from_slice(br#","position":"#);
+        string::number(out, batch.position);
+        out.extend_from_slice(br#","codec":""#);
+        out.extend_from_slice(header.codec().unwrap_or(Codec::None).name().as_bytes());
+        out.extend_from_slice(br#"","leader_epoch":"#);
+        optional(out, Some(header.leader_epoch).filter(|&epoch| epoch >= 0));
+        out.extend_from_slice(br#","producer_id":"#);
+        optional(out, Some(header.producer_id).filter(|&id| id >= 0));
+        out.extend_from_slice(br#","sequence":"#);
+    }
+}
+
+#[inline]
+fn optional(out: &mut Vec<u8>, number: Option<impl itoa::Integer>) {
+    match number {
+        Some(number) => string::number(out, number),
+        None => out.extend_from_slice(b"null"),
+    }
+}
+
+#[inline]
+fn value(out: &mut Vec<u8>, value: Option<&[u8]>) {
+    match string::bytes(out, value) {
+        false => out.extend_from_slice(br#","value_encoding":"utf8""#),
+        true => out.extend_from_slice(br#","value_encoding":"base64""#),
+    }
+}
+
+#[inline]
+fn headers(out: &mut Vec<u8>, headers: Headers<'_>) {
+    for (index, (name, bytes)) in headers.enumerate() {
+        out.extend_from_slice(if index == 0 {
+            br#"{"key":"#
+        } else {
+            br#",{"key":"#
+        });
+        // Kafka calls the name a string, but does not check it.
+        if string::bytes(out, Some(name)) {
+            out.extend_from_slice(br#","key_encoding":"base64""#);
+        }
+        out.extend_from_slice(br#","value":"#);
+        value(out, bytes);
+        out.push(b'}');
+    }
+}
+
+fn marks(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
+    if batch.header.is_control() {
+        out.extend_from_slice(br#","control":true"#);
+    }
+    if let Some(reason) = batch.origin.leftover {
+        let _ = write!(out, r#","leftover":"{}","topic_id":"#, reason.name());
+        string::bytes(out, batch.origin.topic_id.as_deref().map(str::as_bytes));
+    }
+}
+
+fn decoded(out: &mut Vec<u8>, decoded: &Decoded) {
+    for (name, field) in [("key", &decoded.key), ("value", &decoded.value)] {
+        let DecodedField {
+            json,
+            schema_id,
+            error,
+        } = field;
+        if let Some(json) = json {
+            let _ = write!(out, r#","{name}_decoded":{json}"#);
+        }
+        if let Some(id) = schema_id {
+            let _ = write!(out, r#","{name}_schema_id":{id}"#);
+        }
+        if let Some(error) = error {
+            let _ = write!(out, r#","{name}_decode_error":"#);
+            string::text(out, error.as_bytes());
+        }
+    }
+    if decoded.redacted {
+        out.extend_from_slice(br#","redacted":true"#);
+    }
+}
+
+/// The same JSON without the control characters that a string may legally hold.
+pub fn escape_for_terminal(json: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(json.len());
+    for c in String::from_utf8_lossy(json).chars() {
+        let _ = match c != '\n' && text::is_unsafe(c) {
+            true => write!(out, "\\u{:04x}", u32::from(c)),
+            false => write!(out, "{c}"),
+        };
+    }
+    out
+}

@@ -1,0 +1,108 @@
+//! A record as a line of output: JSON, or one of kcat's formats.
+
+mod format;
+mod json;
+mod string;
+
+pub use format::Format;
+pub use json::{JsonWriter, escape_for_terminal};
+
+use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment};
+use crate::query::decode::Decoded;
+use crate::segment::{Header, Record};
+use crate::source::{Replica, TopicPartition};
+
+/// What the records of one scan have in common.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub name: TopicPartition,
+    /// As checkpointed.
+    pub high_watermark: Option<i64>,
+    pub leftover: Option<LeftoverReason>,
+    /// Given for leftovers, which may share their name with a live topic.
+    pub topic_id: Option<String>,
+}
+
+impl Origin {
+    pub fn live(replica: &Replica) -> Self {
+        Self {
+            name: replica.name().clone(),
+            high_watermark: replica
+                .log()
+                .and_then(|log| log.checkpoints().high_watermark),
+            leftover: None,
+            topic_id: None,
+        }
+    }
+
+    pub fn leftover(replica: &Replica, leftover: &Leftover) -> Self {
+        Self {
+            leftover: Some(leftover.reason),
+            topic_id: replica.topic_id(),
+            ..Self::live(replica)
+        }
+    }
+}
+
+/// Where a batch lies, and how its transaction ended.
+#[derive(Clone, Copy)]
+pub struct BatchInfo<'a> {
+    pub origin: &'a Origin,
+    pub segment: &'a Segment,
+    pub position: usize,
+    pub header: &'a Header,
+    pub fate: Option<Fate>,
+}
+
+impl<'a> BatchInfo<'a> {
+    pub fn new(origin: &'a Origin, batch: &Batch<'a>) -> Self {
+        Self {
+            origin,
+            segment: batch.segment,
+            position: batch.position,
+            header: batch.header,
+            fate: batch.fate(),
+        }
+    }
+
+    pub fn of_owned(origin: &'a Origin, batch: &'a OwnedBatch, fate: Option<Fate>) -> Self {
+        Self {
+            origin,
+            segment: &batch.segment,
+            position: batch.position,
+            header: &batch.header,
+            fate,
+        }
+    }
+}
+
+/// A record with all that is known about it.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub batch: &'a BatchInfo<'a>,
+    pub record: &'a Record<'a>,
+    pub decoded: Option<&'a Decoded>,
+}
+
+impl<'a> Row<'a> {
+    /// The value's bytes, unless they hold a secret that decoding has redacted.
+    #[inline]
+    pub fn raw_value(&self) -> Option<&'a [u8]> {
+        self.record
+            .value
+            .filter(|_| !self.decoded.is_some_and(|decoded| decoded.redacted))
+    }
+
+    /// The decoded key if there is one, or else its bytes.
+    pub fn shown_key(&self) -> Option<&'a [u8]> {
+        let json = self.decoded.and_then(|decoded| decoded.key.json.as_ref());
+        json.map(String::as_bytes).or(self.record.key)
+    }
+
+    /// The decoded value if there is one, or else its bytes.
+    #[inline]
+    pub fn shown_value(&self) -> Option<&'a [u8]> {
+        let json = self.decoded.and_then(|decoded| decoded.value.json.as_ref());
+        json.map(String::as_bytes).or(self.raw_value())
+    }
+}

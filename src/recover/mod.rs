@@ -1,0 +1,3 @@
+//! The commands that write a log directory for a broker to start on.
+
+pub mod salvage;

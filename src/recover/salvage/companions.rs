@@ -1,0 +1,123 @@
+//! The files that go beside a salvaged partition's segments.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Job;
+use super::staging::{cannot_write, create_file, write_file};
+use crate::cluster::Snapshot;
+use crate::diagnostic::{Finding, Severity};
+use crate::log::checkpoint::{EpochEntry, LeaderEpochs, parse_producer_snapshot};
+use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, describe_offsets};
+use crate::source::{CheckpointFile, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
+use crate::storage;
+
+/// `seen` holds each change of epoch among the batches written.
+pub(super) fn write(job: &Job<'_>, folder: &Path, seen: LeaderEpochs) -> Result<Option<Finding>> {
+    if let Some(id) = &job.topic_id {
+        write_file(
+            &folder.join(PARTITION_METADATA),
+            format!("version: 0\ntopic_id: {id}"),
+        )?;
+    }
+    write_file(
+        &folder.join(LEADER_EPOCH_CHECKPOINT),
+        epochs(job, seen).to_text(),
+    )?;
+    producer_snapshots(job, folder)?;
+    if job.name.topic == METADATA_TOPIC {
+        kraft_files(job, folder)?;
+    }
+    Ok(undeleted(job))
+}
+
+fn epochs(job: &Job<'_>, mut seen: LeaderEpochs) -> LeaderEpochs {
+    if job.is_restored {
+        return LeaderEpochs(vec![EpochEntry {
+            epoch: 0,
+            start_offset: job.log.local_start_offset(),
+        }]);
+    }
+    let mut listed = job.log.leader_epochs();
+    listed
+        .0
+        .retain(|entry| entry.start_offset <= job.end_offset());
+    if !listed.0.is_empty() && listed.is_ascending() {
+        return listed;
+    }
+    seen.0.retain(|entry| entry.epoch >= 0);
+    seen.0.dedup_by(|next, kept| next.epoch <= kept.epoch);
+    seen
+}
+
+/// They know which transactions are open, even where the markers that ended others are lost.
+fn producer_snapshots(job: &Job<'_>, folder: &Path) -> Result<()> {
+    for entry in storage::list(job.log.folder()).unwrap_or_default() {
+        let is_wanted = |name: FileName| {
+            name == FileName::new(name.offset, FileKind::Snapshot)
+                && name.offset <= job.end_offset()
+        };
+        if FileName::parse(&entry.name).is_some_and(is_wanted)
+            && let Ok(Some(bytes)) = storage::read_small(&job.log.folder().join(&entry.name))
+            && parse_producer_snapshot(&bytes).is_ok()
+        {
+            write_file(&folder.join(&entry.name), bytes)?;
+        }
+    }
+    Ok(())
+}
+
+fn kraft_files(job: &Job<'_>, folder: &Path) -> Result<()> {
+    for snapshot in Snapshot::list(job.log.folder()) {
+        if snapshot.read(&mut job.log.decoder(), |_| {}).is_ok() {
+            copy(&snapshot.path, folder)?;
+        }
+    }
+    let state = storage::read_small(&job.log.folder().join(QUORUM_STATE))
+        .ok()
+        .flatten();
+    match state.filter(|state| serde_json::from_slice::<serde_json::Value>(state).is_ok()) {
+        Some(state) => write_file(&folder.join(QUORUM_STATE), state),
+        None => Ok(()),
+    }
+}
+
+/// Copies a file into `folder`, under the same name.
+pub(super) fn copy(source: &Path, folder: &Path) -> Result<()> {
+    let path = folder.join(source.file_name().unwrap_or_default());
+    let mut from = storage::open(source).with_context(|| source.display().to_string())?;
+    let mut to = create_file(&path)?;
+    io::copy(&mut from, &mut to)
+        .and_then(|_| to.flush())
+        .with_context(|| cannot_write(&path))
+}
+
+/// Where the log start checkpoint is gone, the first leader epoch still tells where that was.
+fn undeleted(job: &Job<'_>) -> Option<Finding> {
+    let hidden = job.log.local_start_offset()..job.log.leader_epochs().0.first()?.start_offset;
+    let is_broken = job
+        .replica
+        .log_dir()
+        .parsed_checkpoint(CheckpointFile::LogStart)
+        .is_err();
+    ((job.is_restored || is_broken) && !hidden.is_empty()).then(|| {
+        let message = format!(
+            "{} had been deleted, and will show again",
+            describe_offsets(&hidden)
+        );
+        let remedy = format!(
+            "Once the broker runs, use kafka-delete-records up to offset {}.",
+            hidden.end
+        );
+        Finding::new(
+            Severity::Warning,
+            "deleted-records-restored",
+            job.log.folder(),
+            message,
+        )
+        .offsets(hidden)
+        .remedy(remedy)
+    })
+}

@@ -1,0 +1,63 @@
+//! Says what something is when it is not a Kafka log.
+
+use std::io;
+use std::path::Path;
+
+use crate::log::FileName;
+use crate::segment::Header;
+use crate::storage::{Entry, Map};
+
+pub(super) const NOTHING_KNOWN: &str = "name a broker's log directory (see log.dirs in its \
+    server.properties), a folder above it, a partition directory or a .log file";
+const ARCHIVE: &str = "it is an archive; unpack it first (tar -xSf keeps sparse files small) and \
+    name the folder";
+const HOLDS_ARCHIVE: &str = "there is an archive in it; unpack that first";
+const REDPANDA: &str = "this is Redpanda's data, whose segments have another format; \
+    Redpanda's offline log viewer reads it";
+const KAFKA_07: &str = "these are Kafka 0.7 .kafka segments, whose format has no offsets; \
+    Kafka 0.8 and later can be read";
+const NOT_THE_LOG: &str = "it is an index or a snapshot; name the .log file or its folder, or use \
+    `dump --files`";
+
+/// What a file is, unless it starts with a batch.
+pub(super) fn of_file(path: &Path) -> io::Result<Option<&'static str>> {
+    let map = Map::open(path)?;
+    let name = path.file_name().unwrap_or_default();
+    let magics: [&[u8]; 5] = [
+        b"\x1f\x8b",
+        b"PK\x03\x04",
+        b"\x28\xb5\x2f\xfd",
+        b"BZh",
+        b"\xfd7zXZ",
+    ];
+    let is_tar = map.get(257..262) == Some(b"ustar");
+    Ok(match of_name(&name.to_string_lossy()) {
+        _ if FileName::parse(name).is_some() => Some(NOT_THE_LOG),
+        _ if is_tar || magics.iter().any(|magic| map.starts_with(magic)) => Some(ARCHIVE),
+        Some(hint) => Some(hint),
+        None => Header::plausible(&map).is_none().then_some(NOTHING_KNOWN),
+    })
+}
+
+pub(super) fn of_folder(entries: &[Entry]) -> Option<&'static str> {
+    entries.iter().find_map(|entry| {
+        let name = entry.name.to_string_lossy();
+        let is_archive = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".zip"]
+            .iter()
+            .any(|e| name.ends_with(e));
+        of_name(&name).or(is_archive.then_some(HOLDS_ARCHIVE))
+    })
+}
+
+fn of_name(name: &str) -> Option<&'static str> {
+    let numbered = name.starts_with(|c: char| c.is_ascii_digit());
+    let redpanda = ["-v1.log", "-v2.log", ".base_index"]
+        .iter()
+        .any(|e| name.ends_with(e));
+    match name {
+        ".redpanda_data_dir" => Some(REDPANDA),
+        _ if numbered && redpanda => Some(REDPANDA),
+        _ if numbered && name.ends_with(".kafka") => Some(KAFKA_07),
+        _ => None,
+    }
+}

@@ -1,0 +1,44 @@
+//! The part of `salvage-report.json` that readers need: which offsets were dropped.
+
+use serde::{Deserialize, Serialize};
+
+use super::TopicPartition;
+use crate::log::Loss;
+use crate::log::checkpoint::{Malformed, decode_text};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SalvageReport {
+    pub format_version: u32,
+    pub dropped: Vec<Dropped>,
+}
+
+/// Offsets that a salvaged partition lacks, both ends included.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub topic: String,
+    pub partition: i32,
+    pub first_offset: i64,
+    pub last_offset: i64,
+    /// Whether a transaction may have ended among them.
+    pub may_hold_marker: bool,
+}
+
+impl SalvageReport {
+    pub const FILE_NAME: &str = "salvage-report.json";
+    /// The folder in which the output is written, until it is complete.
+    pub const UNFINISHED: &str = "salvage-unfinished";
+    pub const FORMAT_VERSION: u32 = 1;
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
+        serde_json::from_str(&decode_text(bytes)).map_err(|error| Malformed(error.to_string()))
+    }
+
+    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<Loss> {
+        let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
+        let loss = |d: &Dropped| Loss {
+            offsets: d.first_offset..d.last_offset.saturating_add(1),
+            may_hold_marker: d.may_hold_marker,
+        };
+        self.dropped.iter().filter(is_here).map(loss).collect()
+    }
+}
