@@ -1,4 +1,4 @@
-//! Builds `tests/kafka`, and starts JVMs with it and Kafka's jars on the class path.
+//! Builds `tests/oracle/jvm`, and starts JVMs with it and Kafka's jars on the class path.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -17,7 +17,7 @@ pub const CONSOLE_CONSUMER: &str = "org.apache.kafka.tools.consumer.ConsoleConsu
 /// These trade peak speed for a quick start, so a benchmark must not use them.
 const QUICK_START: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"];
 
-/// Kafka's jars and the compiled `tests/kafka`, which is built first if its sources have changed.
+/// Kafka's jars and the compiled `jvm/`, which is built first if its sources have changed.
 pub fn classpath() -> &'static str {
     static CLASSPATH: LazyLock<String> = LazyLock::new(build);
     &CLASSPATH
@@ -58,7 +58,7 @@ pub fn dump_log(cwd: &Path, args: &[impl AsRef<OsStr>]) -> Dump {
 }
 
 fn build() -> String {
-    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kafka");
+    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/jvm");
     let target = project.join("target");
     fs::create_dir_all(&target).unwrap();
     // Several test binaries may get here at once.
@@ -99,7 +99,7 @@ fn run_maven(project: &Path) {
         .expect("mvn should be on the PATH");
     assert!(
         output.status.success(),
-        "Maven could not build tests/kafka:\n{}{}",
+        "Maven could not build tests/oracle/jvm:\n{}{}",
         String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr),
     );

@@ -1,11 +1,10 @@
 //! A real Apache Kafka, scripted from Rust: the source of the tests' expected values.
 //!
-//! Each [`Broker`] is a JVM that runs the program in `tests/kafka`: a KRaft server on free ports of
+//! Each [`Broker`] is a JVM that runs the program in `jvm/`: a KRaft server on free ports of
 //! 127.0.0.1 together with its clients. Maven builds that program on first use. Dropping a broker
 //! kills its JVM. A request that fails panics with Kafka's reason, except for those named `try_*`.
 //!
-//! Write `pub mod oracle;` (public, so that what one test file leaves unused is not dead code) in a
-//! file named `tests/kafka_*.rs`, and mark its tests `#[ignore = "needs Java and Maven"]`.
+//! A test that uses it belongs in `tests/kafka`, marked `#[ignore = "needs Java and Maven"]`.
 //!
 //! ```ignore
 //! let kafka = Setup::fresh(&[&dir]).start();

@@ -1,6 +1,6 @@
 //! What the integration tests share: running the binary, mounting, and logs to run it on.
 
-// Each test binary compiles all of this module and uses a part of it.
+// The two test binaries and the benchmarks each use a part of this module.
 #![allow(dead_code, unused_imports)]
 
 pub mod answers;

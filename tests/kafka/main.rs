@@ -1,0 +1,14 @@
+//! Comparisons with a real Apache Kafka. They need Java and Maven, so they run only with `--ignored`.
+
+// Public, so that what only the benchmarks use is not dead code.
+#[path = "../oracle/mod.rs"]
+pub mod oracle;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod compaction;
+mod follow;
+mod internals;
+mod read;
+mod recovery;
+mod regenerate;

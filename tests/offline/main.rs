@@ -1,0 +1,31 @@
+//! The tests that need no Kafka: the binary, real mounts and the library, on `testdata/` and on logs
+//! from `support::writer`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod compaction;
+mod copies;
+mod damage;
+mod dump;
+#[cfg(feature = "export")]
+mod engines;
+#[cfg(feature = "export")]
+mod export;
+mod follow;
+mod formats;
+mod fuzzed;
+mod internals;
+mod library;
+mod lost_markers;
+mod mount;
+#[cfg(feature = "schemas")]
+mod payloads;
+mod read;
+mod recipes;
+mod salvage;
+mod search;
+mod seeks;
+mod testdata;
+mod verify;
+mod views;
