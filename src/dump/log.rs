@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use super::batch::Printer;
 use super::frames::{End, Frames};
 use super::java::Text;
-use super::{Dump, base_offset, ensure_read, file_name, pool};
+use super::{Dump, base_offset, ensure_read, file_name};
 use crate::cluster::SnapshotId;
 use crate::segment::Fault;
 use crate::storage::Map;
+use crate::util::pool::{SendEarly, with_pool};
 
 /// Small enough that a job's text stays in the processor's cache.
 const JOB_BYTES: usize = 256 << 10;
@@ -89,7 +90,7 @@ impl Dump<'_> {
     fn print_jobs(
         &mut self,
         file: &[u8],
-        jobs: impl Iterator<Item = Range<usize>>,
+        mut jobs: impl Iterator<Item = Range<usize>>,
     ) -> Result<Vec<u8>> {
         let (options, spare) = (self.options, &Mutex::new(Vec::new()));
         let new_piece = || Piece {
@@ -98,7 +99,7 @@ impl Dump<'_> {
         };
         let new_worker = || {
             let mut printer = Printer::new(options);
-            move |job: Range<usize>, give: &mut dyn FnMut(Piece) -> bool| {
+            move |job: Range<usize>, send: SendEarly<'_, Piece>| {
                 let mut piece = new_piece();
                 for frame in Frames::new(&file[..job.end], job.start) {
                     let printed = printer.print(&mut piece.text, frame, |offset| {
@@ -108,16 +109,16 @@ impl Dump<'_> {
                         piece.failure = Some(damage_at(frame.position, error));
                         break;
                     }
-                    if piece.text.len() >= FULL_TEXT && !give(mem::replace(&mut piece, new_piece()))
+                    if piece.text.len() >= FULL_TEXT && !send(mem::replace(&mut piece, new_piece()))
                     {
-                        return;
+                        break;
                     }
                 }
-                give(piece);
+                piece
             }
         };
         let (mut gaps, mut previous) = (Vec::new(), None::<i64>);
-        pool::run_in_order(jobs, new_worker, |mut piece| {
+        let mut write = |mut piece: Piece| {
             self.out.write_all(&piece.text)?;
             for (first, last) in piece.runs {
                 if let Some(previous) = previous
@@ -132,6 +133,19 @@ impl Dump<'_> {
             piece.text.clear();
             spare.lock().push(piece.text);
             piece.failure.map_or(Ok(()), Err)
+        };
+        with_pool(new_worker, |mut pool| -> Result<()> {
+            loop {
+                while !pool.is_full()
+                    && let Some(job) = jobs.next()
+                {
+                    pool.submit(job);
+                }
+                match pool.take_oldest() {
+                    Some(mut pieces) => pieces.try_for_each(&mut write)?,
+                    None => return Ok(()),
+                }
+            }
         })?;
         Ok(gaps)
     }

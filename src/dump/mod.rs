@@ -9,7 +9,6 @@ mod indexes;
 mod java;
 mod log;
 mod payload;
-mod pool;
 mod remote_log;
 
 use std::io::Write;

@@ -1,7 +1,8 @@
 //! Small tools that know nothing of Kafka's files.
 
-mod cursor;
+pub mod cursor;
 pub mod key_table;
+pub mod pool;
 pub mod text;
 
 pub use cursor::Cursor;

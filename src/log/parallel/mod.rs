@@ -7,19 +7,14 @@
 mod plan;
 
 use std::collections::VecDeque;
-use std::num::NonZero;
 use std::sync::Arc;
-use std::thread;
-
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::scan::{Progress, Scratch, Until, stop_if};
 use super::{Event, FileKind, Scan, Segment};
+use crate::util::pool::{SendEarly, with_pool};
 use plan::{Chunk, Job, Plan};
 
-/// Beyond this the caller's thread, which takes the outputs in order, is the limit.
-const MOST_WORKERS: usize = 16;
-/// A worker stops at this much, however far its chunk inflates.
+/// A worker stops once its output holds this many bytes, however far its chunk inflates.
 const FULL_OUTPUT: usize = 4 << 20;
 
 /// What a scan makes of one chunk.
@@ -62,50 +57,83 @@ pub fn scan_all<'a, C: Send + Sync, T: Output, E>(
     visit: impl Fn(&C, &mut T, Event<'_>) + Sync,
     mut emit: impl FnMut(&C, Piece<'_, T>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let workers = cores.min(MOST_WORKERS);
-    let (queue, tasks) = unbounded::<Task<'a, C, T>>();
-    thread::scope(|scope| {
-        let queue = queue;
+    let visit = &visit;
+    let new_worker = || {
+        let mut scratch = None;
+        move |(chunk, output): (Chunk<'a, C>, T), _: SendEarly<'_, ReadAhead<T>>| {
+            let scratch = scratch.get_or_insert_with(|| chunk.job.scan.scratch());
+            chunk.read_ahead(scratch, output, visit)
+        }
+    };
+    with_pool(new_worker, |mut pool| {
         let mut plan = Plan::new(scans.into_iter());
-        let mut reader = Reader {
+        let mut stitcher = Stitcher {
             progress: None,
             scratch: None,
-            visit: &visit,
+            visit,
         };
-        let (mut waiting, mut spare) = (VecDeque::new(), Vec::new());
-        let (mut taken, mut started) = (0, 0);
+        let (mut planned, mut spare_outputs) = (VecDeque::new(), Vec::new());
+        let mut emitted = 0;
         loop {
-            // The window opens as chunks are taken, and the first is read on this thread.
-            while waiting.len() <= (2 * workers + 1).min(taken)
+            // Read-ahead grows with each chunk emitted, and the first is read on this thread, so
+            // a caller that wants one record starts no worker.
+            while planned.len() <= emitted
+                && planned.len() < 2 * (pool.workers() + 1)
                 && let Some(chunk) = plan.next()
             {
-                let shared = taken > 0 && workers > 1 && chunk.segment.is_some();
-                if shared && started < workers {
-                    scope.spawn(|| work(&tasks, &visit));
-                    started += 1;
+                let submitted = emitted > 0 && pool.workers() > 1 && chunk.segment.is_some();
+                if submitted {
+                    pool.submit((chunk.clone(), spare_outputs.pop().unwrap_or_default()));
                 }
-                let result =
-                    shared.then(|| submit(&queue, &chunk, spare.pop().unwrap_or_default()));
-                waiting.push_back((chunk, result));
+                planned.push_back((chunk, submitted));
             }
-            let Some((chunk, result)) = waiting.pop_front() else {
+            let Some((chunk, submitted)) = planned.pop_front() else {
                 return Ok(());
             };
-            let result = result.map(|result| result.recv().expect("a worker panicked"));
-            let mut result =
-                result.unwrap_or_else(|| Guessed::none(spare.pop().unwrap_or_default()));
-            let produced = reader.take(&chunk, &mut result, &mut emit)?;
-            plan.learn(&chunk, produced, reader.progress);
-            spare.push(result.output);
-            taken += 1;
+            let ahead = submitted.then(|| pool.take_oldest()?.next()).flatten();
+            let mut ahead = ahead.unwrap_or_else(|| ReadAhead {
+                output: spare_outputs.pop().unwrap_or_default(),
+                span: None,
+            });
+            let produced = stitcher.emit_chunk(&chunk, &mut ahead, &mut emit)?;
+            plan.learn(&chunk, produced, stitcher.progress);
+            spare_outputs.push(ahead.output);
+            emitted += 1;
         }
     })
 }
 
+/// What a worker made of a chunk.
+struct ReadAhead<T> {
+    output: T,
+    /// The scan's state before and after `output`. `None` if nothing was read.
+    span: Option<(Progress, Progress)>,
+}
+
 impl<C> Chunk<'_, C> {
-    /// Reads on from `progress`, until the chunk ends or `output` is full. After a guess, damage is
-    /// left to the thread that knows the true course.
+    /// Reads the chunk on a worker, from a guessed start unless the chunk begins its segment.
+    fn read_ahead<T: Output>(
+        &self,
+        scratch: &mut Scratch,
+        mut output: T,
+        visit: &impl Fn(&C, &mut T, Event<'_>),
+    ) -> ReadAhead<T> {
+        let span = self.segment.and_then(|segment| {
+            let guess = || {
+                self.job
+                    .scan
+                    .guess(segment, self.positions.clone(), scratch)
+            };
+            let start = self.start.or_else(guess)?;
+            let (mut end, is_guess) = (start, self.start.is_none());
+            self.fill(segment, &mut end, is_guess, scratch, &mut output, visit);
+            Some((start, end))
+        });
+        ReadAhead { output, span }
+    }
+
+    /// Reads on from `progress`, until the chunk ends or `output` is full. After a guess it stops
+    /// at damage, which only the [`Stitcher`] can judge, as it knows what came before.
     fn fill<T: Output>(
         &self,
         segment: &Arc<Segment>,
@@ -132,88 +160,25 @@ impl<C> Chunk<'_, C> {
     }
 }
 
-struct Task<'a, C, T> {
-    chunk: Chunk<'a, C>,
-    output: T,
-    reply: Sender<Guessed<T>>,
-}
-
-/// A worker's output, with where it began and ended.
-struct Guessed<T> {
-    output: T,
-    span: Option<(Progress, Progress)>,
-}
-
-impl<T> Guessed<T> {
-    fn none(output: T) -> Self {
-        Self { output, span: None }
-    }
-}
-
-fn submit<'a, C, T>(
-    queue: &Sender<Task<'a, C, T>>,
-    chunk: &Chunk<'a, C>,
-    output: T,
-) -> Receiver<Guessed<T>> {
-    let (reply, result) = bounded(1);
-    let chunk = Chunk {
-        job: Arc::clone(&chunk.job),
-        positions: chunk.positions.clone(),
-        ..*chunk
-    };
-    // The receiving end outlives every call.
-    let _ = queue.send(Task {
-        chunk,
-        output,
-        reply,
-    });
-    result
-}
-
-fn work<C, T: Output>(tasks: &Receiver<Task<'_, C, T>>, visit: &impl Fn(&C, &mut T, Event<'_>)) {
-    let mut scratch = None;
-    for Task {
-        chunk,
-        mut output,
-        reply,
-    } in tasks
-    {
-        let scan = &chunk.job.scan;
-        let scratch = scratch.get_or_insert_with(|| scan.scratch());
-        let span = chunk.segment.and_then(|segment| {
-            let start = chunk
-                .start
-                .or_else(|| scan.guess(segment, chunk.positions.clone(), scratch))?;
-            let mut end = start;
-            let is_guess = chunk.start.is_none();
-            chunk.fill(segment, &mut end, is_guess, scratch, &mut output, visit);
-            Some((start, end))
-        });
-        if reply.send(Guessed { output, span }).is_err() {
-            return;
-        }
-    }
-}
-
-/// Follows the true course of the scan through the chunks.
-struct Reader<'v, V> {
+/// Joins the chunks in order, and reads again those whose worker guessed the wrong start.
+struct Stitcher<'v, V> {
     progress: Option<Progress>,
     scratch: Option<Scratch>,
     visit: &'v V,
 }
 
-impl<V> Reader<'_, V> {
+impl<V> Stitcher<'_, V> {
     /// Emits all of `chunk`, and returns the size of its output.
-    fn take<C, T: Output, E>(
+    fn emit_chunk<C, T: Output, E>(
         &mut self,
         chunk: &Chunk<'_, C>,
-        guessed: &mut Guessed<T>,
+        ahead: &mut ReadAhead<T>,
         emit: &mut impl FnMut(&C, Piece<'_, T>) -> Result<(), E>,
     ) -> Result<usize, E>
     where
         V: Fn(&C, &mut T, Event<'_>),
     {
-        let (output, mut produced) = (&mut guessed.output, 0);
+        let (output, mut produced) = (&mut ahead.output, 0);
         let mut send = |output: &mut T, bytes: usize| {
             produced += output.size();
             let (segment, bytes) = (chunk.segment, bytes as u64);
@@ -231,7 +196,7 @@ impl<V> Reader<'_, V> {
         let (Some(segment), Some(mut at)) = (chunk.segment, chunk.start.or(self.progress)) else {
             return send(output, 0).map(|()| 0);
         };
-        match guessed.span {
+        match ahead.span {
             Some((start, end)) if start == at => {
                 send(output, end.place.position - at.place.position)?;
                 at = end;

@@ -27,6 +27,17 @@ pub(super) struct Chunk<'a, C> {
     pub start: Option<Progress>,
 }
 
+// Not derived, because the context need not be `Clone`.
+impl<C> Clone for Chunk<'_, C> {
+    fn clone(&self) -> Self {
+        Self {
+            job: Arc::clone(&self.job),
+            positions: self.positions.clone(),
+            ..*self
+        }
+    }
+}
+
 type Segments<'a> = &'a [Arc<Segment>];
 
 pub(super) struct Plan<'a, C, I> {
