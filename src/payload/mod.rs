@@ -9,9 +9,9 @@ mod folder;
 pub mod internal;
 mod json;
 #[cfg(feature = "schemas")]
-mod protobuf;
+mod mismatch;
 #[cfg(feature = "schemas")]
-mod reader;
+mod protobuf;
 mod registry;
 mod schema;
 #[cfg(test)]

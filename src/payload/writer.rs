@@ -8,7 +8,7 @@ use jiff::civil::{DateTime, date};
 use num_bigint::{BigInt, Sign};
 use serde::Serialize;
 
-use super::reader::Decoded;
+use super::mismatch::Decoded;
 use super::{MAX_DEPTH, too_deep};
 
 /// How long the JSON of `length` bytes may be, in a batch of `batch_records` records.

@@ -1,7 +1,5 @@
 //! Bounds-checked, big-endian reads that borrow from their input.
 
-use byteorder::{BigEndian, ByteOrder};
-
 /// A position in a slice. Every read gives `None` instead of passing the end.
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor<'a> {
@@ -39,6 +37,11 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
+    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    #[inline]
     pub fn u8(&mut self) -> Option<u8> {
         let byte = *self.bytes.get(self.position)?;
         self.position += 1;
@@ -47,31 +50,31 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn i16(&mut self) -> Option<i16> {
-        self.take(2).map(BigEndian::read_i16)
+        self.array().map(i16::from_be_bytes)
     }
 
     #[inline]
     pub fn i32(&mut self) -> Option<i32> {
-        self.take(4).map(BigEndian::read_i32)
+        self.array().map(i32::from_be_bytes)
     }
 
     #[inline]
     pub fn u32(&mut self) -> Option<u32> {
-        self.take(4).map(BigEndian::read_u32)
+        self.array().map(u32::from_be_bytes)
     }
 
     #[inline]
     pub fn i64(&mut self) -> Option<i64> {
-        self.take(8).map(BigEndian::read_i64)
+        self.array().map(i64::from_be_bytes)
     }
 
     /// A zigzag varint of up to 64 bits.
     #[inline(always)]
     pub fn varlong(&mut self) -> Option<i64> {
-        let raw = self.unsigned_varlong()?;
-        Some((raw >> 1) as i64 ^ -((raw & 1) as i64))
+        self.unsigned_varlong().map(unzigzag)
     }
 
+    /// A varint of up to ten bytes. A failure leaves the position after the bytes that it read.
     #[inline(always)]
     pub fn unsigned_varlong(&mut self) -> Option<u64> {
         // Nearly all take one or two bytes.
@@ -109,4 +112,10 @@ impl<'a> Cursor<'a> {
             Err(_) => Some(None),
         }
     }
+}
+
+/// Undoes the zigzag encoding, which keeps the varints of small negative numbers short.
+#[inline(always)]
+pub fn unzigzag(value: u64) -> i64 {
+    (value >> 1).cast_signed() ^ -(value & 1).cast_signed()
 }

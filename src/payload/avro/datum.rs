@@ -8,8 +8,9 @@ use jiff::SignedDuration;
 use jiff::civil::Time;
 
 use super::Avro;
-use crate::payload::reader::{Decoded, Reader, utf8};
+use crate::payload::mismatch::{Decoded, ENDS_EARLY, take, utf8, zigzag};
 use crate::payload::writer::{Writer, instant, local};
+use crate::util::Cursor;
 
 /// Nanoseconds in each unit of time.
 const DAY: i64 = 86_400_000_000_000;
@@ -18,14 +19,14 @@ const MICRO: i64 = 1_000;
 const NANO: i64 = 1;
 
 impl Avro {
-    pub(super) fn datum(&self, schema: &Schema, input: &mut Reader, out: &mut Writer) -> Decoded {
+    pub(super) fn datum(&self, schema: &Schema, input: &mut Cursor, out: &mut Writer) -> Decoded {
         match self.definition(schema) {
             Schema::Record(record) => {
                 out.begin_object()?;
                 for field in &record.fields {
                     out.key(&field.name)?;
                     self.datum(&field.schema, input, out)
-                        .map_err(|misfit| misfit.in_field(&field.name))?;
+                        .map_err(|mismatch| mismatch.in_field(&field.name))?;
                 }
                 out.end_object()
             }
@@ -48,7 +49,7 @@ impl Avro {
     }
 
     /// A union is its bare value, unless only the type's name would tell two records apart.
-    fn union(&self, union: &UnionSchema, input: &mut Reader, out: &mut Writer) -> Decoded {
+    fn union(&self, union: &UnionSchema, input: &mut Cursor, out: &mut Writer) -> Decoded {
         let branches = union.variants();
         let branch = self.definition(choose(branches, input, "union branch")?);
         let is_record = |branch: &&Schema| matches!(self.definition(branch), Schema::Record(_));
@@ -71,39 +72,39 @@ impl Avro {
     }
 }
 
-fn scalar(schema: &Schema, input: &mut Reader, out: &mut Writer) -> Decoded {
+fn scalar(schema: &Schema, input: &mut Cursor, out: &mut Writer) -> Decoded {
     match schema {
         Schema::Null => out.null(),
-        Schema::Boolean => match input.array()? {
+        Schema::Boolean => match input.array().ok_or(ENDS_EARLY)? {
             [byte @ (0 | 1)] => out.value(byte == 1),
             [byte] => Err(format!("{byte} is not a boolean").into()),
         },
         Schema::Int => out.value(int(input)?),
-        Schema::Long => out.value(input.zigzag()?),
-        Schema::Float => out.float(f32::from_le_bytes(input.array()?)),
-        Schema::Double => out.float(f64::from_le_bytes(input.array()?)),
+        Schema::Long => out.value(zigzag(input)?),
+        Schema::Float => out.float(f32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
+        Schema::Double => out.float(f64::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
         Schema::String | Schema::Uuid(UuidSchema::String) => out.value(utf8(bytes(input)?)?),
         Schema::Bytes => out.base64(bytes(input)?),
-        Schema::Fixed(fixed) => out.base64(input.take(fixed.size)?),
+        Schema::Fixed(fixed) => out.base64(take(input, fixed.size)?),
         Schema::Enum(symbols) => out.value(choose(&symbols.symbols, input, "enum symbol")?),
         Schema::Uuid(UuidSchema::Bytes) => uuid(bytes(input)?, out),
-        Schema::Uuid(UuidSchema::Fixed(fixed)) => uuid(input.take(fixed.size)?, out),
+        Schema::Uuid(UuidSchema::Fixed(fixed)) => uuid(take(input, fixed.size)?, out),
         Schema::Decimal(DecimalSchema { inner, scale, .. }) => {
             let unscaled = match inner {
                 InnerDecimalSchema::Bytes => bytes(input)?,
-                InnerDecimalSchema::Fixed(fixed) => input.take(fixed.size)?,
+                InnerDecimalSchema::Fixed(fixed) => take(input, fixed.size)?,
             };
             out.decimal(unscaled, i64::try_from(*scale).unwrap_or(i64::MAX))
         }
         Schema::BigDecimal => {
-            let mut inner = Reader(bytes(input)?);
-            out.decimal(bytes(&mut inner)?, inner.zigzag()?)
+            let mut inner = Cursor::new(bytes(input)?);
+            out.decimal(bytes(&mut inner)?, zigzag(&mut inner)?)
         }
         Schema::Duration(_) => {
             out.begin_object()?;
             for unit in ["months", "days", "milliseconds"] {
                 out.key(unit)?;
-                out.value(u32::from_le_bytes(input.array()?))?;
+                out.value(u32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?))?;
             }
             out.end_object()
         }
@@ -120,18 +121,18 @@ fn scalar(schema: &Schema, input: &mut Reader, out: &mut Writer) -> Decoded {
     }
 }
 
-fn int(input: &mut Reader) -> Decoded<i32> {
-    let long = input.zigzag()?;
+fn int(input: &mut Cursor) -> Decoded<i32> {
+    let long = zigzag(input)?;
     i32::try_from(long).map_err(|_| format!("{long} is too large for an int").into())
 }
 
-fn bytes<'a>(input: &mut Reader<'a>) -> Decoded<&'a [u8]> {
-    let length = input.zigzag()?;
-    input.take(length)
+fn bytes<'a>(input: &mut Cursor<'a>) -> Decoded<&'a [u8]> {
+    let length = zigzag(input)?;
+    take(input, length)
 }
 
-fn choose<'a, T>(choices: &'a [T], input: &mut Reader, what: &str) -> Decoded<&'a T> {
-    let index = input.zigzag()?;
+fn choose<'a, T>(choices: &'a [T], input: &mut Cursor, what: &str) -> Decoded<&'a T> {
+    let index = zigzag(input)?;
     let choice = usize::try_from(index)
         .ok()
         .and_then(|index| choices.get(index));
@@ -139,15 +140,15 @@ fn choose<'a, T>(choices: &'a [T], input: &mut Reader, what: &str) -> Decoded<&'
 }
 
 /// Walks the blocks of an array or map.
-fn for_each_item(input: &mut Reader, mut item: impl FnMut(&mut Reader) -> Decoded) -> Decoded {
+fn for_each_item(input: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Decoded) -> Decoded {
     loop {
-        let count = input.zigzag()?;
+        let count = zigzag(input)?;
         if count == 0 {
             return Ok(());
         }
         if count < 0 {
             // The block's size in bytes, for readers that skip it.
-            input.zigzag()?;
+            zigzag(input)?;
         }
         for _ in 0..count.unsigned_abs() {
             item(input)?;
@@ -164,12 +165,12 @@ fn uuid(bytes: &[u8], out: &mut Writer) -> Decoded {
 
 /// Writes a count of `unit`s in ISO 8601, or as the bare number where no calendar reaches.
 fn time<T: std::fmt::Display>(
-    input: &mut Reader,
+    input: &mut Cursor,
     unit: i64,
     out: &mut Writer,
     convert: impl Fn(SignedDuration) -> Option<T>,
 ) -> Decoded {
-    let count = input.zigzag()?;
+    let count = zigzag(input)?;
     let nanos = i128::from(count) * i128::from(unit);
     match SignedDuration::try_from_nanos_i128(nanos).and_then(convert) {
         Some(time) => out.text(time),

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, Schema};
 
-use super::reader::{Decoded, Reader};
+use super::mismatch::Decoded;
 use super::writer::Writer;
+use crate::util::Cursor;
 
 /// An Avro schema, with those that it refers to.
 #[derive(Debug)]
@@ -20,21 +21,22 @@ pub struct Avro {
 
 impl Avro {
     pub fn decode(&self, body: &[u8], mut out: Writer) -> Decoded<String> {
-        let mut input = Reader(body);
+        let mut unread = 0;
         // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
         match &self.root {
-            Schema::Bytes => out.base64(input.take(body.len())?),
+            Schema::Bytes => out.base64(body)?,
             Schema::Decimal(DecimalSchema {
                 inner: InnerDecimalSchema::Bytes,
                 scale,
                 ..
-            }) => out.decimal(
-                input.take(body.len())?,
-                i64::try_from(*scale).unwrap_or(i64::MAX),
-            ),
-            root => self.datum(root, &mut input, &mut out),
-        }?;
-        match input.0.len() {
+            }) => out.decimal(body, i64::try_from(*scale).unwrap_or(i64::MAX))?,
+            root => {
+                let mut input = Cursor::new(body);
+                self.datum(root, &mut input, &mut out)?;
+                unread = input.rest().len();
+            }
+        }
+        match unread {
             0 => out.finish(),
             // Avro has no tags, so this is often the only sign of a wrong schema.
             left => Err(format!("it goes on after the last field, for {left} bytes").into()),

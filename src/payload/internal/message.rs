@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use super::layout::{self, Layout};
 use super::value::{Struct, Value};
-use super::wire::{Misfit, Reader};
+use super::wire::{LayoutMismatch, LayoutReader, unsigned_varint};
+use crate::util::Cursor;
 
 type Layouts = LazyLock<Vec<Layout>>;
 
@@ -62,7 +63,7 @@ pub enum DecodeError {
     Malformed {
         kind: &'static str,
         version: i16,
-        cause: Misfit,
+        cause: LayoutMismatch,
     },
 }
 
@@ -90,9 +91,9 @@ pub fn remote_log(value: &[u8]) -> Result<Message<'_>> {
 }
 
 fn framed(value: &[u8], layouts: fn(i16) -> Option<&'static Layouts>) -> Result<Message<'_>> {
-    let mut reader = Reader::new(value);
+    let mut input = Cursor::new(value);
     let mut next = || {
-        let number = reader.unsigned_varint().ok();
+        let number = unsigned_varint(&mut input).ok();
         number
             .and_then(|number| i16::try_from(number).ok())
             .ok_or(DecodeError::Prefix)
@@ -100,7 +101,7 @@ fn framed(value: &[u8], layouts: fn(i16) -> Option<&'static Layouts>) -> Result<
     let frame = next()?;
     let layouts = layouts(frame).ok_or(DecodeError::UnknownFrame(frame))?;
     let (id, version) = (next()?, next()?);
-    read(layouts, id, version, reader.rest(), Trailing::Refuse)
+    read(layouts, id, version, input.rest(), Trailing::Refuse)
 }
 
 /// The type id in a control record's key, and its name if it is known.
@@ -136,8 +137,8 @@ impl Coordinator {
         let (id, body) = split_i16(key)?;
         let layout = find(self.layouts(), id)?;
         let (kind, version) = (layout.name, 0);
-        match Reader::new(body).fields(&layout.key) {
-            Ok(data) => Ok(Message {
+        match LayoutReader::new().read(body, &layout.key, version, false) {
+            Ok((data, _)) => Ok(Message {
                 kind,
                 id,
                 version,
@@ -176,9 +177,8 @@ impl Coordinator {
 }
 
 fn split_i16(bytes: &[u8]) -> Result<(i16, &[u8])> {
-    let mut reader = Reader::new(bytes);
-    let number = reader.i16().map_err(|_| DecodeError::Prefix)?;
-    Ok((number, reader.rest()))
+    let mut input = Cursor::new(bytes);
+    Ok((input.i16().ok_or(DecodeError::Prefix)?, input.rest()))
 }
 
 fn find(layouts: &'static [Layout], id: i16) -> Result<&'static Layout> {
@@ -218,12 +218,11 @@ fn read<'a>(
             .flexible
             .as_ref()
             .is_some_and(|versions| versions.contains(&version));
-        let mut reader = Reader::new(body).at_version(version, flexible);
-        let outcome = match (reader.fields(&layout.value), reader.rest().len()) {
-            (Ok(data), 0) => return Ok(message(data)),
-            (Ok(data), _) if trailing == Trailing::Ignore => Ok(message(data)),
-            (Ok(_), left) => Err(malformed(Misfit::Trailing(left))),
-            (Err(cause), _) => Err(malformed(cause)),
+        let outcome = match LayoutReader::new().read(body, &layout.value, version, flexible) {
+            Ok((data, 0)) => return Ok(message(data)),
+            Ok((data, _)) if trailing == Trailing::Ignore => Ok(message(data)),
+            Ok((_, left)) => Err(malformed(LayoutMismatch::Trailing(left))),
+            Err(cause) => Err(malformed(cause)),
         };
         first_outcome.get_or_insert(outcome);
     }
@@ -240,7 +239,7 @@ fn open_consumer_protocol(group: &mut Struct) {
         return;
     };
     // One reader for all members, so that they share one limit on memory.
-    let mut reader = Reader::new(&[]);
+    let mut reader = LayoutReader::new();
     for member in members {
         let Value::Struct(member) = member else {
             continue;
@@ -257,8 +256,7 @@ fn open_consumer_protocol(group: &mut Struct) {
             let Ok((version @ 0.., body)) = split_i16(bytes) else {
                 continue;
             };
-            reader = reader.over(body).at_version(version, false);
-            if let Ok(data) = reader.fields(&layout.value) {
+            if let Ok((data, _)) = reader.read(body, &layout.value, version, false) {
                 *field = Value::Struct(Box::new(data));
             }
         }

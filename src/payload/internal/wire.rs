@@ -2,6 +2,7 @@
 
 use super::layout::{Field, Kind};
 use super::value::{Struct, Value};
+use crate::util::Cursor;
 
 /// One byte can become a value of many, so the size of a record does not bound memory well enough.
 /// A group with a million assigned partitions stays far below this.
@@ -9,7 +10,7 @@ const MAX_VALUES: usize = 1 << 22;
 
 /// Why bytes do not fit a layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Misfit {
+pub enum LayoutMismatch {
     #[error("the bytes end too early")]
     Short,
     #[error("a length is out of range")]
@@ -22,63 +23,39 @@ pub enum Misfit {
     TooLarge,
 }
 
-type Result<T> = std::result::Result<T, Misfit>;
+type Result<T> = std::result::Result<T, LayoutMismatch>;
 
-pub struct Reader<'a> {
-    rest: &'a [u8],
+/// Decodes structs. All that one reader decodes share the limit of [`MAX_VALUES`].
+pub struct LayoutReader<'a> {
+    input: Cursor<'a>,
     version: i16,
     flexible: bool,
     values_left: usize,
 }
 
-impl<'a> Reader<'a> {
-    /// Starts in the classic encoding at version 0, as keys and all prefixes are written.
-    pub fn new(bytes: &'a [u8]) -> Self {
+impl<'a> LayoutReader<'a> {
+    pub fn new() -> Self {
         Self {
-            rest: bytes,
+            input: Cursor::new(&[]),
             version: 0,
             flexible: false,
             values_left: MAX_VALUES,
         }
     }
 
-    pub fn at_version(self, version: i16, flexible: bool) -> Self {
-        Self {
-            version,
-            flexible,
-            ..self
-        }
+    /// Reads a struct from the start of `bytes`, and also returns how many bytes are left over.
+    pub fn read(
+        &mut self,
+        bytes: &'a [u8],
+        layout: &'static [Field],
+        version: i16,
+        flexible: bool,
+    ) -> Result<(Struct<'a>, usize)> {
+        (self.input, self.version, self.flexible) = (Cursor::new(bytes), version, flexible);
+        Ok((self.fields(layout)?, self.input.rest().len()))
     }
 
-    /// Turns to other bytes, with what is left of the limit on values.
-    pub fn over(self, bytes: &'a [u8]) -> Self {
-        Self {
-            rest: bytes,
-            ..self
-        }
-    }
-
-    pub fn rest(&self) -> &'a [u8] {
-        self.rest
-    }
-
-    pub fn i16(&mut self) -> Result<i16> {
-        self.array().map(i16::from_be_bytes)
-    }
-
-    pub fn unsigned_varint(&mut self) -> Result<u32> {
-        let mut value = 0u64;
-        for shift in (0..35).step_by(7) {
-            let [byte] = self.array()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return u32::try_from(value).map_err(|_| Misfit::Length);
-            }
-        }
-        Err(Misfit::Length)
-    }
-
-    pub fn fields(&mut self, layout: &'static [Field]) -> Result<Struct<'a>> {
+    fn fields(&mut self, layout: &'static [Field]) -> Result<Struct<'a>> {
         let mut data = Struct::new(layout);
         for (slot, field) in data.values.iter_mut().zip(layout) {
             if field.tag.is_none() && field.versions.contains(&self.version) {
@@ -86,7 +63,7 @@ impl<'a> Reader<'a> {
             }
         }
         if self.flexible {
-            for _ in 0..self.unsigned_varint()? {
+            for _ in 0..unsigned_varint(&mut self.input)? {
                 self.tagged_field(&mut data)?;
             }
         }
@@ -94,22 +71,22 @@ impl<'a> Reader<'a> {
     }
 
     fn tagged_field(&mut self, data: &mut Struct<'a>) -> Result<()> {
-        let tag = self.unsigned_varint()?;
-        let size = self.unsigned_varint()?;
+        let tag = unsigned_varint(&mut self.input)?;
+        let size = unsigned_varint(&mut self.input)?;
         let bytes = self.take(size as usize)?;
-        let is_it =
+        let has_tag =
             |field: &Field| field.tag == Some(tag) && field.versions.contains(&self.version);
-        let Some(index) = data.layout.iter().position(is_it) else {
+        let Some(index) = data.layout.iter().position(has_tag) else {
             self.count_value()?;
             data.unknown_tags.push((tag, Value::Bytes(bytes)));
             return Ok(());
         };
-        let after = std::mem::replace(&mut self.rest, bytes);
+        let after = std::mem::replace(&mut self.input, Cursor::new(bytes));
         let value = self.value(&data.layout[index].kind)?;
-        let unread = std::mem::replace(&mut self.rest, after);
+        let unread = std::mem::replace(&mut self.input, after);
         match data.values[index].replace(value) {
             None if unread.is_empty() => Ok(()),
-            _ => Err(Misfit::Tag),
+            _ => Err(LayoutMismatch::Tag),
         }
     }
 
@@ -118,7 +95,7 @@ impl<'a> Reader<'a> {
         Ok(match kind {
             Kind::Bool => Value::Bool(self.array()? != [0]),
             Kind::I8 => Value::Int(i8::from_be_bytes(self.array()?).into()),
-            Kind::I16 => Value::Int(self.i16()?.into()),
+            Kind::I16 => Value::Int(i16::from_be_bytes(self.array()?).into()),
             Kind::U16 => Value::Int(u16::from_be_bytes(self.array()?).into()),
             Kind::I32 => Value::Int(i32::from_be_bytes(self.array()?).into()),
             Kind::I64 => Value::Int(i64::from_be_bytes(self.array()?)),
@@ -152,29 +129,40 @@ impl<'a> Reader<'a> {
     /// The length of a string, bytes or an array; `None` for null.
     fn length(&mut self, kind: &Kind) -> Result<Option<usize>> {
         let length: i64 = match kind {
-            _ if self.flexible => i64::from(self.unsigned_varint()?) - 1,
-            Kind::Str => self.i16()?.into(),
+            _ if self.flexible => i64::from(unsigned_varint(&mut self.input)?) - 1,
+            Kind::Str => i16::from_be_bytes(self.array()?).into(),
             _ => i32::from_be_bytes(self.array()?).into(),
         };
         match usize::try_from(length) {
-            Ok(length) if length <= self.rest.len() => Ok(Some(length)),
+            Ok(length) if length <= self.input.rest().len() => Ok(Some(length)),
             _ if length == -1 => Ok(None),
-            _ => Err(Misfit::Length),
+            _ => Err(LayoutMismatch::Length),
         }
     }
 
     fn count_value(&mut self) -> Result<()> {
-        self.values_left = self.values_left.checked_sub(1).ok_or(Misfit::TooLarge)?;
+        self.values_left = self
+            .values_left
+            .checked_sub(1)
+            .ok_or(LayoutMismatch::TooLarge)?;
         Ok(())
     }
 
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..length).ok_or(Misfit::Short)
+        self.input.take(length).ok_or(LayoutMismatch::Short)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (bytes, rest) = self.rest.split_first_chunk().ok_or(Misfit::Short)?;
-        self.rest = rest;
-        Ok(*bytes)
+        self.input.array().ok_or(LayoutMismatch::Short)
+    }
+}
+
+/// Kafka's unsigned varint: 32 bits in at most five bytes.
+pub fn unsigned_varint(input: &mut Cursor) -> Result<u32> {
+    let start = input.position();
+    match (input.unsigned_varlong(), input.position() - start) {
+        (Some(value), ..=5) => u32::try_from(value).map_err(|_| LayoutMismatch::Length),
+        (None, ..5) => Err(LayoutMismatch::Short),
+        _ => Err(LayoutMismatch::Length),
     }
 }

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
 use super::wire::{Field, Fields, WRONG_WIRE_TYPE, Wire};
-use crate::payload::reader::{Decoded, Reader, unzigzag, utf8};
+use crate::payload::mismatch::{Decoded, utf8};
 use crate::payload::writer::Writer;
 use crate::payload::{MAX_DEPTH, too_deep};
+use crate::util::cursor::{Cursor, unzigzag};
 
 /// How many fields one payload may hold, a packed list counting as one. Sorting them takes memory.
 const MAX_FIELDS: u32 = 4_000_000;
@@ -66,7 +67,7 @@ impl Decoder {
             if !found.is_empty() || !field.supports_presence() {
                 self.out.key(field.name())?;
                 self.field(&field, found)
-                    .map_err(|misfit| misfit.in_field(field.name()))?;
+                    .map_err(|mismatch| mismatch.in_field(field.name()))?;
             }
         }
         for (number, found) in fields.by_number() {
@@ -120,8 +121,8 @@ impl Decoder {
         for field in found {
             match field.value {
                 Wire::Bytes(packed) if !matches!(example, Wire::Bytes(_)) => {
-                    let mut input = Reader(packed);
-                    while !input.0.is_empty() {
+                    let mut input = Cursor::new(packed);
+                    while !input.is_empty() {
                         scalar(kind, example.read_another(&mut input)?, &mut self.out)?;
                     }
                 }

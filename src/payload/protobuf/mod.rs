@@ -10,8 +10,9 @@ mod wire;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 use super::MAX_DEPTH;
-use super::reader::{Decoded, Reader};
+use super::mismatch::{Decoded, zigzag};
 use super::writer::Writer;
+use crate::util::Cursor;
 use message::Decoder;
 
 /// A `.proto` file, linked with its imports.
@@ -25,14 +26,14 @@ pub struct Protobuf {
 impl Protobuf {
     /// Decodes the message indexes and the message after them.
     pub fn decode(&self, body: &[u8], out: Writer) -> Decoded<String> {
-        let mut input = Reader(body);
+        let mut input = Cursor::new(body);
         let path = message_indexes(&mut input)?;
         // Java counts the messages in the schema's text. Other clients count those in their
         // descriptor, which can reach further.
         let message = (self.message_at(&path, &self.implied_types))
             .or_else(|| self.message_at(&path, &[]))
             .ok_or_else(|| format!("there is no message at the indexes {path:?}"))?;
-        Decoder::decode(&message, input.0, out)
+        Decoder::decode(&message, input.rest(), out)
     }
 
     fn message_at(&self, path: &[usize], skipped: &[String]) -> Option<MessageDescriptor> {
@@ -47,9 +48,9 @@ impl Protobuf {
 }
 
 /// Reads the way from the top of the file to the payload's message type.
-fn message_indexes(input: &mut Reader) -> Decoded<Vec<usize>> {
+fn message_indexes(input: &mut Cursor) -> Decoded<Vec<usize>> {
     const MALFORMED: &str = "its message indexes are malformed";
-    let mut next = || usize::try_from(input.zigzag()?).map_err(|_| MALFORMED.into());
+    let mut next = || usize::try_from(zigzag(input)?).map_err(|_| MALFORMED.into());
     match next()? {
         0 => Ok(vec![0]),
         count @ ..=MAX_DEPTH => (0..count).map(|_| next()).collect(),

@@ -5,7 +5,7 @@ use prost_reflect::MessageDescriptor;
 
 use super::message::{Decoder, occurrences};
 use super::wire::Fields;
-use crate::payload::reader::{Decoded, utf8};
+use crate::payload::mismatch::{Decoded, utf8};
 use crate::payload::writer::instant;
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Protobuf's wire format: a message is a run of numbered fields, in any order.
 
-use crate::payload::reader::{Decoded, Reader};
+use crate::payload::mismatch::{Decoded, ENDS_EARLY, take, varint};
+use crate::util::Cursor;
 
 pub const WRONG_WIRE_TYPE: &str = "the wire type is not that of the schema";
 
@@ -33,14 +34,14 @@ impl<'a> Wire<'a> {
     }
 
     /// Reads the next value of the same wire type as this one.
-    pub fn read_another(self, input: &mut Reader<'a>) -> Decoded<Self> {
+    pub fn read_another(self, input: &mut Cursor<'a>) -> Decoded<Self> {
         Ok(match self {
-            Self::Varint(_) => Self::Varint(input.varint()?),
-            Self::Fixed32(_) => Self::Fixed32(u32::from_le_bytes(input.array()?)),
-            Self::Fixed64(_) => Self::Fixed64(u64::from_le_bytes(input.array()?)),
+            Self::Varint(_) => Self::Varint(varint(input)?),
+            Self::Fixed32(_) => Self::Fixed32(u32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
+            Self::Fixed64(_) => Self::Fixed64(u64::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
             Self::Bytes(_) => {
-                let length = input.varint()?;
-                Self::Bytes(input.take(length)?)
+                let length = varint(input)?;
+                Self::Bytes(take(input, length)?)
             }
         })
     }
@@ -64,8 +65,8 @@ impl<'a> Fields<'a> {
         let mut fields = Vec::new();
         let mut rank = 0;
         for part in parts {
-            let mut input = Reader(part.value.bytes()?);
-            while !input.0.is_empty() {
+            let mut input = Cursor::new(part.value.bytes()?);
+            while !input.is_empty() {
                 *budget = budget.checked_sub(1).ok_or("it has too many fields")?;
                 let (number, wire_type) = tag(&mut input)?;
                 let value = match wire_type {
@@ -109,15 +110,15 @@ impl<'a> Fields<'a> {
     }
 }
 
-fn tag(input: &mut Reader) -> Decoded<(u32, u64)> {
-    let tag = input.varint()?;
+fn tag(input: &mut Cursor) -> Decoded<(u32, u64)> {
+    let tag = varint(input)?;
     match u32::try_from(tag) {
         Ok(short @ 8..) => Ok((short >> 3, tag & 7)),
         _ => Err(format!("{tag} is not a field's tag").into()),
     }
 }
 
-fn value<'a>(wire_type: u64, input: &mut Reader<'a>) -> Decoded<Wire<'a>> {
+fn value<'a>(wire_type: u64, input: &mut Cursor<'a>) -> Decoded<Wire<'a>> {
     let example = match wire_type {
         0 => Wire::Varint(0),
         1 => Wire::Fixed64(0),
@@ -129,11 +130,11 @@ fn value<'a>(wire_type: u64, input: &mut Reader<'a>) -> Decoded<Wire<'a>> {
 }
 
 /// Reads up to the tag that ends a group, and returns the fields before it.
-fn group<'a>(input: &mut Reader<'a>) -> Decoded<&'a [u8]> {
-    let start = input.0;
+fn group<'a>(input: &mut Cursor<'a>) -> Decoded<&'a [u8]> {
+    let start = input.rest();
     let mut open_inside = 0_usize;
     loop {
-        let body = &start[..start.len() - input.0.len()];
+        let body = &start[..start.len() - input.rest().len()];
         match tag(input)?.1 {
             END_GROUP if open_inside == 0 => return Ok(body),
             END_GROUP => open_inside -= 1,
