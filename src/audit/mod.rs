@@ -1,4 +1,13 @@
 //! The commands that read a source and pass judgement on it. Each returns a report as data.
 
+pub mod cleaner_plan;
 pub mod compaction;
+pub mod diff;
+pub mod disk;
+pub mod history;
+pub mod key;
+mod lookup;
+mod pair;
+pub mod rules;
+mod smallest;
 pub mod verify;

@@ -3,12 +3,15 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use anstyle::Style;
+
 use super::args::{self, BrokerConfig, Limits, Narrow};
-use super::compaction::{Memory, warn_of_two_clusters};
+use super::copies::{self, Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use super::{Status, findings};
 
-use crate::audit::compaction::{Comparison, Diff, DiffVerdict, Disk};
+use crate::audit::diff::{Comparison, Diff, DiffVerdict};
+use crate::audit::disk::Disk;
 use crate::util::text::{count, escape};
 
 /// Compare two replicas or copies by their records
@@ -63,9 +66,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         .iter()
         .any(|row| row.verdict != DiffVerdict::Same);
     let is_damaged = diff.findings.iter().any(|finding| finding.fails(false));
-    let is_left_out = disks
-        .iter()
-        .any(|disk| disk.source.warnings().is_anything_left_out());
+    let is_left_out = disks.into_iter().any(Disk::is_anything_left_out);
     Ok(Status::found_if(differs || is_damaged || is_left_out))
 }
 
@@ -100,7 +101,7 @@ fn report(diff: &Diff) -> String {
         };
         let name = [
             format!("{}-{}", row.topic, row.partition),
-            row.verdict.name().to_owned(),
+            look(row.verdict).1.to_owned(),
         ];
         table.row(
             name.into_iter()
@@ -159,26 +160,23 @@ fn paragraph(row: &Comparison) -> Option<String> {
     Some(out + "\n")
 }
 
+fn look(verdict: DiffVerdict) -> (Style, &'static str) {
+    match verdict {
+        DiffVerdict::Same => (GOOD, "same"),
+        DiffVerdict::ABehind => (DOUBTFUL, "a_behind"),
+        DiffVerdict::BBehind => (DOUBTFUL, "b_behind"),
+        DiffVerdict::Diverged => (BAD, "diverged"),
+        DiffVerdict::OnlyA => (DOUBTFUL, "only_a"),
+        DiffVerdict::OnlyB => (DOUBTFUL, "only_b"),
+    }
+}
+
 fn totals(diff: &Diff) -> String {
-    let verdicts = [
-        (DiffVerdict::Diverged, BAD),
-        (DiffVerdict::ABehind, DOUBTFUL),
-        (DiffVerdict::BBehind, DOUBTFUL),
-        (DiffVerdict::OnlyA, DOUBTFUL),
-        (DiffVerdict::OnlyB, DOUBTFUL),
-        (DiffVerdict::Same, GOOD),
-    ];
-    let totals = verdicts.into_iter().filter_map(|(verdict, style)| {
-        let number = diff
-            .partitions
-            .iter()
-            .filter(|row| row.verdict == verdict)
-            .count();
-        (number > 0).then(|| format!("{style}{number} {}{style:#}", verdict.name()))
-    });
-    format!(
-        "{}: {}",
-        count(diff.partitions.len(), "partition"),
-        totals.collect::<Vec<_>>().join(", ")
+    use DiffVerdict::{ABehind, BBehind, Diverged, OnlyA, OnlyB, Same};
+    let verdicts = diff.partitions.iter().map(|row| row.verdict);
+    copies::totals(
+        verdicts,
+        &[Diverged, ABehind, BBehind, OnlyA, OnlyB, Same],
+        look,
     )
 }

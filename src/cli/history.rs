@@ -3,17 +3,15 @@
 use std::fmt::Write;
 
 use anyhow::bail;
-use serde::ser::{Error, SerializeSeq};
-use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
 
 use super::args::{BrokerConfig, Dirs, Keys, Narrow};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table};
 use super::{Status, findings};
 
-use crate::audit::compaction::{Conclusion, Disk, History, Key, Outlook, Trace};
-use crate::diagnostic::Finding;
-use crate::query::render::{JsonWriter, Row};
+use crate::audit::disk::Disk;
+use crate::audit::history::{Conclusion, History, HistoryReport, Outlook, Scope, Trace};
+
+use crate::query::render::Row;
 use crate::util::text::{self, count, escape};
 
 /// Tell one key's story: every version still on disk, why it survives and when it can go
@@ -43,34 +41,8 @@ Examples:
   kafkafs-offline history /mnt/broker-1 /mnt/broker-2 -t customers --key-hex 00000000002a
   kafkafs-offline history DIR --key customer-0011 --json | jq .conclusion";
 
-const LIMITS: &str = "Only whole keys in segment files were compared: not values or headers, other replicas, backups or a remote tier.";
-
 /// The most of a value that a table shows.
 const SHOWN_BYTES: usize = 32;
-
-#[derive(Serialize)]
-struct Report<'a> {
-    #[serde(flatten)]
-    key: Key,
-    conclusion: Conclusion,
-    scope: Scope,
-    #[serde(serialize_with = "versions")]
-    versions: &'a History<'a>,
-    findings: Vec<Finding>,
-}
-
-#[derive(Serialize)]
-struct Scope {
-    directories: Vec<String>,
-    /// Empty for all.
-    topics: Vec<String>,
-    partitions: Vec<i32>,
-    partition_directories: usize,
-    size_bytes: u64,
-
-    not_searched: Vec<String>,
-    limits: &'static str,
-}
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let [key] = &args.keys.all()[..] else {
@@ -79,63 +51,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let disk = Disk::new(args.dirs.open()?, &args.config.read()?)?;
     let selection = args.narrow.selection();
     let history = History::search(&disk, &selection, key, &output::progress("searching", 0))?;
-    let damage = || history.traces.iter().flat_map(|trace| &trace.damage);
-    let report = Report {
-        key: Key::new("", Some(key)),
-        conclusion: history.conclusion(),
-        scope: Scope {
-            directories: args
-                .dirs
-                .dirs
-                .iter()
-                .map(|path| path.display().to_string())
-                .collect(),
-            topics: selection.topics,
-            partitions: selection.partitions,
-            partition_directories: history.folders,
-            size_bytes: history.bytes,
-            not_searched: history
-                .not_searched
-                .iter()
-                .map(|path| path.display().to_string())
-                .collect(),
-            limits: LIMITS,
-        },
-        versions: &history,
-        findings: damage().map(Finding::from).collect(),
-    };
+    let report = HistoryReport::new(&history, key, &args.dirs.dirs, selection);
     match args.json {
         true => output::print_json(&report)?,
         false => output::print(&render(&report))?,
     }
-    let is_damaged = damage().any(|damage| !damage.is_harmless())
-        || disk.source.warnings().is_anything_left_out();
+    let is_damaged = history.is_damaged() || disk.is_anything_left_out();
     Ok(Status::found_if(
         is_damaged || report.conclusion == Conclusion::Inconclusive,
     ))
-}
-
-/// Writes each version as it is read.
-fn versions<S: Serializer>(history: &History<'_>, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Version {
-        #[serde(flatten)]
-        record: Map<String, Value>,
-        #[serde(flatten)]
-        outlook: Outlook,
-    }
-    let (mut list, mut written) = (serializer.serialize_seq(None)?, Ok(()));
-    let (mut writer, mut line) = (JsonWriter::default(), Vec::new());
-    history.each_version(|_, row, outlook| {
-        if written.is_ok() {
-            line.clear();
-            writer.write(&mut line, row);
-            let record = serde_json::from_slice(&line).map_err(S::Error::custom);
-            written =
-                record.and_then(|record| list.serialize_element(&Version { record, outlook }));
-        }
-    });
-    written.and_then(|()| list.end())
 }
 
 /// The versions in one partition directory. Outlooks are long and repeat, so they are footnotes.
@@ -199,7 +123,7 @@ impl Section {
     }
 }
 
-fn render(report: &Report<'_>) -> String {
+fn render(report: &HistoryReport<'_>) -> String {
     let (mut sections, mut folder) = (Vec::new(), None);
     report.versions.each_version(|trace, row, outlook| {
         if folder.as_deref() != Some(trace.replica.path()) {
@@ -252,5 +176,5 @@ fn scope(scope: &Scope) -> String {
             let _ = writeln!(out, "{label}: {}.", escape(names.join(", ")));
         }
     }
-    out + LIMITS + "\n"
+    out + scope.limits + "\n"
 }

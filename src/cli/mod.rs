@@ -3,6 +3,7 @@
 mod args;
 mod cat;
 mod compaction;
+mod copies;
 mod diff;
 mod dump;
 #[cfg(feature = "export")]

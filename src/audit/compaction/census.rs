@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::cases::{Key, Least};
-use super::disk::Held;
-use super::plan::{Plan, Stage};
 use super::problem::{Problem, Problems};
+use crate::audit::cleaner_plan::CleanerPlan;
+use crate::audit::disk::PartitionCopy;
+use crate::audit::key::ReportedKey;
+use crate::audit::smallest::Smallest;
 use crate::log::{Batch, Damage, Depth, Event, Fate, Output, scan_all};
 use crate::segment::Record;
 use crate::util::key_table::{Full, Hash, KeyTable, Share, Work};
@@ -47,23 +48,23 @@ pub struct Horizons {
 #[derive(Clone, Debug, Serialize)]
 pub struct Rewritten {
     #[serde(flatten)]
-    pub key: Key,
+    pub key: ReportedKey,
     pub versions: u32,
     pub newest_offset: i64,
 }
 
 /// All that the count finds.
 #[derive(Clone, Default)]
-pub(super) struct Count {
+pub(super) struct KeyCount {
     pub census: Census,
     pub problems: Problems,
     pub damage: Vec<Damage>,
-    most_rewritten: Least<(Reverse<u32>, i64), MOST_REWRITTEN>,
+    most_rewritten: Smallest<(u32, i64), MOST_REWRITTEN>,
 }
 
 /// A key's newest committed record so far.
 #[derive(Default)]
-struct Newest {
+struct KeyVersions {
     offset: i64,
     versions: u32,
     /// 0 once it is counted as reclaimable.
@@ -71,7 +72,7 @@ struct Newest {
 }
 
 /// A record, as a worker hands it over.
-struct Seen {
+struct CountedRecord {
     key: Option<Hash>,
     offset: i64,
     size: u32,
@@ -79,32 +80,34 @@ struct Seen {
 }
 
 /// A batch, whose records are the next `records` of its chunk.
-struct Run {
+struct CountedBatch {
     records: usize,
     fate: Option<Fate>,
     horizon: Option<i64>,
 }
 
 #[derive(Default)]
-struct Chunk {
-    runs: Vec<Run>,
-    records: Vec<Seen>,
+struct CensusChunk {
+    batches: Vec<CountedBatch>,
+    records: Vec<CountedRecord>,
     damage: Vec<Damage>,
 }
 
-impl Output for Chunk {
+impl Output for CensusChunk {
     fn size(&self) -> usize {
-        size_of_val(&self.runs[..]) + size_of_val(&self.records[..]) + size_of_val(&self.damage[..])
+        size_of_val(&self.batches[..])
+            + size_of_val(&self.records[..])
+            + size_of_val(&self.damage[..])
     }
 
     fn reset(&mut self) {
-        self.runs.clear();
+        self.batches.clear();
         self.records.clear();
         self.damage.clear();
     }
 }
 
-impl Chunk {
+impl CensusChunk {
     fn take(share: &Share, chunk: &mut Self, event: Event<'_>) {
         match event {
             Event::Batch(batch) if !batch.header.is_control() => chunk.take_batch(*share, &batch),
@@ -130,15 +133,15 @@ impl Chunk {
                 .map(|record| weight(&record))
                 .sum::<usize>() as f64;
         let before = self.records.len();
-        let seen = batch.records.iter().map(|record| Seen {
+        let record = batch.records.iter().map(|record| CountedRecord {
             key: record.key.map(Hash::of),
             offset: record.offset,
             size: ((weight(&record) as f64 * scale + 0.5) as u32).max(1),
             is_tombstone: record.value.is_none(),
         });
         self.records
-            .extend(seen.filter(|seen| share.covers(seen.key)));
-        self.runs.push(Run {
+            .extend(record.filter(|record| share.covers(record.key)));
+        self.batches.push(CountedBatch {
             records: self.records.len() - before,
             fate: batch.fate(),
             horizon: batch.header.delete_horizon(),
@@ -147,107 +150,109 @@ impl Chunk {
 }
 
 /// Where and when the count is taken.
-struct Frame {
-    cleaned_end: i64,
+struct NextPass {
     /// The offsets that the next pass maps.
     dirty: Range<i64>,
-    /// It rewrites everything below this.
-    reach: i64,
     now: i64,
 }
 
-impl Count {
-    pub fn take(held: &Held<'_>, plan: &Plan, work: &Work) -> Self {
-        let dirty = plan.offsets(Stage::Dirty);
-        let frame = Frame {
-            cleaned_end: dirty.start,
-            reach: if dirty.is_empty() {
-                i64::MIN
-            } else {
-                dirty.end
-            },
-            dirty,
+impl KeyCount {
+    pub fn take(copy: &PartitionCopy<'_>, plan: &CleanerPlan, work: &Work) -> Self {
+        let pass = NextPass {
+            dirty: plan.dirty_offsets(),
             now: plan.as_of.unwrap_or(i64::MIN),
         };
-        let scan = held
+        let scan = copy
             .log
-            .scan(held.log.local_start_offset()..i64::MAX)
+            .scan(copy.log.local_start_offset()..i64::MAX)
             .depth(Depth::RecordsInPlace);
         let mut count = work.in_passes(Self::default(), |table, count| {
-            scan_all([(scan.clone(), table.share())], Chunk::take, |_, piece| {
-                work.progress.inc(piece.bytes);
-                count.add_chunk(piece.output, table, &frame)
-            })?;
+            scan_all(
+                [(scan.clone(), table.share())],
+                CensusChunk::take,
+                |_, piece| {
+                    work.progress.inc(piece.bytes);
+                    count.add_chunk(piece.output, table, &pass)
+                },
+            )?;
             count.census.keys += table.states().len() as u64;
             for newest in table.states().filter(|newest| newest.versions > 1) {
+                let most_first = |&(versions, offset): &(u32, i64)| (Reverse(versions), offset);
                 count
                     .most_rewritten
-                    .add((Reverse(newest.versions), newest.offset));
+                    .add((newest.versions, newest.offset), most_first);
             }
             Ok(())
         });
-        let rewritten =
-            count
-                .most_rewritten
-                .items
-                .iter()
-                .map(|&(Reverse(versions), newest_offset)| Rewritten {
-                    key: Key::at(held.topic(), &[held.log], newest_offset),
-                    versions,
-                    newest_offset,
-                });
+        let rewritten = count
+            .most_rewritten
+            .items
+            .iter()
+            .map(|&(versions, newest_offset)| Rewritten {
+                key: ReportedKey::at(copy.topic(), &[copy.log], newest_offset),
+                versions,
+                newest_offset,
+            });
         count.census.most_rewritten = rewritten.collect();
         count
     }
 
     fn add_chunk(
         &mut self,
-        chunk: &mut Chunk,
-        table: &mut KeyTable<Newest>,
-        frame: &Frame,
+        chunk: &mut CensusChunk,
+        table: &mut KeyTable<KeyVersions>,
+        pass: &NextPass,
     ) -> Result<(), Full> {
         self.damage.append(&mut chunk.damage);
         self.census.records += chunk.records.len() as u64;
         let mut records = chunk.records.iter();
-        for run in &chunk.runs {
-            for seen in records.by_ref().take(run.records) {
-                let newest = seen.key.map(|key| table.state(key)).transpose()?;
-                self.add(seen, run, newest, frame);
+        for batch in &chunk.batches {
+            for record in records.by_ref().take(batch.records) {
+                let newest = record.key.map(|key| table.state(key)).transpose()?;
+                self.add(record, batch, newest, pass);
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn add(&mut self, seen: &Seen, run: &Run, newest: Option<&mut Newest>, frame: &Frame) {
-        let has_expired = seen.is_tombstone && self.add_tombstone(run.horizon, frame.now);
-        let is_junk = newest.is_none() || run.fate == Some(Fate::Aborted);
-        if is_junk {
+    fn add(
+        &mut self,
+        record: &CountedRecord,
+        batch: &CountedBatch,
+        newest: Option<&mut KeyVersions>,
+        pass: &NextPass,
+    ) {
+        let has_expired = record.is_tombstone && self.add_tombstone(batch.horizon, pass.now);
+        let is_discardable = newest.is_none() || batch.fate == Some(Fate::Aborted);
+        if is_discardable {
             self.census.null_keys += u64::from(newest.is_none());
-            self.census.aborted += u64::from(run.fate == Some(Fate::Aborted));
-            if seen.offset < frame.cleaned_end {
-                self.problems.add(Problem::Uncleaned, seen.offset);
+            self.census.aborted += u64::from(batch.fate == Some(Fate::Aborted));
+            if record.offset < pass.dirty.start {
+                self.problems.add(Problem::Uncleaned, record.offset);
             }
         }
-        let goes = (is_junk || has_expired) && seen.offset < frame.reach;
-        if goes {
-            self.reclaim(seen.size);
+        let is_reclaimed = (is_discardable || has_expired)
+            && !pass.dirty.is_empty()
+            && record.offset < pass.dirty.end;
+        if is_reclaimed {
+            self.reclaim(record.size);
         }
-        let (Some(newest), None | Some(Fate::Committed)) = (newest, run.fate) else {
+        let (Some(newest), None | Some(Fate::Committed)) = (newest, batch.fate) else {
             return;
         };
         if newest.versions > 0 {
             self.census.superseded += 1;
-            if seen.offset < frame.cleaned_end {
+            if record.offset < pass.dirty.start {
                 self.problems.add(Problem::DuplicateKey, newest.offset);
-            } else if frame.dirty.contains(&seen.offset) {
+            } else if pass.dirty.contains(&record.offset) {
                 self.reclaim(newest.size);
             }
         }
-        *newest = Newest {
-            offset: seen.offset,
+        *newest = KeyVersions {
+            offset: record.offset,
             versions: newest.versions.saturating_add(1),
-            size: if goes { 0 } else { seen.size },
+            size: if is_reclaimed { 0 } else { record.size },
         };
     }
 

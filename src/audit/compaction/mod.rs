@@ -1,26 +1,258 @@
-//! Audits by key: what the cleaner has done and will do, one key's story, and two copies compared.
+//! The report of `compaction`, on one copy or on two.
 
 mod account;
-mod audit;
-mod cases;
 mod census;
-mod diff;
-mod disk;
-mod history;
-mod outlook;
-mod pair;
-mod plan;
 mod problem;
-mod rules;
+mod verdict;
 
-pub use crate::util::key_table::Work;
+use serde::Serialize;
+
+use super::cleaner_plan::CleanerPlan;
+use super::disk::{Disk, PartitionCopy, size_of_logs};
+use super::key::ReportedKey;
+use super::rules::CleanupRules;
+use crate::diagnostic::{Finding, Severity};
+use crate::log::{Damage, Log};
+use crate::source::{NotFound, Replica, Selection, TopicPartition};
+use crate::util::key_table::Work;
 pub use account::Account;
-pub use audit::{Audit, PartitionAudit, Verdict};
-pub use cases::Key;
 pub use census::Census;
-pub use diff::{Comparison, Diff, DiffVerdict};
-pub use disk::Disk;
-pub use history::{Conclusion, History, Trace};
-pub use outlook::Outlook;
-pub use plan::{Plan, Stage};
-pub use rules::Rules;
+use census::KeyCount;
+use problem::{Case, Problems};
+pub use verdict::Verdict;
+
+#[derive(Default, Serialize)]
+pub struct CompactionAudit {
+    pub partitions: Vec<PartitionAudit>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct PartitionAudit {
+    pub topic: String,
+    pub partition: i32,
+    pub verdict: Verdict,
+    /// The codes of its findings.
+    pub reasons: Vec<&'static str>,
+    #[serde(flatten)]
+    pub census: Census,
+    #[serde(flatten)]
+    pub account: Option<Account>,
+    /// These two are absent if only the earlier copy has the partition.
+    #[serde(flatten)]
+    pub plan: Option<CleanerPlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<CleanupRules>,
+    pub cases: Vec<Case>,
+    /// Whether the account is of two copies, and not merely zeros.
+    #[serde(skip)]
+    pub is_compared: bool,
+    #[serde(skip)]
+    findings: Vec<Finding>,
+}
+
+impl CompactionAudit {
+    /// Of the compacted partitions, and of any that the user has named.
+    pub fn of_one(disk: &Disk, selection: &Selection, work: &Work) -> Result<Self, NotFound> {
+        let is_named = !selection.topics.is_empty() || disk.source.partitions().len() == 1;
+        let replicas = disk
+            .source
+            .select(selection)?
+            .into_iter()
+            .map(|partition| &**partition.replica());
+        let replicas: Vec<_> = replicas
+            .filter(|replica| is_named || !disk.rules_out_compaction(replica))
+            .collect();
+        work.progress
+            .set_length(size_of_logs(replicas.iter().copied()));
+        let mut audit = Self::default();
+        for copy in replicas
+            .into_iter()
+            .filter_map(|replica| disk.partition(replica))
+        {
+            match is_named || copy.rules.may_compact() {
+                true => audit.add(PartitionAudit::survey(&copy, work)),
+                false => work.progress.inc(copy.log.size()),
+            }
+        }
+        Ok(audit)
+    }
+
+    /// Of every partition, compacted or not. With `itemise`, lists every removed record.
+    pub fn of_two(
+        before: &Disk,
+        after: &Disk,
+        selection: &Selection,
+        itemise: bool,
+        work: &Work,
+    ) -> Result<Self, NotFound> {
+        let pairs = Disk::pair([before, after], selection)?;
+        let reads = pairs
+            .values()
+            .flat_map(|&[before, after]| [after, after.and(before), before.and(after)]);
+        work.progress.set_length(size_of_logs(reads.flatten()));
+        let mut audit = Self::default();
+        for (name, [earlier, later]) in pairs {
+            let mut row = match later.and_then(|replica| after.partition(replica)) {
+                None => PartitionAudit::new(name),
+                Some(later) => {
+                    let mut row = PartitionAudit::survey(&later, work);
+                    if let Some(earlier) = earlier.and_then(|replica| before.partition(replica)) {
+                        row.compare(&earlier, &later, itemise, work);
+                    }
+                    row
+                }
+            };
+            if row.account.is_none() {
+                row.account = Some(Account::default());
+                row.add_unprovable(
+                    later
+                        .or(earlier)
+                        .map(|replica| in_one_copy(replica, row.plan.is_some())),
+                );
+            }
+            audit.add(row);
+        }
+        Ok(audit)
+    }
+
+    fn add(&mut self, mut row: PartitionAudit) {
+        for finding in &row.findings {
+            if !row.reasons.contains(&finding.code) {
+                row.reasons.push(finding.code);
+            }
+        }
+        self.findings.append(&mut row.findings);
+        self.partitions.push(row);
+    }
+}
+
+impl PartitionAudit {
+    fn new(name: &TopicPartition) -> Self {
+        Self {
+            topic: name.topic.clone(),
+            partition: name.partition,
+            verdict: Verdict::Consistent,
+            reasons: Vec::new(),
+            census: Census::default(),
+            account: None,
+            plan: None,
+            settings: None,
+            cases: Vec::new(),
+            is_compared: false,
+            findings: Vec::new(),
+        }
+    }
+
+    fn survey(copy: &PartitionCopy<'_>, work: &Work) -> Self {
+        let (mut row, mut plan) = (Self::new(copy.replica.name()), CleanerPlan::new(copy));
+        let count = KeyCount::take(copy, &plan, work);
+        plan.add_damage(&count.damage);
+        row.findings.extend(checkpoint_beyond_end(copy));
+        row.report(copy, &[copy.log], &count.problems, &count.damage);
+        (row.census, row.plan, row.settings) = (count.census, Some(plan), Some(copy.rules.clone()));
+        row
+    }
+
+    fn compare(
+        &mut self,
+        before: &PartitionCopy<'_>,
+        after: &PartitionCopy<'_>,
+        itemise: bool,
+        work: &Work,
+    ) {
+        if let Some([old, new]) = before.differing_topic_ids(after) {
+            let message =
+                format!("the topic was deleted and created again: its id was {old} and is {new}");
+            self.account = Some(Account::default());
+            return self.add_unprovable([Finding::new(
+                Severity::Warning,
+                "topic-recreated",
+                after.replica.path(),
+                message,
+            )]);
+        }
+        let accounting =
+            account::reconcile(before, after, self.census.horizons.latest, itemise, work);
+        self.verdict = self.verdict.worse(Verdict::Ok);
+        self.report(
+            after,
+            &[before.log, after.log],
+            &accounting.problems,
+            &accounting.damage,
+        );
+        // Retention may have had a right to them, but does not seem to have been at work.
+        if accounting.account.removed_by.below_log_start > 0 {
+            self.findings.extend(after.warn_of_missing_start(before));
+        }
+        (self.account, self.is_compared) = (Some(accounting.account), true);
+    }
+
+    fn report(
+        &mut self,
+        copy: &PartitionCopy<'_>,
+        logs: &[&Log],
+        problems: &Problems,
+        damage: &[Damage],
+    ) {
+        self.add_unprovable(damage.iter().map(Finding::from));
+        self.verdict = problems.verdicts().fold(self.verdict, Verdict::worse);
+        for (finding, cases) in problems.report(copy.replica.path(), |offset| {
+            ReportedKey::at(copy.topic(), logs, offset)
+        }) {
+            self.findings.push(finding);
+            self.cases.extend(cases);
+        }
+    }
+
+    fn add_unprovable(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            self.verdict = self.verdict.worse(Verdict::Unprovable);
+            self.findings.push(finding);
+        }
+    }
+}
+
+fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
+    let end = copy.log.whole().log_end_offset();
+    let offset = copy
+        .log
+        .checkpoints()
+        .first_dirty
+        .filter(|&offset| offset > end)?;
+    let message = format!(
+        "the cleaner's checkpoint, {offset}, is past the log's end, {end}; the cleaner will start over"
+    );
+    let finding = Finding::new(
+        Severity::Warning,
+        "checkpoint-beyond-end",
+        copy.replica.path(),
+        message,
+    );
+    Some(
+        finding.remedy(
+            "The log was cut, or this copy lacks its last segments. `verify` may tell which.",
+        ),
+    )
+}
+
+fn in_one_copy(replica: &Replica, is_later: bool) -> Finding {
+    let (severity, code, message) = match is_later {
+        true => (
+            Severity::Note,
+            "no-earlier-copy",
+            "is not in the earlier copy",
+        ),
+        false => (
+            Severity::Warning,
+            "no-later-copy",
+            "is not in the later copy: it was deleted, moved or left out",
+        ),
+    };
+    Finding::new(
+        severity,
+        code,
+        replica.path(),
+        format!("{} {message}", replica.name()),
+    )
+}

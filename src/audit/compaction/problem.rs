@@ -1,12 +1,13 @@
 //! All that `compaction` can hold against a record, and how each is put to the user.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Serialize;
 
-use super::audit::Verdict;
-use super::cases::{Key, Least};
+use super::verdict::Verdict;
+use crate::audit::key::ReportedKey;
+use crate::audit::smallest::Smallest;
 use crate::diagnostic::{Finding, Severity};
 use crate::util::text;
 
@@ -14,7 +15,7 @@ use crate::util::text;
 const LISTED: usize = 20;
 const NAMED: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Problem {
     ValueLost,
     KeyResurrected,
@@ -147,11 +148,29 @@ impl Problem {
         }
     }
 
-    fn verdict(self) -> Verdict {
+    /// The position of its finding in a report, and the verdict that it gives the partition.
+    fn grade(self) -> (u8, Verdict) {
         match self {
-            Self::RemovedEarly => Verdict::Ok,
-            _ if self <= Self::Truncated => Verdict::Violation,
-            _ => Verdict::Unprovable,
+            Self::ValueLost => (1, Verdict::Violation),
+            Self::KeyResurrected => (2, Verdict::Violation),
+            Self::Altered => (3, Verdict::Violation),
+            Self::Added => (4, Verdict::Violation),
+            Self::NotCompacted => (5, Verdict::Violation),
+            Self::OutOfReach => (6, Verdict::Violation),
+            Self::MarkerLost => (7, Verdict::Violation),
+            Self::BeforeHorizon => (8, Verdict::Violation),
+            Self::Truncated => (9, Verdict::Violation),
+            Self::Unreadable => (10, Verdict::Unprovable),
+            Self::UnseenWrites => (11, Verdict::Unprovable),
+            Self::ExpiryUnknown => (12, Verdict::Unprovable),
+            Self::PolicyUnknown => (13, Verdict::Unprovable),
+            Self::TailTruncated => (14, Verdict::Unprovable),
+            Self::StartUnexplained => (15, Verdict::Unprovable),
+            Self::ActiveGap => (16, Verdict::Unprovable),
+            Self::OtherReplica => (17, Verdict::Unprovable),
+            Self::DuplicateKey => (18, Verdict::Unprovable),
+            Self::Uncleaned => (19, Verdict::Unprovable),
+            Self::RemovedEarly => (20, Verdict::Ok),
         }
     }
 }
@@ -162,38 +181,40 @@ pub struct Case {
     pub code: &'static str,
     pub offset: i64,
     #[serde(flatten)]
-    pub key: Key,
+    pub key: ReportedKey,
 }
 
 #[derive(Clone, Default)]
 struct Offsets {
-    first: Least<i64, LISTED>,
+    first: Smallest<i64, LISTED>,
     last: i64,
 }
 
 #[derive(Clone, Default)]
-pub struct Problems(BTreeMap<Problem, Offsets>);
+pub struct Problems(HashMap<Problem, Offsets>);
 
 impl Problems {
     #[cold]
     pub fn add(&mut self, problem: Problem, offset: i64) {
         let offsets = self.0.entry(problem).or_default();
-        offsets.first.add(offset);
+        offsets.first.add(offset, |&offset| offset);
         offsets.last = offsets.last.max(offset);
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
-        self.0.keys().map(|problem| problem.verdict()).max()
+    pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
+        self.0.keys().map(|problem| problem.grade().1)
     }
 
     /// A finding for each problem, and its first cases.
     pub fn report(
         &self,
         folder: &Path,
-        key_at: impl Fn(i64) -> Key,
+        key_at: impl Fn(i64) -> ReportedKey,
     ) -> impl Iterator<Item = (Finding, Vec<Case>)> {
-        self.0
-            .iter()
+        let mut problems = Vec::from_iter(&self.0);
+        problems.sort_by_key(|(problem, _)| problem.grade().0);
+        problems
+            .into_iter()
             .map(move |(problem, Offsets { first, last })| {
                 let (code, what, remedy) = problem.wording();
                 let cases = first.items.iter().map(|&offset| Case {
@@ -202,7 +223,7 @@ impl Problems {
                     key: key_at(offset),
                 });
                 let cases: Vec<_> = cases.collect();
-                let severity = match problem.verdict() {
+                let severity = match problem.grade().1 {
                     Verdict::Violation => Severity::Error,
                     _ => Severity::Warning,
                 };

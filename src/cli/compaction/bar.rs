@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::audit::compaction::{Plan, Stage};
+use crate::audit::cleaner_plan::{CleanerPlan, Stage};
 
 const WIDTH: usize = 72;
 /// Beyond this many, the segments of a range are drawn as one.
@@ -20,17 +20,17 @@ pub fn swatch(stage: Stage, cells: usize) -> String {
     format!("{style}{}{style:#}", pattern.repeat(cells))
 }
 
-pub fn draw(plan: &Plan) -> String {
+pub fn draw(plan: &CleanerPlan) -> String {
     let parts: Vec<_> = match plan.segments.len() {
         ..=MOST_SEGMENTS => plan
             .segments
             .iter()
-            .map(|segment| (segment.range, segment.size_bytes))
+            .map(|segment| (segment.stage, segment.size_bytes))
             .collect(),
         _ => {
-            let ranges = plan.ranges.iter().filter(|stretch| stretch.segments > 0);
+            let ranges = plan.ranges.iter().filter(|range| range.segments > 0);
             ranges
-                .map(|stretch| (stretch.range, stretch.size_bytes))
+                .map(|range| (range.stage, range.size_bytes))
                 .collect()
         }
     };

@@ -8,9 +8,11 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use super::args::{self, BrokerConfig, Dirs, Narrow};
+use super::copies::{Memory, warn_of_two_clusters};
 use super::{Status, output};
 
-use crate::audit::compaction::{Audit, Disk, Verdict, Work};
+use crate::audit::compaction::{CompactionAudit, Verdict};
+use crate::audit::disk::Disk;
 use crate::source::Source;
 use crate::util::text;
 
@@ -51,22 +53,6 @@ Examples:
   kafkafs-offline compaction DIR --before /backup/monday
   kafkafs-offline compaction DIR --before /backup/monday -t customers --removals";
 
-#[derive(clap::Args)]
-pub(super) struct Memory {
-    /// The most to spend on keys, at 48 bytes each; more keys take more passes
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = text::parse_size, display_order = 899)]
-    memory: usize,
-}
-
-impl Memory {
-    pub fn work(&self, what: &'static str) -> Work {
-        Work {
-            memory: self.memory,
-            progress: output::progress(what, 0),
-        }
-    }
-}
-
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let (config, selection) = (args.config.read()?, args.narrow.selection());
     let disk = Disk::new(args.dirs.open()?, &config)?;
@@ -78,10 +64,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         )?),
     };
     let audit = match &before {
-        None => Audit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
+        None => CompactionAudit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
         Some(before) => {
             check_copies(before, &disk)?;
-            Audit::of_two(
+            CompactionAudit::of_two(
                 before,
                 &disk,
                 &selection,
@@ -104,10 +90,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         (false, None) => output::print(&report::of_one(&audit))?,
         (false, Some(_)) => output::print(&report::of_two(&audit))?,
     }
-    let is_left_out = before
-        .iter()
-        .chain([&disk])
-        .any(|disk| disk.source.warnings().is_anything_left_out());
+    let is_left_out = before.iter().chain([&disk]).any(Disk::is_anything_left_out);
     let is_unprovable = audit
         .partitions
         .iter()
@@ -139,12 +122,4 @@ fn check_copies(before: &Disk, after: &Disk) -> anyhow::Result<()> {
         ));
     }
     Ok(())
-}
-
-pub(super) fn warn_of_two_clusters(disks: [&Disk; 2]) {
-    if let [Some(a), Some(b)] = disks.map(Disk::cluster_id)
-        && a != b
-    {
-        output::warn(format!("these are from different clusters, {a} and {b}"));
-    }
 }

@@ -6,22 +6,15 @@ use std::io::{self, IsTerminal};
 use anstyle::Style;
 
 use super::bar;
-use crate::audit::compaction::{
-    Account, Audit, Census, PartitionAudit, Plan, Rules, Stage, Verdict,
-};
-use crate::cli::findings;
+use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage};
+use crate::audit::compaction::{Account, Census, CompactionAudit, PartitionAudit, Verdict};
+use crate::audit::rules::CleanupRules;
 use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
+use crate::cli::{copies, findings};
 use crate::cluster::Setting;
 use crate::diagnostic::Severity;
 use crate::log::describe_offsets;
 use crate::util::text::{self, count};
-
-const VERDICTS: [Verdict; 4] = [
-    Verdict::Violation,
-    Verdict::Unprovable,
-    Verdict::Ok,
-    Verdict::Consistent,
-];
 
 fn look(verdict: Verdict) -> (Style, &'static str) {
     match verdict {
@@ -37,7 +30,7 @@ fn name(row: &PartitionAudit) -> String {
 }
 
 /// A paragraph for each partition that has records, then a line for each.
-pub fn of_one(audit: &Audit) -> String {
+pub fn of_one(audit: &CompactionAudit) -> String {
     if audit.partitions.is_empty() {
         return "no partition here is compacted; -t reports on a topic whatever its policy\n"
             .to_owned();
@@ -62,16 +55,6 @@ pub fn of_one(audit: &Audit) -> String {
             let is_new_topic = last_topic.replace(&row.topic) != Some(&row.topic);
             out += &paragraph(row, plan, is_new_topic.then_some(rules));
         }
-        let obstacles = plan
-            .obstacles
-            .iter()
-            .map(|obstacle| obstacle.reason.replace('_', " "));
-        let cleaner: Vec<_> = plan
-            .pass_due
-            .then(|| "due".to_owned())
-            .into_iter()
-            .chain(obstacles)
-            .collect();
         table.row([
             name(row),
             look(row.verdict).1.to_owned(),
@@ -80,7 +63,7 @@ pub fn of_one(audit: &Audit) -> String {
             census.tombstones.to_string(),
             format!("{:.2}", plan.dirty_ratio),
             text::size(census.reclaimable_bytes),
-            cleaner.join(", "),
+            cleaner_state(plan),
         ]);
     }
     if audit.partitions.len() > 1 {
@@ -99,8 +82,24 @@ pub fn of_one(audit: &Audit) -> String {
     )
 }
 
+/// Whether a pass is due, and what holds the cleaner up, in a few words.
+fn cleaner_state(plan: &CleanerPlan) -> String {
+    let obstacles = plan.obstacles.iter().map(|obstacle| match obstacle.reason {
+        ObstacleKind::Damage => "damage",
+        ObstacleKind::Policy => "policy",
+        ObstacleKind::CleanerDisabled => "cleaner disabled",
+        ObstacleKind::OpenTransaction => "open transaction",
+        ObstacleKind::HighWatermark => "high watermark",
+        ObstacleKind::CompactionLag => "compaction lag",
+        ObstacleKind::DirtyRatio => "dirty ratio",
+        ObstacleKind::OnlyActiveSegment => "only active segment",
+    });
+    let due = plan.pass_due.then_some("due");
+    Vec::from_iter(due.into_iter().chain(obstacles)).join(", ")
+}
+
 /// With `rules`, it ends with the settings.
-fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String {
+fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRules>) -> String {
     let (style, verdict) = look(row.verdict);
     let mut out = format!(
         "{STRONG}{}{STRONG:#}  {style}{verdict}{style:#}\n",
@@ -113,21 +112,21 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String
     let mut line = |label: &str, text: String| {
         let _ = writeln!(out, "  {FAINT}{label:<10}{FAINT:#}  {text}");
     };
-    for stretch in &plan.ranges {
-        let offsets = plan.offsets(stretch.range);
+    for range in &plan.ranges {
+        let offsets = range.start_offset..range.end_offset;
         let offsets = match offsets.is_empty() {
-            true if stretch.segments == 0 => continue,
+            true if range.segments == 0 => continue,
             true => "no offsets".to_owned(),
             false => describe_offsets(&offsets),
         };
-        let label = match stretch.range {
+        let label = match range.stage {
             Stage::Cleaned => "cleaned",
             Stage::Dirty => "dirty",
             Stage::HeldBack => "held back",
             Stage::Active => "active",
         };
         let swatch = if is_terminal {
-            bar::swatch(stretch.range, 1) + " "
+            bar::swatch(range.stage, 1) + " "
         } else {
             String::new()
         };
@@ -135,8 +134,8 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String
             label,
             format!(
                 "{swatch}{offsets}, {} in {}",
-                text::size(stretch.size_bytes),
-                count(stretch.segments, "segment")
+                text::size(range.size_bytes),
+                count(range.segments, "segment")
             ),
         );
     }
@@ -162,14 +161,9 @@ fn paragraph(row: &PartitionAudit, plan: &Plan, rules: Option<&Rules>) -> String
     let due = if plan.pass_due { "due" } else { "not due" };
     line(
         "next pass",
-        match plan.offsets(Stage::Dirty).is_empty() {
+        match plan.dirty_offsets().is_empty() {
             true => "has nothing within its reach".to_owned(),
-            false
-                if plan
-                    .obstacles
-                    .iter()
-                    .any(|obstacle| obstacle.reason == "policy") =>
-            {
+            false if plan.obstacle(ObstacleKind::Policy).is_some() => {
                 format!("none; if it were compacted, one would free about {size} in {records}")
             }
             false => format!(
@@ -234,7 +228,7 @@ fn tombstones(census: &Census) -> String {
 }
 
 /// Each as `name=value`, and whether it is assumed.
-fn settings(rules: &Rules) -> [(String, bool); 7] {
+fn settings(rules: &CleanupRules) -> [(String, bool); 7] {
     fn show<T: ToString>(name: &str, setting: &Setting<T>) -> (String, bool) {
         let value = setting
             .value
@@ -253,7 +247,7 @@ fn settings(rules: &Rules) -> [(String, bool); 7] {
     ]
 }
 
-pub fn of_two(audit: &Audit) -> String {
+pub fn of_two(audit: &CompactionAudit) -> String {
     let mut removals = Table::new(&["PARTITION", ">OFFSET", "KEY", "REMOVED"]);
     let mut table = Table::new(&[
         "PARTITION",
@@ -316,19 +310,7 @@ fn why(row: &PartitionAudit, account: &Account) -> String {
         .join(", ")
 }
 
-fn totals(audit: &Audit) -> String {
-    let totals = VERDICTS.into_iter().filter_map(|verdict| {
-        let number = audit
-            .partitions
-            .iter()
-            .filter(|row| row.verdict == verdict)
-            .count();
-        let (style, name) = look(verdict);
-        (number > 0).then(|| format!("{style}{number} {name}{style:#}"))
-    });
-    format!(
-        "{}: {}",
-        count(audit.partitions.len(), "partition"),
-        totals.collect::<Vec<_>>().join(", ")
-    )
+fn totals(audit: &CompactionAudit) -> String {
+    let verdicts = audit.partitions.iter().map(|row| row.verdict);
+    copies::totals(verdicts, &Verdict::WORST_FIRST, look)
 }

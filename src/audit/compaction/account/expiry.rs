@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::audit::compaction::disk::Held;
-use crate::audit::compaction::pair::Entry;
+use crate::audit::disk::PartitionCopy;
+use crate::audit::pair::RecordDigest;
 use crate::cluster::{broker_of, metadata_log};
 
 /// How long a broker may have gone on cleaning after the last entry in its metadata log.
@@ -18,7 +18,7 @@ pub enum Expiry {
 }
 
 /// What the two copies say about the time between them.
-pub struct Calendar {
+pub struct ExpiryClock {
     before: Option<i64>,
     /// The later copy was made no earlier than this,
     after: Option<i64>,
@@ -30,11 +30,15 @@ pub struct Calendar {
     pub outlasts_interval: bool,
 }
 
-impl Calendar {
+impl ExpiryClock {
     /// `newest_horizon` is from the later copy, where it dates the cleaner's last stamp.
-    pub fn new(before: &Held<'_>, after: &Held<'_>, newest_horizon: Option<i64>) -> Self {
+    pub fn new(
+        before: &PartitionCopy<'_>,
+        after: &PartitionCopy<'_>,
+        newest_horizon: Option<i64>,
+    ) -> Self {
         let now = Timestamp::now().as_millisecond();
-        let settings = [before, after].map(|held| held.rules.delete_retention_ms);
+        let settings = [before, after].map(|copy| copy.rules.delete_retention_ms);
         let known = settings
             .iter()
             .filter(|setting| !setting.is_assumed())
@@ -69,10 +73,10 @@ impl Calendar {
         }
     }
 
-    pub fn expiry(&self, entry: &Entry) -> Expiry {
+    pub fn expiry(&self, record: &RecordDigest) -> Expiry {
         // Without a stamp, the cleaner can have given it one just after the earlier copy.
         let unstamped = || self.before.map(|time| time.saturating_add(self.retention));
-        match entry.horizon {
+        match record.horizon {
             horizon
                 if horizon
                     .or_else(unstamped)
@@ -82,7 +86,7 @@ impl Calendar {
             }
             Some(horizon) if horizon > self.latest => Expiry::Early,
             // The old formats go by file times, which a copy does not keep.
-            None if self.outlasts_interval && !entry.is_legacy => Expiry::Early,
+            None if self.outlasts_interval && !record.is_legacy => Expiry::Early,
             _ => Expiry::Unknown,
         }
     }
@@ -90,22 +94,22 @@ impl Calendar {
 
 /// The time up to which the copy has all that was written. A follower that is behind goes on to
 /// fetch tombstones that its leader may have stamped long ago.
-fn written_up_to(held: &Held<'_>) -> Option<i64> {
-    let last_ran = held.disk.last_ran()?;
-    let place = held
+fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
+    let last_ran = copy.disk.last_ran()?;
+    let place = copy
         .disk
         .cluster
-        .assignment(held.replica)
-        .zip(broker_of(held.replica));
+        .assignment(copy.replica)
+        .zip(broker_of(copy.replica));
     match place.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
         true => Some(last_ran),
-        false => Some(held.last_write()?.min(last_ran)),
+        false => Some(copy.last_write()?.min(last_ran)),
     }
 }
 
 /// The values that the topic's `delete.retention.ms` was given between the copies. `None` where
 /// the later metadata log does not reach back that far, or the broker's default applied for a time.
-fn retention_changes(before: &Held<'_>, after: &Held<'_>) -> Option<Vec<i64>> {
+fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Option<Vec<i64>> {
     let since = metadata_log(&before.disk.source)?.log_end_offset();
     metadata_log(&after.disk.source).filter(|log| log.local_start_offset() <= since)?;
     let topic = after

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::expiry::{Calendar, Expiry};
-use super::{Books, Reason};
-use crate::audit::compaction::disk::Held;
-use crate::audit::compaction::pair::{Absence, Entry, Kind, Step, Tail, shared_fate};
+use super::expiry::{Expiry, ExpiryClock};
+use super::totals::{Accounting, RemovalReason};
 use crate::audit::compaction::problem::Problem;
-use crate::audit::compaction::rules::{Compacted, has_cleaner_checkpoint};
+use crate::audit::disk::PartitionCopy;
+use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate};
+use crate::audit::rules::{Compacted, has_cleaner_checkpoint};
 use crate::cluster::broker_of;
 use crate::log::{Damage, Fate, Log};
 use crate::util::key_table::{Full, KeyTable};
@@ -16,23 +16,23 @@ const BEFORE: usize = 0;
 
 /// What is known of a key so far.
 #[derive(Default)]
-pub struct Newest {
+pub struct KeyAccount {
     /// Its newest record, if that is gone and waits for a successor to explain it.
-    gone: Option<Gone>,
+    removed: Option<Removed>,
     offset: i64,
     /// The newest of its records that is in the later copy.
-    kept: Option<Kind>,
+    kept: Option<RecordKind>,
     /// Whether `gone`, or a later record, is of a transaction that may or may not have committed.
     is_unsettled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Gone {
+enum Removed {
     Value,
     Tombstone(Expiry),
 }
 
-pub struct Judge {
+pub struct RemovalJudge {
     before: Range<i64>,
     after: Range<i64>,
     /// The earlier copy's. What lay above it may never have been acknowledged.
@@ -42,16 +42,20 @@ pub struct Judge {
     unexplained_start: Range<i64>,
     compacted: Compacted,
     is_same_broker: bool,
-    calendar: Calendar,
+    clock: ExpiryClock,
     tail: Tail,
     /// The first offset without a record among those written to the active segment since.
     active_hole: Option<i64>,
 }
 
-impl Judge {
-    pub fn new(before: &Held<'_>, after: &Held<'_>, newest_horizon: Option<i64>) -> Self {
+impl RemovalJudge {
+    pub fn new(
+        before: &PartitionCopy<'_>,
+        after: &PartitionCopy<'_>,
+        newest_horizon: Option<i64>,
+    ) -> Self {
         let offsets = |log: &Log| log.local_start_offset()..log.log_end_offset();
-        let calendar = Calendar::new(before, after, newest_horizon);
+        let clock = ExpiryClock::new(before, after, newest_horizon);
         let brokers = broker_of(before.replica).zip(broker_of(after.replica));
         let active = after.log.segments().last();
         let active_base = active.map_or(i64::MAX, |active| active.base_offset());
@@ -68,50 +72,52 @@ impl Judge {
             tail: Tail::read(
                 after.log,
                 before.log.log_end_offset(),
-                !calendar.outlasts_interval,
+                !clock.outlasts_interval,
             ),
-            calendar,
+            clock,
         }
     }
 
     pub fn step(
         &self,
         step: Step<'_>,
-        table: &mut KeyTable<Newest>,
-        books: &mut Books,
+        table: &mut KeyTable<KeyAccount>,
+        accounting: &mut Accounting,
     ) -> Result<(), Full> {
         match step {
             Step::Both(both @ [before, after]) => {
                 if table.share().covers(before.key) {
-                    self.compare(before, after, books);
+                    self.compare(before, after, accounting);
                 }
                 match table.share().covers(after.key) {
-                    true => self.keep(after, shared_fate(both), table, books),
+                    true => self.on_present(after, shared_fate(both), table, accounting),
                     false => Ok(()),
                 }
             }
-            Step::Only(BEFORE, entry, absence) => self.miss(entry, absence, table, books),
-            Step::Only(_, entry, absence) => {
-                books.account.new += u64::from(entry.kind != Kind::Control);
-                if let Some(problem) = self.appearance(entry, absence) {
-                    books.problems.add(problem, entry.offset);
+            Step::Only(BEFORE, record, absence) => {
+                self.on_missing(record, absence, table, accounting)
+            }
+            Step::Only(_, record, absence) => {
+                accounting.account.new += u64::from(record.kind != RecordKind::Control);
+                if let Some(problem) = self.problem_of_new_record(record, absence) {
+                    accounting.problems.add(problem, record.offset);
                 }
-                self.keep(entry, entry.fate, table, books)
+                self.on_present(record, record.fate, table, accounting)
             }
         }
     }
 
-    fn compare(&self, before: &Entry, after: &Entry, books: &mut Books) {
-        let is_data = u64::from(before.kind != Kind::Control);
+    fn compare(&self, before: &RecordDigest, after: &RecordDigest, accounting: &mut Accounting) {
+        let is_data = u64::from(before.kind != RecordKind::Control);
         let problem = match before.content == after.content {
-            true if !before.forks_from(after) => return books.account.kept += is_data,
+            true if !before.forks_from(after) => return accounting.account.kept += is_data,
             _ if before.forks_from(after) && after.leader_epoch > before.leader_epoch => {
                 self.truncation(before.offset)
             }
             _ => Problem::Altered,
         };
-        books.account.altered += is_data;
-        books.problems.add(problem, before.offset);
+        accounting.account.altered += is_data;
+        accounting.problems.add(problem, before.offset);
     }
 
     fn truncation(&self, offset: i64) -> Problem {
@@ -123,8 +129,8 @@ impl Judge {
     }
 
     /// What is wrong with a record that only the later copy has.
-    fn appearance(&self, entry: &Entry, absence: Absence) -> Option<Problem> {
-        Some(match entry.offset {
+    fn problem_of_new_record(&self, record: &RecordDigest, absence: Absence) -> Option<Problem> {
+        Some(match record.offset {
             offset if offset >= self.before.end => return None,
             _ if absence.is_unreadable => Problem::Unreadable,
             _ if !self.is_same_broker => Problem::OtherReplica,
@@ -134,21 +140,21 @@ impl Judge {
     }
 
     /// A record that the later copy has.
-    fn keep(
+    fn on_present(
         &self,
-        entry: &Entry,
+        record: &RecordDigest,
         fate: Option<Fate>,
-        table: &mut KeyTable<Newest>,
-        books: &mut Books,
+        table: &mut KeyTable<KeyAccount>,
+        accounting: &mut Accounting,
     ) -> Result<(), Full> {
-        let Some(key) = entry.key.filter(|_| self.compacted != Compacted::Never) else {
+        let Some(key) = record.key.filter(|_| self.compacted != Compacted::Never) else {
             return Ok(());
         };
         match fate {
             None | Some(Fate::Committed) => {
                 let newest = table.state(key)?;
-                self.supersede(newest, entry.offset, books);
-                newest.kept = Some(entry.kind);
+                self.supersede(newest, record.offset, accounting);
+                newest.kept = Some(record.kind);
             }
             Some(Fate::Unknown) => table.state(key)?.is_unsettled = true,
             // The cleaner maps neither of these.
@@ -158,59 +164,59 @@ impl Judge {
     }
 
     /// A record that only the earlier copy has.
-    fn miss(
+    fn on_missing(
         &self,
-        entry: &Entry,
+        record: &RecordDigest,
         absence: Absence,
-        table: &mut KeyTable<Newest>,
-        books: &mut Books,
+        table: &mut KeyTable<KeyAccount>,
+        accounting: &mut Accounting,
     ) -> Result<(), Full> {
-        let (offset, fate) = (entry.offset, self.tail.fate_of(entry));
-        let outcome = match self.beyond_the_cleaner(entry, absence) {
+        let (offset, fate) = (record.offset, self.tail.fate_of(record));
+        let outcome = match self.outcome_without_cleaner(record, absence) {
             Some(outcome) => outcome,
-            None if entry.kind == Kind::Control => match self.calendar.expiry(entry) {
+            None if record.kind == RecordKind::Control => match self.clock.expiry(record) {
                 _ if absence.strands_records => Err(Problem::MarkerLost),
-                Expiry::Due => Ok(Reason::TombstoneExpired),
+                Expiry::Due => Ok(RemovalReason::TombstoneExpired),
                 Expiry::Early => Err(Problem::BeforeHorizon),
                 Expiry::Unknown => Err(Problem::ExpiryUnknown),
             },
-            None => match (entry.key, fate) {
+            None => match (record.key, fate) {
                 (_, Some(Fate::Open)) => Err(Problem::OutOfReach),
-                (_, Some(Fate::Aborted)) => Ok(Reason::Aborted),
-                (None, _) => Ok(Reason::NullKey),
+                (_, Some(Fate::Aborted)) => Ok(RemovalReason::Aborted),
+                (None, _) => Ok(RemovalReason::NullKey),
                 (Some(key), _) => {
-                    self.await_successor(entry, fate, table.state(key)?, books);
+                    self.await_successor(record, fate, table.state(key)?, accounting);
                     return Ok(());
                 }
             },
         };
-        match (entry.kind, outcome) {
-            (Kind::Control, _) => {
-                books.account.markers_removed += 1;
+        match (record.kind, outcome) {
+            (RecordKind::Control, _) => {
+                accounting.account.markers_removed += 1;
                 if let Err(problem) = outcome {
-                    books.problems.add(problem, offset);
+                    accounting.problems.add(problem, offset);
                 }
             }
-            _ => self.settle(offset, outcome, books),
+            _ => self.settle(offset, outcome, accounting),
         }
         // Its absence has a finding, and must not count against the records that it superseded.
-        if let (Err(_), Some(key), None | Some(Fate::Committed)) = (outcome, entry.key, fate)
+        if let (Err(_), Some(key), None | Some(Fate::Committed)) = (outcome, record.key, fate)
             && self.compacted != Compacted::Never
         {
-            self.supersede(table.state(key)?, offset, books);
+            self.supersede(table.state(key)?, offset, accounting);
         }
         Ok(())
     }
 
     /// The outcome for a missing record, where the cleaner's rules do not come into it.
-    fn beyond_the_cleaner(
+    fn outcome_without_cleaner(
         &self,
-        entry: &Entry,
+        record: &RecordDigest,
         absence: Absence,
-    ) -> Option<Result<Reason, Problem>> {
-        Some(Err(match entry.offset {
+    ) -> Option<Result<RemovalReason, Problem>> {
+        Some(Err(match record.offset {
             offset if self.unexplained_start.contains(&offset) => Problem::StartUnexplained,
-            offset if offset < self.after.start => return Some(Ok(Reason::BelowLogStart)),
+            offset if offset < self.after.start => return Some(Ok(RemovalReason::BelowLogStart)),
             _ if absence.is_unreadable => Problem::Unreadable,
             offset if offset >= self.after.end || absence.is_overwritten => self.truncation(offset),
             _ if self.compacted == Compacted::Never => Problem::NotCompacted,
@@ -221,44 +227,52 @@ impl Judge {
 
     fn await_successor(
         &self,
-        entry: &Entry,
+        record: &RecordDigest,
         fate: Option<Fate>,
-        newest: &mut Newest,
-        books: &mut Books,
+        newest: &mut KeyAccount,
+        accounting: &mut Accounting,
     ) {
         let is_unsettled = fate == Some(Fate::Unknown);
-        match newest.gone {
+        match newest.removed {
             // It supersedes the older one only if it was committed.
             Some(_) if is_unsettled => {
-                self.settle(newest.offset, Err(Problem::UnseenWrites), books)
+                self.settle(newest.offset, Err(Problem::UnseenWrites), accounting)
             }
-            _ => self.supersede(newest, entry.offset, books),
+            _ => self.supersede(newest, record.offset, accounting),
         }
-        (newest.offset, newest.is_unsettled) = (entry.offset, is_unsettled);
-        newest.gone = Some(match entry.kind {
-            Kind::Tombstone => Gone::Tombstone(self.calendar.expiry(entry)),
-            _ => Gone::Value,
+        (newest.offset, newest.is_unsettled) = (record.offset, is_unsettled);
+        newest.removed = Some(match record.kind {
+            RecordKind::Tombstone => Removed::Tombstone(self.clock.expiry(record)),
+            _ => Removed::Value,
         });
     }
 
-    fn supersede(&self, newest: &mut Newest, superseded_by: i64, books: &mut Books) {
-        if let Some(gone) = newest.gone.take() {
+    fn supersede(&self, newest: &mut KeyAccount, superseded_by: i64, accounting: &mut Accounting) {
+        if let Some(removed) = newest.removed.take() {
             self.settle(
                 newest.offset,
-                Ok(Reason::Superseded { superseded_by }),
-                books,
+                Ok(RemovalReason::Superseded { superseded_by }),
+                accounting,
             );
-            let needs_successor = matches!(gone, Gone::Value | Gone::Tombstone(Expiry::Early))
-                && !newest.is_unsettled;
-            if needs_successor && superseded_by >= self.active_base && !self.tail.is_blind {
-                books.problems.add(Problem::RemovedEarly, newest.offset);
+            let needs_successor =
+                matches!(removed, Removed::Value | Removed::Tombstone(Expiry::Early))
+                    && !newest.is_unsettled;
+            if needs_successor && superseded_by >= self.active_base && !self.tail.may_hide_writes {
+                accounting
+                    .problems
+                    .add(Problem::RemovedEarly, newest.offset);
             }
         }
         newest.is_unsettled = false;
     }
 
     /// Judges the records that nothing superseded.
-    pub fn close(&self, table: &KeyTable<Newest>, damage: &[Vec<Damage>; 2], books: &mut Books) {
+    pub fn finish(
+        &self,
+        table: &KeyTable<KeyAccount>,
+        damage: &[Vec<Damage>; 2],
+        accounting: &mut Accounting,
+    ) {
         let damage_end = damage
             .iter()
             .flatten()
@@ -266,51 +280,62 @@ impl Judge {
             .map(|d| d.lost.end)
             .max();
         for newest in table.states() {
-            let Some(gone) = newest.gone else { continue };
-            let outcome = match (gone, newest.kept) {
-                (Gone::Tombstone(Expiry::Due), None | Some(Kind::Tombstone)) => {
-                    Ok(Reason::TombstoneExpired)
+            let Some(removed) = newest.removed else {
+                continue;
+            };
+            let outcome = match (removed, newest.kept) {
+                (Removed::Tombstone(Expiry::Due), None | Some(RecordKind::Tombstone)) => {
+                    Ok(RemovalReason::TombstoneExpired)
                 }
                 _ if damage_end > Some(newest.offset) => Err(Problem::Unreadable),
                 _ if newest.is_unsettled => Err(Problem::UnseenWrites),
                 // A successor that came and went would have taken the older record too.
-                (Gone::Tombstone(_), Some(Kind::Value)) => Err(Problem::KeyResurrected),
-                (Gone::Value, Some(_)) => Err(Problem::ValueLost),
-                _ if self.tail.is_blind && gone != Gone::Tombstone(Expiry::Unknown) => {
+                (Removed::Tombstone(_), Some(RecordKind::Value)) => Err(Problem::KeyResurrected),
+                (Removed::Value, Some(_)) => Err(Problem::ValueLost),
+                _ if self.tail.may_hide_writes
+                    && removed != Removed::Tombstone(Expiry::Unknown) =>
+                {
                     Err(Problem::UnseenWrites)
                 }
-                (Gone::Value, None) => Err(Problem::ValueLost),
-                (Gone::Tombstone(Expiry::Early), _) => Err(Problem::BeforeHorizon),
-                (Gone::Tombstone(_), _) => Err(Problem::ExpiryUnknown),
+                (Removed::Value, None) => Err(Problem::ValueLost),
+                (Removed::Tombstone(Expiry::Early), _) => Err(Problem::BeforeHorizon),
+                (Removed::Tombstone(_), _) => Err(Problem::ExpiryUnknown),
             };
-            self.settle(newest.offset, outcome, books);
+            self.settle(newest.offset, outcome, accounting);
         }
         let (hole, problem) = match self.compacted {
             Compacted::Never => (self.tail.first_hole, Problem::NotCompacted),
             _ => (self.active_hole, Problem::ActiveGap),
         };
         if let Some(offset) = hole.filter(|_| table.share().covers(None)) {
-            books.problems.add(problem, offset);
+            accounting.problems.add(problem, offset);
         }
     }
 
-    fn settle(&self, offset: i64, outcome: Result<Reason, Problem>, books: &mut Books) {
+    fn settle(
+        &self,
+        offset: i64,
+        outcome: Result<RemovalReason, Problem>,
+        accounting: &mut Accounting,
+    ) {
         let outcome = match outcome {
-            Ok(reason) if reason != Reason::BelowLogStart && self.compacted != Compacted::Now => {
+            Ok(reason)
+                if reason != RemovalReason::BelowLogStart && self.compacted != Compacted::Now =>
+            {
                 Err(Problem::PolicyUnknown)
             }
             outcome => outcome,
         };
         if let Err(problem) = outcome {
-            books.problems.add(problem, offset);
+            accounting.problems.add(problem, offset);
         }
-        books.remove(offset, outcome.unwrap_or(Reason::Unexplained));
+        accounting.remove(offset, outcome.unwrap_or(RemovalReason::Unexplained));
     }
 }
 
 /// `Now` or `Never` where the copies settle it.
-fn compacted_between(before: &Held<'_>, after: &Held<'_>) -> Compacted {
-    let checkpoints = [before, after].map(|held| held.log.checkpoints().first_dirty);
+fn compacted_between(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Compacted {
+    let checkpoints = [before, after].map(|copy| copy.log.checkpoints().first_dirty);
     let has_moved = checkpoints[0].is_some() && checkpoints[1] > checkpoints[0];
     match (before.rules.compacted, after.rules.compacted) {
         (Compacted::Now | Compacted::Apparently, _) | (_, Compacted::Now) => Compacted::Now,
@@ -328,7 +353,7 @@ fn compacted_between(before: &Held<'_>, after: &Held<'_>) -> Compacted {
 }
 
 /// Where retention does not apply, only DeleteRecords moves the log start.
-fn unexplained_start(before: &Held<'_>, after: &Held<'_>) -> Range<i64> {
+fn unexplained_start(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Range<i64> {
     let start = after.log.local_start_offset();
     if before.rules.has_retention() || after.rules.has_retention() {
         return start..start;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use hashbrown::HashMap;
 
-use super::Entry;
+use super::digest::RecordDigest;
 use crate::log::{Batch, Depth, Event, Fate, Log};
 use crate::segment::Marker;
 
@@ -14,7 +14,7 @@ pub struct Tail {
     /// The first offset there that has no record, and no damage to blame.
     pub first_hole: Option<i64>,
     /// Whether a tombstone or a marker may have been there and gone.
-    pub is_blind: bool,
+    pub may_hide_writes: bool,
     /// Each producer's first marker, as far as none can be missing.
     markers: HashMap<i64, Fate>,
 }
@@ -23,7 +23,7 @@ impl Tail {
     /// Unless `may_expire`, only superseded and aborted records can have left holes.
     pub fn read(log: &Log, from: i64, may_expire: bool) -> Self {
         let (mut tail, mut next) = (Self::default(), from.max(log.local_start_offset()));
-        tail.is_blind = next > from;
+        tail.may_hide_writes = next > from;
         log.scan(next..i64::MAX).depth(Depth::Batches).run(|event| {
             let (offsets, is_whole) = match &event {
                 Event::Batch(Batch { header, .. }) => (
@@ -34,27 +34,27 @@ impl Tail {
             };
             if offsets.start > next || !is_whole {
                 tail.first_hole.get_or_insert(next);
-                tail.is_blind |= may_expire;
+                tail.may_hide_writes |= may_expire;
             }
             next = next.max(offsets.end);
             match event {
                 Event::Batch(batch) => tail.note_marker(&batch),
-                Event::Damage(damage) => tail.is_blind |= !damage.lost.is_empty(),
+                Event::Damage(damage) => tail.may_hide_writes |= !damage.lost.is_empty(),
             }
-            match tail.is_blind && tail.first_hole.is_some() {
+            match tail.may_hide_writes && tail.first_hole.is_some() {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             }
         });
         if next < log.log_end_offset() && tail.first_hole.is_none() {
             tail.first_hole = Some(next);
-            tail.is_blind |= may_expire;
+            tail.may_hide_writes |= may_expire;
         }
         tail
     }
 
     fn note_marker(&mut self, batch: &Batch<'_>) {
-        if batch.header.is_control() && !self.is_blind {
+        if batch.header.is_control() && !self.may_hide_writes {
             let fate = match batch
                 .records
                 .iter()
@@ -69,10 +69,10 @@ impl Tail {
     }
 
     /// The fate of a record that only the shorter log has.
-    pub fn fate_of(&self, entry: &Entry) -> Option<Fate> {
-        match (entry.fate?, self.markers.get(&entry.producer_id)) {
+    pub fn fate_of(&self, record: &RecordDigest) -> Option<Fate> {
+        match (record.fate?, self.markers.get(&record.producer_id)) {
             (Fate::Open, Some(&fate)) => Some(fate),
-            (Fate::Open, None) if self.is_blind => Some(Fate::Unknown),
+            (Fate::Open, None) if self.may_hide_writes => Some(Fate::Unknown),
             (fate, _) => Some(fate),
         }
     }

@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::cases::read_records;
-use super::disk::Disk;
-use super::outlook::{Outlook, Seer};
+use super::outlook::{Forecaster, Outlook};
+use crate::audit::disk::Disk;
+use crate::audit::lookup::read_records;
 use crate::log::{
     ALL_OFFSETS, Damage, Depth, Event, Fate, Leftover, LeftoverReason, Log, scan_all,
 };
@@ -32,7 +32,7 @@ pub enum Conclusion {
 pub struct History<'a> {
     disk: &'a Disk,
     /// Those with a version or with damage.
-    pub traces: Vec<Trace<'a>>,
+    traces: Vec<Trace<'a>>,
     /// The partition directories that were searched.
     pub folders: usize,
     pub bytes: u64,
@@ -50,7 +50,7 @@ pub struct Trace<'a> {
     leftover: Option<Leftover>,
     versions: Vec<Version>,
     /// Bytes that gave no records and are not all zeros.
-    pub damage: Vec<Damage>,
+    damage: Vec<Damage>,
 }
 
 #[derive(Clone, Copy)]
@@ -101,7 +101,7 @@ impl<'a> History<'a> {
             }
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.damage.is_empty());
-        let is_partial = disk.source.warnings().is_anything_left_out();
+        let is_partial = disk.is_anything_left_out();
         let unread = disk.source.unread_segments(&replicas);
         let has_unread_segments = !unread.is_empty();
         let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
@@ -114,6 +114,14 @@ impl<'a> History<'a> {
             is_partial,
             has_unread_segments,
         })
+    }
+
+    pub(super) fn damage(&self) -> impl Iterator<Item = &Damage> {
+        self.traces.iter().flat_map(|trace| &trace.damage)
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.damage().any(|damage| !damage.is_harmless())
     }
 
     pub fn version_count(&self) -> usize {
@@ -139,10 +147,10 @@ impl<'a> History<'a> {
             .filter(|trace| !trace.versions.is_empty())
         {
             let Some(log) = trace.log() else { continue };
-            let seer = LazyCell::new(|| {
+            let forecaster = LazyCell::new(|| {
                 self.disk
-                    .hold(trace.replica)
-                    .map(|held| Seer::new(held, &trace.damage))
+                    .partition(trace.replica)
+                    .map(|copy| Forecaster::new(copy, &trace.damage))
             });
             let live = Origin::live(trace.replica);
             let leftover = Origin {
@@ -180,9 +188,9 @@ impl<'a> History<'a> {
                     .count();
                 let outlook = match origin.leftover {
                     Some(reason) => Some(Outlook::of_leftover(reason)),
-                    None => seer
-                        .as_ref()
-                        .map(|seer| seer.outlook(&row, offsets.get(successor).copied())),
+                    None => forecaster.as_ref().map(|forecaster| {
+                        forecaster.outlook(&row, offsets.get(successor).copied())
+                    }),
                 };
                 if let Some(outlook) = outlook {
                     visit(trace, &row, outlook);

@@ -24,7 +24,7 @@ pub(super) enum Compacted {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Rules {
+pub struct CleanupRules {
     #[serde(rename = "cleanup.policy")]
     pub policy: Setting<CleanupPolicy>,
     #[serde(rename = "min.cleanable.dirty.ratio")]
@@ -49,7 +49,7 @@ pub struct Rules {
     pub(super) compacted: Compacted,
 }
 
-impl Rules {
+impl CleanupRules {
     /// Where nothing tells the policy, it is inferred from the cleaner's traces. `is_policy_given`
     /// if the user has named it for the topic, and not as a default that the topic may override.
     pub(super) fn new(

@@ -4,12 +4,10 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::disk::Held;
-use super::rules::{Rules, if_assumed};
+use super::disk::PartitionCopy;
+use super::rules::{CleanupRules, if_assumed};
 use crate::log::{Damage, Log, Segment, describe_offsets};
 use crate::util::text;
-
-const DAMAGE: &str = "damage";
 
 /// The four ranges of a log, in offset order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -24,11 +22,11 @@ pub enum Stage {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Plan {
+pub struct CleanerPlan {
     /// The time for which it holds.
     pub as_of: Option<i64>,
     /// In the order of [`Stage`].
-    pub ranges: [Stretch; 4],
+    pub ranges: [StageRange; 4],
     pub segments: Vec<SegmentRow>,
     pub dirty_ratio: f64,
     /// Whether a running broker would start a pass.
@@ -38,8 +36,9 @@ pub struct Plan {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Stretch {
-    pub range: Stage,
+pub struct StageRange {
+    #[serde(rename = "range")]
+    pub stage: Stage,
     pub start_offset: i64,
     pub end_offset: i64,
     pub segments: usize,
@@ -50,21 +49,35 @@ pub struct Stretch {
 pub struct SegmentRow {
     pub base_offset: i64,
     pub size_bytes: u64,
-    pub range: Stage,
+    #[serde(rename = "range")]
+    pub stage: Stage,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Obstacle {
-    pub reason: &'static str,
+    pub reason: ObstacleKind,
     pub message: String,
     /// The first offset that it keeps from the cleaner, unless it stops the whole pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
 }
 
-impl Plan {
-    pub(super) fn new(held: &Held<'_>) -> Self {
-        let (log, rules, as_of) = (held.log.whole(), &held.rules, held.time());
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObstacleKind {
+    Damage,
+    Policy,
+    CleanerDisabled,
+    OpenTransaction,
+    HighWatermark,
+    CompactionLag,
+    DirtyRatio,
+    OnlyActiveSegment,
+}
+
+impl CleanerPlan {
+    pub(super) fn new(copy: &PartitionCopy<'_>) -> Self {
+        let (log, rules, as_of) = (copy.log.whole(), &copy.rules, copy.time());
         let (start, end) = (log.local_start_offset(), log.log_end_offset());
         let active = log
             .segments()
@@ -94,13 +107,7 @@ impl Plan {
 
         let active = active.max(start);
         let cleaned_end = first_dirty.min(active);
-        let bounds = [
-            start,
-            cleaned_end,
-            reach.clamp(cleaned_end, active),
-            active,
-            end,
-        ];
+        let dirty_end = reach.clamp(cleaned_end, active);
         let stage = |segment: &Segment| match segment.limit() {
             None => Stage::Active,
             Some(limit) if limit <= first_dirty && first_dirty > start => Stage::Cleaned,
@@ -113,15 +120,21 @@ impl Plan {
             .map(|segment| SegmentRow {
                 base_offset: segment.base_offset(),
                 size_bytes: segment.size(),
-                range: stage(segment),
+                stage: stage(segment),
             })
             .collect();
-        let ranges = [Stage::Cleaned, Stage::Dirty, Stage::HeldBack, Stage::Active].map(|range| {
-            let rows = segments.iter().filter(|row| row.range == range);
-            Stretch {
-                range,
-                start_offset: bounds[range as usize],
-                end_offset: bounds[range as usize + 1],
+        let ranges = [
+            (Stage::Cleaned, start..cleaned_end),
+            (Stage::Dirty, cleaned_end..dirty_end),
+            (Stage::HeldBack, dirty_end..active),
+            (Stage::Active, active..end),
+        ];
+        let ranges = ranges.map(|(stage, offsets)| {
+            let rows = segments.iter().filter(|row| row.stage == stage);
+            StageRange {
+                stage,
+                start_offset: offsets.start,
+                end_offset: offsets.end,
                 segments: rows.clone().count(),
                 size_bytes: rows.map(|row| row.size_bytes).sum(),
             }
@@ -170,52 +183,49 @@ impl Plan {
         }
     }
 
-    pub fn offsets(&self, stage: Stage) -> Range<i64> {
-        let stretch = &self.ranges[stage as usize];
-        stretch.start_offset..stretch.end_offset
+    pub fn dirty_offsets(&self) -> Range<i64> {
+        let [_cleaned, dirty, ..] = &self.ranges;
+        dirty.start_offset..dirty.end_offset
     }
 
     pub(super) fn stage_of(&self, offset: i64) -> Stage {
-        let stretch = self
-            .ranges
-            .iter()
-            .find(|stretch| offset < stretch.end_offset);
-        stretch.map_or(Stage::Active, |stretch| stretch.range)
+        let range = self.ranges.iter().find(|range| offset < range.end_offset);
+        range.map_or(Stage::Active, |range| range.stage)
     }
 
     /// A pass reads the log from its start, and ends at the first bytes that it cannot parse.
-    pub(super) fn meet(&mut self, damage: &[Damage]) {
-        let reach = self.offsets(Stage::Dirty).end;
+    pub(super) fn add_damage(&mut self, damage: &[Damage]) {
+        let reach = self.dirty_offsets().end;
         if let Some(damage) = damage.iter().find(|damage| damage.lost.start < reach) {
             let message = format!(
                 "there is damage at {}; the cleaner gives up on a partition that it cannot parse",
                 describe_offsets(&damage.lost)
             );
-            self.obstacles.insert(0, Obstacle::to_all(DAMAGE, message));
+            self.obstacles
+                .insert(0, ObstacleKind::Damage.stops_pass(message));
         }
     }
 
-    pub(super) fn damage(&self) -> Option<&Obstacle> {
+    pub fn obstacle(&self, kind: ObstacleKind) -> Option<&Obstacle> {
         self.obstacles
-            .first()
-            .filter(|first| first.reason == DAMAGE)
+            .iter()
+            .find(|obstacle| obstacle.reason == kind)
     }
 }
 
-impl Obstacle {
-    fn to_all(reason: &'static str, message: String) -> Self {
-        Self {
-            reason,
+impl ObstacleKind {
+    fn stops_pass(self, message: String) -> Obstacle {
+        Obstacle {
+            reason: self,
             message,
             offset: None,
         }
     }
 
-    fn from(offset: i64, reason: &'static str, message: String) -> Self {
-        Self {
-            reason,
-            message,
+    fn stops_at(self, offset: i64, message: String) -> Obstacle {
+        Obstacle {
             offset: Some(offset),
+            ..self.stops_pass(message)
         }
     }
 }
@@ -223,7 +233,7 @@ impl Obstacle {
 /// The offsets beyond which the cleaner does not go, besides the active segment.
 fn limits<'a>(
     log: &Log,
-    rules: &Rules,
+    rules: &CleanupRules,
     mut unclean: impl Iterator<Item = &'a Segment>,
     as_of: Option<i64>,
 ) -> Vec<Obstacle> {
@@ -232,11 +242,11 @@ fn limits<'a>(
     let open = has_rolled.then(|| log.open_transactions().first().copied()).flatten().map(|txn| {
         let (producer, offset) = (txn.producer_id, txn.first_offset);
         let message = format!("producer {producer} has had a transaction open since offset {offset}; `txns` shows how to end it");
-        Obstacle::from(offset, "open_transaction", message)
+        ObstacleKind::OpenTransaction.stops_at(offset, message)
     });
     let unreplicated = log.high_watermark().map(|offset| {
         let message = format!("the high watermark, as last checkpointed, is only {offset}");
-        Obstacle::from(offset, "high_watermark", message)
+        ObstacleKind::HighWatermark.stops_at(offset, message)
     });
     let lag = rules.min_lag_ms.value;
     let young = as_of.filter(|_| lag > 0).and_then(|now| {
@@ -248,7 +258,7 @@ fn limits<'a>(
                 let message = format!(
                     "min.compaction.lag.ms ({lag}) holds back segment {offset} until {ripe}"
                 );
-                Obstacle::from(offset, "compaction_lag", message)
+                ObstacleKind::CompactionLag.stops_at(offset, message)
             })
         })
     });
@@ -257,7 +267,7 @@ fn limits<'a>(
     limits
 }
 
-fn switched_off(rules: &Rules) -> Option<Obstacle> {
+fn switched_off(rules: &CleanupRules) -> Option<Obstacle> {
     let policy = &rules.policy;
     if !policy.value.compact {
         let message = format!(
@@ -265,31 +275,31 @@ fn switched_off(rules: &Rules) -> Option<Obstacle> {
             policy.value,
             if_assumed(policy)
         );
-        return Some(Obstacle::to_all("policy", message));
+        return Some(ObstacleKind::Policy.stops_pass(message));
     }
     let message = "log.cleaner.enable is false".to_owned();
-    (!rules.cleaner_enable.value).then(|| Obstacle::to_all("cleaner_disabled", message))
+    (!rules.cleaner_enable.value).then(|| ObstacleKind::CleanerDisabled.stops_pass(message))
 }
 
-fn too_clean(rules: &Rules, ratio: f64) -> Obstacle {
+fn too_clean(rules: &CleanupRules, ratio: f64) -> Obstacle {
     let least = &rules.min_dirty_ratio;
     let message = format!(
         "the dirty ratio, {ratio:.2}, is not above min.cleanable.dirty.ratio ({}{})",
         least.value,
         if_assumed(least)
     );
-    Obstacle::to_all("dirty_ratio", message)
+    ObstacleKind::DirtyRatio.stops_pass(message)
 }
 
-fn only_active(rules: &Rules) -> Obstacle {
+fn only_active(rules: &CleanupRules) -> Obstacle {
     let message = format!(
         "only the active segment is left to clean; {}",
         when_it_rolls(rules)
     );
-    Obstacle::to_all("only_active_segment", message)
+    ObstacleKind::OnlyActiveSegment.stops_pass(message)
 }
 
-pub(super) fn when_it_rolls(rules: &Rules) -> String {
+pub(super) fn when_it_rolls(rules: &CleanupRules) -> String {
     let (size, age) = (
         text::size(rules.segment_bytes.value.unsigned_abs()),
         text::duration(rules.roll_ms()),

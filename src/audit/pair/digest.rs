@@ -5,20 +5,20 @@ use crate::segment::{Header, Record, TimestampType};
 use crate::util::key_table::Hash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RecordKind {
     Value,
     Tombstone,
     Control,
 }
 
 /// A record, boiled down on a worker.
-pub struct Entry {
+pub struct RecordDigest {
     pub offset: i64,
     /// A control record has none.
     pub key: Option<Hash>,
     /// Of all that neither the cleaner nor replication may change, but for the leader epoch.
     pub content: Hash,
-    pub kind: Kind,
+    pub kind: RecordKind,
     pub leader_epoch: i32,
     pub producer_id: i64,
     pub fate: Option<Fate>,
@@ -54,7 +54,7 @@ pub fn fields(header: &Header, record: &Record<'_>) -> [(&'static str, [u64; 2])
     ]
 }
 
-impl Entry {
+impl RecordDigest {
     pub(super) fn new(header: &Header, fate: Option<Fate>, record: &Record<'_>) -> Self {
         let content = fields(header, record).map(|(_, words)| words.map(u64::to_le_bytes));
         Self {
@@ -62,9 +62,9 @@ impl Entry {
             key: record.key.filter(|_| !header.is_control()).map(Hash::of),
             content: Hash::of(content.as_flattened().as_flattened()),
             kind: match record.value {
-                _ if header.is_control() => Kind::Control,
-                Some(_) => Kind::Value,
-                None => Kind::Tombstone,
+                _ if header.is_control() => RecordKind::Control,
+                Some(_) => RecordKind::Value,
+                None => RecordKind::Tombstone,
             },
             leader_epoch: header.leader_epoch,
             producer_id: header.producer_id,
@@ -81,7 +81,7 @@ impl Entry {
 }
 
 /// The fate of a record that both logs have, by the one that knows.
-pub fn shared_fate([a, b]: [&Entry; 2]) -> Option<Fate> {
+pub fn shared_fate([a, b]: [&RecordDigest; 2]) -> Option<Fate> {
     match (a.fate?, b.fate) {
         (Fate::Open, _) | (Fate::Unknown, Some(Fate::Committed | Fate::Aborted)) => b.fate,
         _ => a.fate,

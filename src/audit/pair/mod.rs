@@ -1,6 +1,6 @@
 //! Reads two copies of a partition in step, offset by offset.
 
-mod entry;
+mod digest;
 mod tail;
 
 use std::cmp::Ordering;
@@ -12,13 +12,13 @@ use indicatif::ProgressBar;
 
 use crate::log::{Damage, Depth, Event, Log, Output, scan_all};
 use crate::util::key_table::{Full, Share};
-pub use entry::{Entry, Kind, fields, shared_fate};
+pub use digest::{RecordDigest, RecordKind, fields, shared_fate};
 pub use tail::Tail;
 
 pub enum Step<'a> {
-    Both([&'a Entry; 2]),
+    Both([&'a RecordDigest; 2]),
     /// The side that has the record, and what its absence means on the other.
-    Only(usize, &'a Entry, Absence),
+    Only(usize, &'a RecordDigest, Absence),
 }
 
 #[derive(Clone, Copy)]
@@ -43,39 +43,40 @@ pub fn walk(
         let mut sides = logs.map(|log| {
             let (sender, chunks) = bounded(2);
             scope.spawn(move || read(log, &sender, progress));
-            Side::new(chunks)
+            SideReader::new(chunks)
         });
         let epochs = logs.map(Log::leader_epochs);
         loop {
-            let order = match sides.each_mut().map(Side::next_offset) {
+            let order = match sides.each_mut().map(SideReader::next_offset) {
                 [None, None] => return Ok(sides.map(|side| side.damage)),
                 [Some(a), Some(b)] => a.cmp(&b),
-                [a, b] => b.cmp(&a),
+                [Some(_), None] => Ordering::Less,
+                [None, Some(_)] => Ordering::Greater,
             };
-            let entries = [
+            let records = [
                 order.is_le().then(|| sides[0].take()).flatten(),
                 order.is_ge().then(|| sides[1].take()).flatten(),
             ];
             let holder = usize::from(order == Ordering::Greater);
-            let step = match &entries {
+            let step = match &records {
                 [Some(a), Some(b)] => Step::Both([a, b]),
-                [Some(entry), None] | [None, Some(entry)] => {
+                [Some(record), None] | [None, Some(record)] => {
                     let other = 1 - holder;
-                    let is_newer = |epoch| (0..epoch).contains(&entry.leader_epoch);
+                    let is_newer = |epoch| (0..epoch).contains(&record.leader_epoch);
                     let absence = Absence {
-                        is_unreadable: sides[other].has_lost(entry.offset),
-                        strands_records: sides[other].end_transaction(entry),
+                        is_unreadable: sides[other].has_lost(record.offset),
+                        strands_records: sides[other].end_transaction(record),
                         // A follower of a compacted log can record an epoch's start late, but never early.
-                        is_overwritten: epochs[other].epoch_at(entry.offset).is_some_and(is_newer),
+                        is_overwritten: epochs[other].epoch_at(record.offset).is_some_and(is_newer),
                     };
-                    Step::Only(holder, entry, absence)
+                    Step::Only(holder, record, absence)
                 }
                 [None, None] => continue,
             };
-            if entries
+            if records
                 .iter()
                 .flatten()
-                .any(|entry| share.covers(entry.key))
+                .any(|record| share.covers(record.key))
             {
                 visit(step)?;
             }
@@ -84,30 +85,30 @@ pub fn walk(
 }
 
 #[derive(Default)]
-struct Chunk {
-    entries: Vec<Entry>,
+struct DigestChunk {
+    records: Vec<RecordDigest>,
     damage: Vec<Damage>,
 }
 
-impl Output for Chunk {
+impl Output for DigestChunk {
     fn size(&self) -> usize {
-        size_of_val(&self.entries[..]) + size_of_val(&self.damage[..])
+        size_of_val(&self.records[..]) + size_of_val(&self.damage[..])
     }
 }
 
 /// Ends early if the receiver has left.
-fn read(log: &Log, sender: &Sender<Chunk>, progress: &ProgressBar) {
+fn read(log: &Log, sender: &Sender<DigestChunk>, progress: &ProgressBar) {
     let scan = log
         .scan(log.local_start_offset()..i64::MAX)
         .depth(Depth::RecordsInPlace);
-    let take = |(): &(), chunk: &mut Chunk, event: Event<'_>| match event {
+    let take = |(): &(), chunk: &mut DigestChunk, event: Event<'_>| match event {
         Event::Batch(batch) => {
             let (header, fate) = (batch.header, batch.fate());
-            chunk.entries.extend(
+            chunk.records.extend(
                 batch
                     .records
                     .iter()
-                    .map(|record| Entry::new(header, fate, &record)),
+                    .map(|record| RecordDigest::new(header, fate, &record)),
             );
         }
         Event::Damage(damage) if damage.is_harmless() => {}
@@ -120,19 +121,19 @@ fn read(log: &Log, sender: &Sender<Chunk>, progress: &ProgressBar) {
 }
 
 /// One log's place in the walk.
-struct Side {
-    chunks: Receiver<Chunk>,
-    entries: vec::IntoIter<Entry>,
+struct SideReader {
+    chunks: Receiver<DigestChunk>,
+    records: vec::IntoIter<RecordDigest>,
     damage: Vec<Damage>,
     /// The producers whose records have met no marker yet.
     unmarked: HashSet<i64>,
 }
 
-impl Side {
-    fn new(chunks: Receiver<Chunk>) -> Self {
+impl SideReader {
+    fn new(chunks: Receiver<DigestChunk>) -> Self {
         Self {
             chunks,
-            entries: vec::IntoIter::default(),
+            records: vec::IntoIter::default(),
             damage: Vec::new(),
             unmarked: HashSet::new(),
         }
@@ -141,28 +142,28 @@ impl Side {
     /// All damage below the answer is known by then.
     #[inline]
     fn next_offset(&mut self) -> Option<i64> {
-        while self.entries.len() == 0 {
+        while self.records.len() == 0 {
             let chunk = self.chunks.recv().ok()?;
-            self.entries = chunk.entries.into_iter();
+            self.records = chunk.records.into_iter();
             self.damage.extend(chunk.damage);
         }
-        self.entries.as_slice().first().map(|entry| entry.offset)
+        self.records.as_slice().first().map(|record| record.offset)
     }
 
     #[inline]
-    fn take(&mut self) -> Option<Entry> {
-        let entry = self.entries.next()?;
-        if entry.fate.is_some() {
-            self.unmarked.insert(entry.producer_id);
+    fn take(&mut self) -> Option<RecordDigest> {
+        let record = self.records.next()?;
+        if record.fate.is_some() {
+            self.unmarked.insert(record.producer_id);
         }
-        self.end_transaction(&entry);
-        Some(entry)
+        self.end_transaction(&record);
+        Some(record)
     }
 
     /// Whether `entry` is a marker for records that this side has.
     #[inline]
-    fn end_transaction(&mut self, entry: &Entry) -> bool {
-        entry.kind == Kind::Control && self.unmarked.remove(&entry.producer_id)
+    fn end_transaction(&mut self, record: &RecordDigest) -> bool {
+        record.kind == RecordKind::Control && self.unmarked.remove(&record.producer_id)
     }
 
     fn has_lost(&self, offset: i64) -> bool {

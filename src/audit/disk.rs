@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::rules::{Rules, has_cleaner_checkpoint};
+use super::rules::{CleanupRules, has_cleaner_checkpoint};
 use crate::cluster::{Cluster, Given};
 use crate::diagnostic::{Finding, Severity};
 use crate::log::{Log, describe_offsets};
@@ -20,15 +20,15 @@ pub struct Disk {
 }
 
 /// One partition on a [`Disk`].
-pub(super) struct Held<'a> {
+pub(super) struct PartitionCopy<'a> {
     pub disk: &'a Disk,
     pub replica: &'a Replica,
     pub log: &'a Log,
-    pub rules: Rules,
+    pub rules: CleanupRules,
 }
 
 /// What each of two disks has of one partition.
-pub(super) type Replicas<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Replica>; 2]>;
+pub(super) type ReplicaPairs<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Replica>; 2]>;
 
 impl Disk {
     /// `config` is the broker's static settings, as the user gave them.
@@ -61,16 +61,21 @@ impl Disk {
         self.broker_time.filter(|_| ticks)
     }
 
+    /// Whether a folder or a file had to be skipped, with a warning.
+    pub fn is_anything_left_out(&self) -> bool {
+        self.source.warnings().is_anything_left_out()
+    }
+
     /// `None`, after a warning, if the folder cannot be listed.
-    pub(super) fn hold<'a>(&'a self, replica: &'a Replica) -> Option<Held<'a>> {
+    pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
         let log = replica.log()?;
-        let rules = Rules::new(
+        let rules = CleanupRules::new(
             &self.cluster.settings(replica),
             replica,
             log.whole(),
             self.is_policy_given,
         );
-        Some(Held {
+        Some(PartitionCopy {
             disk: self,
             replica,
             log,
@@ -95,7 +100,7 @@ impl Disk {
     pub(super) fn pair<'a>(
         disks: [&'a Self; 2],
         selection: &Selection,
-    ) -> Result<Replicas<'a>, NotFound> {
+    ) -> Result<ReplicaPairs<'a>, NotFound> {
         // A backup of one folder is often given another name.
         if let [[a], [b]] = disks.map(|disk| disk.source.replicas())
             && (a.is_renamed() || b.is_renamed())
@@ -104,7 +109,7 @@ impl Disk {
             selection.check([name].into_iter())?;
             return Ok([(name, [Some(&**a), Some(&**b)])].into());
         }
-        let mut pairs = Replicas::new();
+        let mut pairs = ReplicaPairs::new();
         for (side, disk) in disks.into_iter().enumerate() {
             let live = disk.source.partitions();
             let chosen = live
@@ -126,7 +131,7 @@ impl Disk {
     }
 }
 
-impl Held<'_> {
+impl PartitionCopy<'_> {
     pub fn topic(&self) -> &str {
         &self.replica.name().topic
     }
@@ -187,7 +192,7 @@ impl Held<'_> {
     }
 
     /// The two topic ids, if they are known and differ.
-    pub fn other_topic_id(&self, other: &Self) -> Option<[String; 2]> {
+    pub fn differing_topic_ids(&self, other: &Self) -> Option<[String; 2]> {
         let ids = [self.replica.topic_id()?, other.replica.topic_id()?];
         (ids[0] != ids[1]).then_some(ids)
     }

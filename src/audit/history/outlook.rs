@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use serde::Serialize;
 
-use super::disk::Held;
-use super::plan::{Plan, Stage, when_it_rolls};
-use super::rules::{Compacted, if_assumed};
+use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage, when_it_rolls};
+use crate::audit::disk::PartitionCopy;
+use crate::audit::rules::{Compacted, if_assumed};
 use crate::log::{Damage, Fate, LeftoverReason, Segment};
 use crate::query::render::Row;
 use crate::util::text;
@@ -56,20 +56,25 @@ impl Outlook {
 }
 
 /// Tells the outlook of the records of one live log.
-pub(super) struct Seer<'a> {
-    held: Held<'a>,
+pub(super) struct Forecaster<'a> {
+    copy: PartitionCopy<'a>,
     /// If the log is compacted.
-    plan: Option<Plan>,
+    plan: Option<CleanerPlan>,
     /// The last segment asked about, and its newest timestamp.
     newest: Cell<Option<(u64, Option<i64>)>>,
 }
 
-impl<'a> Seer<'a> {
-    pub fn new(held: Held<'a>, damage: &[Damage]) -> Self {
-        let mut plan = held.rules.policy.value.compact.then(|| Plan::new(&held));
-        plan.iter_mut().for_each(|plan| plan.meet(damage));
+impl<'a> Forecaster<'a> {
+    pub fn new(copy: PartitionCopy<'a>, damage: &[Damage]) -> Self {
+        let mut plan = copy
+            .rules
+            .policy
+            .value
+            .compact
+            .then(|| CleanerPlan::new(&copy));
+        plan.iter_mut().for_each(|plan| plan.add_damage(damage));
         Self {
-            held,
+            copy,
             plan,
             newest: Cell::new(None),
         }
@@ -89,7 +94,7 @@ impl<'a> Seer<'a> {
             .plan
             .as_ref()
             .map(|plan| self.by_cleaner(plan, row, superseded_by));
-        let by_retention = (by_cleaner.is_none() || self.held.rules.policy.value.delete)
+        let by_retention = (by_cleaner.is_none() || self.copy.rules.policy.value.delete)
             .then(|| self.by_retention(row.batch.segment));
         let (messages, times): (Vec<_>, Vec<_>) =
             by_cleaner.into_iter().chain(by_retention).unzip();
@@ -103,11 +108,11 @@ impl<'a> Seer<'a> {
 
     fn by_cleaner(
         &self,
-        plan: &Plan,
+        plan: &CleanerPlan,
         row: &Row<'_>,
         superseded_by: Option<i64>,
     ) -> (String, Option<i64>) {
-        let (offset, retention) = (row.record.offset, &self.held.rules.delete_retention_ms);
+        let (offset, retention) = (row.record.offset, &self.copy.rules.delete_retention_ms);
         let message = match (
             row.batch.fate,
             superseded_by,
@@ -119,7 +124,7 @@ impl<'a> Seer<'a> {
             (Some(Fate::Unknown), ..) => {
                 "damage may have taken its transaction's marker".to_owned()
             }
-            _ if let Some(damage) = plan.damage() => {
+            _ if let Some(damage) = plan.obstacle(ObstacleKind::Damage) => {
                 format!("it may stay for good: {}", damage.message)
             }
             (Some(Fate::Aborted), ..) => format!(
@@ -149,7 +154,7 @@ impl<'a> Seer<'a> {
     }
 
     /// What stands between the cleaner and `offset`.
-    fn wait(&self, plan: &Plan, offset: i64) -> String {
+    fn wait(&self, plan: &CleanerPlan, offset: i64) -> String {
         let obstacle = |is_local: bool| {
             let found = plan
                 .obstacles
@@ -166,17 +171,17 @@ impl<'a> Seer<'a> {
             Stage::HeldBack => format!("which it cannot yet{}", obstacle(true)),
             Stage::Active => format!(
                 "which is in the active segment: {}",
-                when_it_rolls(&self.held.rules)
+                when_it_rolls(&self.copy.rules)
             ),
         }
     }
 
     fn by_retention(&self, segment: &Segment) -> (String, Option<i64>) {
-        let rules = &self.held.rules;
+        let rules = &self.copy.rules;
         let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
         let newest = match self.newest.get() {
             Some((id, newest)) if id == segment.id() => newest,
-            _ => self.held.log.time_range(segment).newest,
+            _ => self.copy.log.time_range(segment).newest,
         };
         self.newest.set(Some((segment.id(), newest)));
         let time = newest

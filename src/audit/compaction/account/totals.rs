@@ -1,0 +1,99 @@
+//! How many records were kept and removed between two copies, and why.
+
+use serde::Serialize;
+
+use crate::audit::compaction::problem::Problems;
+use crate::audit::key::ReportedKey;
+use crate::log::Damage;
+
+/// Why the cleaner or retention was right to remove a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+pub enum RemovalReason {
+    Superseded {
+        superseded_by: i64,
+    },
+    TombstoneExpired,
+    Aborted,
+    NullKey,
+    BelowLogStart,
+    /// It has a finding.
+    Unexplained,
+}
+
+/// Of data records.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Account {
+    pub records_before: u64,
+    /// Unchanged.
+    pub kept: u64,
+    pub altered: u64,
+    /// In the later copy alone.
+    pub new: u64,
+    pub removed: u64,
+    pub removed_by: RemovedBy,
+    pub markers_removed: u64,
+    /// In offset order, if asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removals: Option<Vec<Removal>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct RemovedBy {
+    pub superseded: u64,
+    pub tombstone_expired: u64,
+    pub aborted: u64,
+    pub null_key: u64,
+    pub below_log_start: u64,
+    pub unexplained: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Removal {
+    pub offset: i64,
+    #[serde(flatten)]
+    pub key: ReportedKey,
+    #[serde(flatten)]
+    pub reason: RemovalReason,
+}
+
+impl RemovalReason {
+    pub fn describe(self) -> String {
+        match self {
+            Self::Superseded { superseded_by } => format!("superseded by offset {superseded_by}"),
+            Self::TombstoneExpired => "tombstone expired".to_owned(),
+            Self::Aborted => "aborted".to_owned(),
+            Self::NullKey => "null key".to_owned(),
+            Self::BelowLogStart => "below log start".to_owned(),
+            Self::Unexplained => "unexplained".to_owned(),
+        }
+    }
+}
+
+/// All that the accounting finds.
+#[derive(Clone, Default)]
+pub struct Accounting {
+    pub account: Account,
+    pub problems: Problems,
+    /// In the earlier copy.
+    pub damage: Vec<Damage>,
+    pub removals: Option<Vec<(i64, RemovalReason)>>,
+}
+
+impl Accounting {
+    pub fn remove(&mut self, offset: i64, reason: RemovalReason) {
+        let by = &mut self.account.removed_by;
+        *match reason {
+            RemovalReason::Superseded { .. } => &mut by.superseded,
+            RemovalReason::TombstoneExpired => &mut by.tombstone_expired,
+            RemovalReason::Aborted => &mut by.aborted,
+            RemovalReason::NullKey => &mut by.null_key,
+            RemovalReason::BelowLogStart => &mut by.below_log_start,
+            RemovalReason::Unexplained => &mut by.unexplained,
+        } += 1;
+        self.account.removed += 1;
+        if let Some(removals) = &mut self.removals {
+            removals.push((offset, reason));
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Walks two replicas, and finds where they differ by more than compaction explains.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate, walk};
+use crate::audit::smallest::Smallest;
+use crate::log::{Damage, Fate, Log};
+use crate::util::key_table::{Full, KeyTable, Work};
+
+const KEYS_LISTED: usize = 20;
+
+/// Where several apply at one offset, the first is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Divergence {
+    TopicId,
+    Unreadable,
+    Fork,
+    Altered,
+    MissingMarker,
+    MissedTombstone,
+    MissingRecord,
+}
+
+impl Divergence {
+    /// Of several causes at one offset, the report gives the one with the lowest number.
+    fn precedence(self) -> u8 {
+        match self {
+            Self::TopicId => 0,
+            Self::Unreadable => 1,
+            Self::Fork => 2,
+            Self::Altered => 3,
+            Self::MissingMarker => 4,
+            Self::MissedTombstone => 5,
+            Self::MissingRecord => 6,
+        }
+    }
+}
+
+/// How a key ends up in one replica.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyState {
+    #[default]
+    Absent,
+    Value,
+    Tombstone,
+    OlderValue,
+    OlderTombstone,
+}
+
+impl KeyState {
+    pub fn is_newest(self) -> bool {
+        matches!(self, Self::Value | Self::Tombstone)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Absent => "nothing",
+            Self::Value => "a value",
+            Self::Tombstone => "a tombstone",
+            Self::OlderValue => "an older value",
+            Self::OlderTombstone => "an older tombstone",
+        }
+    }
+
+    fn is_live(self) -> bool {
+        matches!(self, Self::Value | Self::OlderValue)
+    }
+
+    fn aged(self) -> Self {
+        match self {
+            Self::Value => Self::OlderValue,
+            Self::Tombstone => Self::OlderTombstone,
+            other => other,
+        }
+    }
+}
+
+/// A key's newest committed record in either replica.
+#[derive(Default)]
+struct KeyComparison {
+    offset: i64,
+    states: [KeyState; 2],
+    /// Whether both have it, and agree on it.
+    is_shared: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Differences {
+    pub first: Option<(i64, Divergence)>,
+    pub compared: u64,
+    pub unmatched: u64,
+    pub keys: Smallest<(i64, [KeyState; 2]), KEYS_LISTED>,
+    pub damage: [Vec<Damage>; 2],
+}
+
+struct ReplicaBounds {
+    /// The offsets that both should have.
+    overlap: Range<i64>,
+    is_compacted: bool,
+    /// The cleaner has had no right to the offsets from here on.
+    cleanable_end: i64,
+    /// The side that ends first.
+    shorter: usize,
+    tail: Tail,
+}
+
+impl Differences {
+    /// `cleanable_end` is `None` if the topic is not compacted.
+    pub fn find(logs: [&Log; 2], cleanable_end: Option<i64>, work: &Work) -> Self {
+        let is_compacted = cleanable_end.is_some();
+        let ends = logs.map(Log::log_end_offset);
+        let shorter = usize::from(ends[1] < ends[0]);
+        let bounds = ReplicaBounds {
+            overlap: logs[0]
+                .local_start_offset()
+                .max(logs[1].local_start_offset())..ends[shorter],
+            is_compacted,
+            cleanable_end: cleanable_end.unwrap_or(i64::MIN),
+            shorter,
+            tail: match is_compacted {
+                true => Tail::read(logs[1 - shorter], ends[shorter], true),
+                false => Tail::default(),
+            },
+        };
+        let mut differences = work.in_passes(Self::default(), |table, differences| {
+            differences.damage = walk(logs, table.share(), &work.progress, |step| match step {
+                Step::Both(both) => differences.both(both, &bounds, table),
+                Step::Only(side, record, absence) => {
+                    differences.only(side, record, absence, &bounds, table)
+                }
+            })?;
+            table
+                .states()
+                .for_each(|newest| differences.judge_key(newest, &bounds));
+            Ok(())
+        });
+        let lost = differences
+            .damage
+            .iter()
+            .flatten()
+            .filter(|damage| !damage.lost.is_empty() && damage.lost.start < bounds.overlap.end);
+        if let Some(offset) = lost.map(|damage| damage.lost.start).min() {
+            differences.differ(offset, Divergence::Unreadable);
+        }
+        differences
+    }
+
+    fn differ(&mut self, offset: i64, cause: Divergence) {
+        let is_earlier = |(first, other): (i64, Divergence)| {
+            (offset, cause.precedence()) < (first, other.precedence())
+        };
+        if self.first.is_none_or(is_earlier) {
+            self.first = Some((offset, cause));
+        }
+    }
+
+    fn both(
+        &mut self,
+        both @ [a, b]: [&RecordDigest; 2],
+        bounds: &ReplicaBounds,
+        table: &mut KeyTable<KeyComparison>,
+    ) -> Result<(), Full> {
+        if a.forks_from(b) {
+            self.differ(a.offset, Divergence::Fork);
+        }
+        if a.content != b.content {
+            self.differ(a.offset, Divergence::Altered);
+            bounds.update_key(a, a.fate, &[0], table)?;
+            return bounds.update_key(b, b.fate, &[1], table);
+        }
+        self.compared += u64::from(a.kind != RecordKind::Control);
+        let fate = shared_fate([both[bounds.shorter], both[1 - bounds.shorter]]);
+        bounds.update_key(a, fate, &[0, 1], table)
+    }
+
+    fn only(
+        &mut self,
+        side: usize,
+        record: &RecordDigest,
+        absence: Absence,
+        bounds: &ReplicaBounds,
+        table: &mut KeyTable<KeyComparison>,
+    ) -> Result<(), Full> {
+        let fate = if side == bounds.shorter {
+            bounds.tail.fate_of(record)
+        } else {
+            record.fate
+        };
+        if absence.is_unreadable {
+            return bounds.update_key(record, fate, &[0, 1], table);
+        }
+        if bounds.overlap.contains(&record.offset) {
+            // The marker that would settle it may have come and gone beyond the shorter one's end.
+            let may_be_aborted = side == bounds.shorter && bounds.tail.may_hide_writes;
+            match fate {
+                _ if absence.is_overwritten => self.differ(record.offset, Divergence::Fork),
+                _ if absence.strands_records => {
+                    self.differ(record.offset, Divergence::MissingMarker)
+                }
+                // A pass removes these from the whole of its last segment.
+                Some(Fate::Aborted) if bounds.is_compacted => {}
+                _ if record.offset >= bounds.cleanable_end => {
+                    self.differ(record.offset, Divergence::MissingRecord)
+                }
+                Some(Fate::Open | Fate::Unknown) if !may_be_aborted => {
+                    self.differ(record.offset, Divergence::MissingRecord)
+                }
+                _ => {}
+            }
+            self.unmatched += u64::from(record.kind != RecordKind::Control);
+        }
+        bounds.update_key(record, fate, &[side], table)
+    }
+
+    fn judge_key(&mut self, newest: &KeyComparison, bounds: &ReplicaBounds) {
+        let KeyComparison {
+            offset,
+            states,
+            is_shared,
+        } = *newest;
+        if is_shared
+            || !bounds.overlap.contains(&offset)
+            || !states.iter().any(|state| state.is_live())
+        {
+            return;
+        }
+        // Two keys share an offset if the replicas have different records there. A's state orders them.
+        self.keys.add((offset, states), |&(offset, [a, _])| {
+            (offset, a != KeyState::Absent, !a.is_newest())
+        });
+        let [holder, other] = if states[0].is_newest() {
+            [0, 1]
+        } else {
+            [1, 0]
+        };
+        if states[other].is_newest() {
+            return;
+        }
+        match (states[holder], states[other]) {
+            (_, KeyState::Absent) if holder == bounds.shorter && bounds.tail.may_hide_writes => {}
+            (KeyState::Tombstone, _) => self.differ(offset, Divergence::MissedTombstone),
+            _ => self.differ(offset, Divergence::MissingRecord),
+        }
+    }
+}
+
+impl ReplicaBounds {
+    /// Notes a record that `sides` have.
+    fn update_key(
+        &self,
+        record: &RecordDigest,
+        fate: Option<Fate>,
+        sides: &[usize],
+        table: &mut KeyTable<KeyComparison>,
+    ) -> Result<(), Full> {
+        let counts = self.is_compacted
+            && matches!(fate, None | Some(Fate::Committed))
+            && table.share().covers(record.key);
+        let Some(key) = record.key.filter(|_| counts) else {
+            return Ok(());
+        };
+        let newest = table.state(key)?;
+        if newest.offset != record.offset {
+            newest.states = newest.states.map(KeyState::aged);
+        }
+        (newest.offset, newest.is_shared) = (record.offset, sides.len() == 2);
+        for &side in sides {
+            newest.states[side] = if record.kind == RecordKind::Tombstone {
+                KeyState::Tombstone
+            } else {
+                KeyState::Value
+            };
+        }
+        Ok(())
+    }
+}

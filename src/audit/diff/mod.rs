@@ -1,0 +1,238 @@
+//! Compares two replicas by their records, whatever their segments and the cleaner's progress.
+
+mod differences;
+mod explain;
+
+use serde::Serialize;
+
+use super::disk::{Disk, PartitionCopy, size_of_logs};
+use super::key::ReportedKey;
+use super::lookup::read_record;
+
+use super::rules::Compacted;
+use crate::diagnostic::Finding;
+use crate::log::Log;
+
+use crate::source::{NotFound, Selection, TopicPartition};
+use crate::util::key_table::Work;
+use differences::{Differences, Divergence, KeyState};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiffVerdict {
+    Same,
+    ABehind,
+    BBehind,
+    Diverged,
+    OnlyA,
+    OnlyB,
+}
+
+#[derive(Default, Serialize)]
+pub struct Diff {
+    pub partitions: Vec<Comparison>,
+    /// Damage, and first segments that seem to be missing.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub topic: String,
+    pub partition: i32,
+    pub verdict: DiffVerdict,
+    pub first_difference: Option<i64>,
+    pub reason: Option<Divergence>,
+    pub message: Option<String>,
+    pub a: Option<ReplicaSummary>,
+    pub b: Option<ReplicaSummary>,
+    /// The offsets by which one ends before the other.
+    pub behind_by: i64,
+    /// Data records that both have, and that agree.
+    pub records_compared: u64,
+    /// Those that only one has, at offsets that both cover. If they are the same, compaction did it.
+    pub records_unmatched: u64,
+    pub keys_differing: u64,
+    /// The first of them.
+    pub keys: Vec<KeyDifference>,
+}
+
+#[derive(Serialize)]
+pub struct ReplicaSummary {
+    pub path: String,
+    pub local_start_offset: i64,
+    pub log_end_offset: i64,
+    pub high_watermark: Option<i64>,
+    /// At the first difference.
+    pub leader_epoch: Option<i32>,
+}
+
+/// A key of a compacted topic that ends up differently.
+#[derive(Serialize)]
+pub struct KeyDifference {
+    #[serde(flatten)]
+    pub key: ReportedKey,
+    /// Of its newest record.
+    pub offset: i64,
+    pub a: KeyState,
+    pub b: KeyState,
+}
+
+impl Diff {
+    pub fn of(disks: [&Disk; 2], selection: &Selection, work: &Work) -> Result<Self, NotFound> {
+        let pairs = Disk::pair(disks, selection)?;
+        let reads = pairs.values().flat_map(|&[a, b]| [a.and(b), b.and(a)]);
+        work.progress.set_length(size_of_logs(reads.flatten()));
+        let mut diff = Self::default();
+        for (name, replicas) in pairs {
+            let copy = [0, 1].map(|side| disks[side].partition(replicas[side]?));
+            let mut row = Comparison::new(name, &copy);
+            match &copy {
+                [Some(a), Some(b)] => row.compare([a, b], work, &mut diff.findings),
+                [None, None] => continue,
+                _ => {}
+            }
+            diff.partitions.push(row);
+        }
+        Ok(diff)
+    }
+}
+
+impl Comparison {
+    fn new(name: &TopicPartition, copy: &[Option<PartitionCopy<'_>>; 2]) -> Self {
+        let [a, b] = copy
+            .each_ref()
+            .map(|copy| copy.as_ref().map(ReplicaSummary::new));
+        let (verdict, lead) = match (&a, &b) {
+            (Some(a), Some(b)) => match a.log_end_offset.saturating_sub(b.log_end_offset) {
+                0 => (DiffVerdict::Same, 0),
+                lead @ 1.. => (DiffVerdict::BBehind, lead),
+                lead => (DiffVerdict::ABehind, lead),
+            },
+            (Some(_), None) => (DiffVerdict::OnlyA, 0),
+            (None, _) => (DiffVerdict::OnlyB, 0),
+        };
+        Self {
+            topic: name.topic.clone(),
+            partition: name.partition,
+            verdict,
+            first_difference: None,
+            reason: None,
+            message: None,
+            a,
+            b,
+            behind_by: lead.saturating_abs(),
+            records_compared: 0,
+            records_unmatched: 0,
+            keys_differing: 0,
+            keys: Vec::new(),
+        }
+    }
+
+    fn compare(&mut self, copy: [&PartitionCopy<'_>; 2], work: &Work, findings: &mut Vec<Finding>) {
+        let logs = copy.map(|copy| copy.log);
+        if let Some([a, b]) = copy[0].differing_topic_ids(copy[1]) {
+            let message = format!("these are two topics of one name: A has id {a} and B has {b}");
+            let start = logs[0]
+                .local_start_offset()
+                .max(logs[1].local_start_offset());
+            return self.diverge(logs, start, Divergence::TopicId, message);
+        }
+        let differences =
+            Differences::find(logs, copy.into_iter().filter_map(cleanable_end).max(), work);
+        findings.extend(differences.damage.iter().flatten().map(Finding::from));
+        findings.extend(copy[0].warn_of_missing_start(copy[1]));
+        findings.extend(copy[1].warn_of_missing_start(copy[0]));
+        (self.records_compared, self.records_unmatched) =
+            (differences.compared, differences.unmatched);
+        self.keys_differing = differences.keys.count;
+        let keys = differences.keys.items.iter().map(|&(offset, [a, b])| {
+            let holder = usize::from(!a.is_newest());
+            KeyDifference {
+                key: ReportedKey::at(&self.topic, &[logs[holder]], offset),
+                offset,
+                a,
+                b,
+            }
+        });
+        self.keys = keys.collect();
+        if let Some((offset, cause)) = differences.first {
+            let is_key_absent = self
+                .keys
+                .iter()
+                .any(|key| key.offset == offset && [key.a, key.b].contains(&KeyState::Absent));
+            let mut message = explain::divergence(&self.topic, logs, offset, cause, is_key_absent);
+            if cause == Divergence::MissingRecord
+                && copy.iter().all(|copy| {
+                    matches!(
+                        copy.rules.compacted,
+                        Compacted::Unknown | Compacted::PresumablyNot
+                    )
+                })
+            {
+                message += "; if the topic is compacted, give --config cleanup.policy=compact";
+            }
+            self.diverge(logs, offset, cause, message);
+        } else {
+            self.message = self.caveat(copy).map(str::to_owned);
+        }
+    }
+
+    /// What limits an agreement.
+    fn caveat(&self, copy: [&PartitionCopy<'_>; 2]) -> Option<&'static str> {
+        let [a, b] = copy.map(|copy| copy.log.local_start_offset()..copy.log.log_end_offset());
+        let is_disjoint = a.start.max(b.start) >= a.end.min(b.end);
+        let is_inferred = |copy: &&PartitionCopy<'_>| {
+            !matches!(copy.rules.compacted, Compacted::Now | Compacted::Formerly)
+        };
+        if self.keys_differing > 0 {
+            Some(
+                "the one that is ahead may have deleted these keys and dropped their tombstones, which the other would then never get",
+            )
+        } else if is_disjoint && !(a.is_empty() && b.is_empty()) {
+            Some("they have no offset in common, so no record was compared")
+        } else if self.records_unmatched > 0 && copy.iter().all(is_inferred) {
+            Some(
+                "only its batches show that the topic is compacted; if it is not, give --config cleanup.policy=delete",
+            )
+        } else {
+            None
+        }
+    }
+
+    fn diverge(&mut self, logs: [&Log; 2], offset: i64, cause: Divergence, message: String) {
+        self.verdict = DiffVerdict::Diverged;
+        (self.first_difference, self.reason, self.message) =
+            (Some(offset), Some(cause), Some(message));
+        for (side, log) in [&mut self.a, &mut self.b].into_iter().flatten().zip(logs) {
+            let epoch = read_record(log, offset, |batch, _| batch.header.leader_epoch);
+            side.leader_epoch = epoch
+                .or_else(|| log.leader_epochs().epoch_at(offset))
+                .filter(|&epoch| epoch >= 0);
+        }
+    }
+}
+
+/// The offset below which the cleaner may have removed records from this replica or its leader.
+fn cleanable_end(copy: &PartitionCopy<'_>) -> Option<i64> {
+    match copy.rules.compacted {
+        Compacted::Now | Compacted::Apparently => Some(i64::MAX),
+        Compacted::Formerly => copy
+            .log
+            .checkpoints()
+            .first_dirty
+            .or_else(|| copy.log.shows_compaction().then_some(i64::MAX)),
+        _ => None,
+    }
+}
+
+impl ReplicaSummary {
+    fn new(copy: &PartitionCopy<'_>) -> Self {
+        Self {
+            path: copy.replica.path().display().to_string(),
+            local_start_offset: copy.log.local_start_offset(),
+            log_end_offset: copy.log.log_end_offset(),
+            high_watermark: copy.log.high_watermark(),
+            leader_epoch: None,
+        }
+    }
+}
