@@ -6,7 +6,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::rules::{CleanupRules, has_cleaner_checkpoint};
-use crate::cluster::{Cluster, Given};
+use crate::cluster::{Cluster, StaticConfig};
 use crate::diagnostic::{Finding, Severity};
 use crate::log::{Log, describe_offsets};
 use crate::source::{NotFound, Replica, Selection, Source, TopicPartition};
@@ -33,13 +33,13 @@ pub(super) type ReplicaPairs<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Repl
 impl Disk {
     /// `config` is the broker's static settings, as the user gave them.
     pub fn new(source: Source, config: &BTreeMap<String, String>) -> anyhow::Result<Self> {
-        let cluster = Cluster::load_with_history(&source, Given::new(config.clone())?);
+        let cluster = source.load_cluster_with_history(StaticConfig::new(config.clone())?);
         for message in cluster.caveats().messages() {
             source
                 .warnings()
                 .warn(format!("topic settings may be out of date: {message}"));
         }
-        let broker_time = cluster.copy_time(&source);
+        let broker_time = source.copy_time(&cluster);
         Ok(Self {
             source,
             cluster,
@@ -70,7 +70,7 @@ impl Disk {
     pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
         let log = replica.log()?;
         let rules = CleanupRules::new(
-            &self.cluster.settings(replica),
+            &replica.settings(&self.cluster),
             replica,
             log.whole(),
             self.is_policy_given,
@@ -89,9 +89,8 @@ impl Disk {
             .log()
             .is_some_and(|log| log.checkpoints().first_dirty.is_some());
         !is_listed
-            && !self
-                .cluster
-                .settings(replica)
+            && !replica
+                .settings(&self.cluster)
                 .ever_compacted()
                 .unwrap_or(!has_cleaner_checkpoint(replica))
     }
@@ -160,9 +159,8 @@ impl PartitionCopy<'_> {
     pub fn missing_start(&self) -> Option<Range<i64>> {
         let (log, start) = (self.log, self.log.local_start_offset());
         let is_tiered = || {
-            self.disk
-                .cluster
-                .settings(self.replica)
+            self.replica
+                .settings(&self.disk.cluster)
                 .remote_storage_enable()
                 .value
         };

@@ -2,12 +2,15 @@
 
 pub mod cleaner_plan;
 pub mod compaction;
+mod coordinator;
 pub mod diff;
 pub mod disk;
+pub mod groups;
 pub mod history;
 pub mod key;
 mod lookup;
 mod pair;
 pub mod rules;
 mod smallest;
+pub mod txns;
 pub mod verify;

@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
-use crate::cluster::{Cluster, Given};
+use crate::cluster::StaticConfig;
 use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions};
 use crate::source::{Selection, Source, Warnings};
@@ -79,7 +79,7 @@ pub fn restore_names(source: &mut Source) {
         .iter()
         .any(|replica| replica.maybe_shortened())
     {
-        let cluster = Cluster::load_with_history(source, Given::default());
+        let cluster = source.load_cluster_with_history(StaticConfig::default());
         source.restore_names(|id| cluster.topic_name(id));
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
 use super::{Status, output};
-use crate::cluster::{Cluster, Given};
+use crate::cluster::StaticConfig;
 use crate::export::{self, Export, Notice, Summary};
 use crate::source::{Partition, Source};
 use crate::util::text::{self, count};
@@ -95,7 +95,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 fn keep_led(source: &Source, partitions: &mut Vec<&Partition>) -> anyhow::Result<()> {
-    let cluster = Cluster::load(source, Given::default());
+    let cluster = source.load_cluster(StaticConfig::default());
     cluster.image().context(
         "--leaders-only needs the KRaft metadata log, and there is none here: add the broker's \
          metadata.log.dir as a DIR, or leave the flag out, which exports no partition twice either",

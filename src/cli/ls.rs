@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
-use crate::cluster::{Cluster, Given};
+use crate::cluster::StaticConfig;
 use crate::query::inventory::{Inventory, Span, TopicRow};
 use crate::source::METADATA_TOPIC;
 use crate::util::text::{self, count};
@@ -38,7 +38,7 @@ Examples:
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open_with_leftovers()?;
-    let cluster = Cluster::load(&source, Given::new(args.config.read()?)?);
+    let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
     let inventory = Inventory::take(&source, &args.narrow.selection(), &cluster, args.segments)?;
     if args.json {
         output::print_json(&inventory)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
-use crate::cluster::{Cluster, Given};
+use crate::cluster::StaticConfig;
 use crate::log::checkpoint::is_topic_id;
 use crate::recover::salvage::{self, Options, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
@@ -70,7 +70,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let mut source = args::open(&[&args.dir], args.limits.options())?;
     args::restore_names(&mut source);
     let out = source.check_empty_destination(&args.out)?;
-    let cluster = Cluster::load_with_history(&source, Given::new(args.config.read()?)?);
+    let cluster = source.load_cluster_with_history(StaticConfig::new(args.config.read()?)?);
     let options = Options {
         selection: args.narrow.selection(),
         restore: args

@@ -1,11 +1,10 @@
 //! `txns`: open transactions, and whether anything will end them.
 
-use serde::Serialize;
-
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
-use crate::cluster::{self, Cluster, Given, Transaction, TxnState};
+use crate::audit::txns::{self, Report, Transaction, TxnState};
+use crate::cluster::StaticConfig;
 use crate::util::text;
 
 /// Show open transactions, what they hold back, and whether they hang
@@ -33,39 +32,18 @@ Examples:
   kafkafs-offline txns broker-1 broker-2 broker-3 -t payments
   kafkafs-offline txns DIR --json | jq '.open[] | select(.state == \"hanging\")'";
 
-#[derive(Serialize)]
-struct Report<'a> {
-    open: Vec<Row<'a>>,
-    copy_timestamp: Option<i64>,
-    warnings: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    txn: &'a Transaction,
-    abort_command: Option<String>,
-}
-
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open()?;
     let partitions = source.select(&args.narrow.selection())?;
-    let cluster = Cluster::load(&source, Given::new(args.config.read()?)?);
+    let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
     let mut caveats = cluster.caveats();
-    let open = cluster::transactions(&source, &cluster, &partitions, &mut caveats);
+    let open = txns::transactions(&source, &cluster, &partitions, &mut caveats);
     let warnings = caveats.messages();
     warnings.iter().for_each(output::warn);
     if args.json {
-        let open = open
-            .iter()
-            .map(|txn| Row {
-                txn,
-                abort_command: abort_command(txn),
-            })
-            .collect();
         output::print_json(&Report {
             open,
-            copy_timestamp: cluster.copy_time(&source),
+            copy_timestamp: source.copy_time(&cluster),
             warnings,
         })?;
     } else if open.is_empty() {
@@ -83,20 +61,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::found_if(
         caveats.has_losses() || source.warnings().is_anything_left_out(),
     ))
-}
-
-fn abort_command(txn: &Transaction) -> Option<String> {
-    let Transaction {
-        partition,
-        first_offset,
-        ..
-    } = txn;
-    (txn.state == TxnState::Hanging).then(|| {
-        format!(
-            "kafka-transactions.sh --bootstrap-server HOST:PORT abort --topic {} --partition {partition} --start-offset {first_offset}",
-            text::shell_word(&txn.topic)
-        )
-    })
 }
 
 fn table(open: &[Transaction]) -> Table {
@@ -135,7 +99,7 @@ fn verdict(txn: &Transaction) -> String {
         "{}-{} at {}",
         txn.topic, txn.partition, txn.first_offset
     ));
-    let remedy = abort_command(txn).map(|command| {
+    let remedy = txn.abort_command.as_ref().map(|command| {
         format!("  If the running cluster's `kafka-transactions.sh find-hanging` names it too, abort it:\n    {command}\n")
     });
     format!(

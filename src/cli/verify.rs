@@ -4,7 +4,7 @@ use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, GOOD};
 use super::{Status, findings};
 use crate::audit::verify::{Report, Thoroughness, verify};
-use crate::cluster::{Cluster, Given};
+use crate::cluster::StaticConfig;
 use crate::diagnostic::BrokerAction;
 use crate::util::text::{self, count};
 
@@ -42,7 +42,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open_with_leftovers()?;
     let replicas = source.select_replicas(&args.narrow.selection())?;
     let replicas: Vec<_> = replicas.into_iter().map(|replica| &**replica).collect();
-    let cluster = Cluster::load_with_history(&source, Given::new(args.config.read()?)?);
+    let cluster = source.load_cluster_with_history(StaticConfig::new(args.config.read()?)?);
     let thoroughness = if args.quick {
         Thoroughness::Quick
     } else {

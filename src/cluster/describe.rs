@@ -6,17 +6,16 @@ use serde::Serialize;
 
 use super::access::{Acl, Entity, ScramUser};
 use super::image::{Config, Resource};
-use super::topics::{Assignment, Stamp, Topic};
+use super::topics::{Assignment, OffsetAndTimestamp, Topic};
 use super::{Metadata, Node};
 use crate::payload::internal::{REDACTED, is_secret_config};
-use crate::source::{Selection, TopicPartition};
 
 #[derive(Serialize)]
 pub struct Description<'a> {
     pub cluster_id: Option<&'a str>,
     /// The last record covered.
     #[serde(flatten)]
-    pub last: Stamp,
+    pub last: OffsetAndTimestamp,
     pub snapshot: Option<String>,
     pub history_from_offset: i64,
     pub brokers: Vec<&'a Node>,
@@ -47,15 +46,15 @@ pub struct TopicRow<'a> {
     pub partitions: Vec<&'a Assignment>,
     #[serde(skip)]
     pub all_partitions: &'a BTreeMap<i32, Assignment>,
-    pub created: Option<Stamp>,
-    pub deleted: Option<Stamp>,
+    pub created: Option<OffsetAndTimestamp>,
+    pub deleted: Option<OffsetAndTimestamp>,
     pub config_changes: Vec<ChangeRow<'a>>,
 }
 
 #[derive(Serialize)]
 pub struct ChangeRow<'a> {
     #[serde(flatten)]
-    pub stamp: Stamp,
+    pub stamp: OffsetAndTimestamp,
     pub name: &'a str,
     pub old: Option<&'a str>,
     pub new: Option<&'a str>,
@@ -74,9 +73,10 @@ pub struct QuotaRow<'a> {
     pub values: &'a BTreeMap<String, f64>,
 }
 
-/// What a description includes.
+/// What a description includes. An empty list stands for all topics, or all partitions.
 pub struct Scope {
-    pub selection: Selection,
+    pub topics: Vec<String>,
+    pub partitions: Vec<i32>,
     pub show_secrets: bool,
 }
 
@@ -133,12 +133,11 @@ impl Scope {
     }
 
     fn topic<'a>(&self, topic: &'a Topic) -> Option<TopicRow<'a>> {
-        if !self.selection.topics.is_empty() && !self.selection.topics.contains(&topic.name) {
+        if !self.topics.is_empty() && !self.topics.contains(&topic.name) {
             return None;
         }
         let is_selected = |assignment: &&Assignment| {
-            self.selection
-                .matches(&TopicPartition::new(&topic.name, assignment.partition))
+            self.partitions.is_empty() || self.partitions.contains(&assignment.partition)
         };
         let changes = topic.config_changes.iter().map(|change| {
             let value = |value: &'a Option<String>| {

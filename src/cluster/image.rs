@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::access::{Acl, Entity, ScramUser};
 use super::nodes::Node;
-use super::topics::{Stamp, Topics, lists_compact};
+use super::topics::{OffsetAndTimestamp, Topics, lists_compact};
 use crate::payload::internal::{Message, Struct};
 
 /// Settings by name.
@@ -55,7 +55,7 @@ pub struct Image {
 impl Image {
     /// Replays one record. `stamp` is `None` for those of a snapshot, which have no place in time.
     /// Returns `None`, having changed nothing, where it lacks a field or names something unknown.
-    pub fn apply(&mut self, message: &Message, stamp: Option<Stamp>) -> Option<()> {
+    pub fn apply(&mut self, message: &Message, stamp: Option<OffsetAndTimestamp>) -> Option<()> {
         let data = &message.data;
         match message.kind {
             "TOPIC_RECORD" => self.topics.create(data, stamp)?,
@@ -113,7 +113,7 @@ impl Image {
         Some(())
     }
 
-    fn configure(&mut self, data: &Struct, stamp: Option<Stamp>) -> Option<()> {
+    fn configure(&mut self, data: &Struct, stamp: Option<OffsetAndTimestamp>) -> Option<()> {
         let (owner, name, value) = (
             data.str("resourceName")?,
             data.str("name")?,

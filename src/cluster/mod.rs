@@ -1,59 +1,58 @@
-//! What Kafka's own topics say about the cluster: its metadata, its groups and its transactions.
+//! The cluster as the KRaft metadata log describes it: brokers, topics and their settings.
 
 mod access;
 mod caveats;
-mod coordinator;
 mod describe;
-mod groups;
 mod image;
-mod lag;
 mod nodes;
-mod open;
 mod replay;
 mod settings;
 mod snapshot;
 mod topics;
-mod txns;
 
 pub use caveats::Caveats;
-pub use coordinator::Coverage;
 pub use describe::{Description, Scope};
-pub use groups::{Assigned, Group, Groups, Member};
 pub use image::Image;
-pub use lag::Position;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
-pub use settings::{CleanupPolicy, Given, Setting, Settings, Source as SettingSource};
+pub use settings::{CleanupPolicy, Setting, SettingSource, Settings, StaticConfig};
 pub use snapshot::{Snapshot, SnapshotId};
-pub use topics::{Assignment, NO_LEADER, Stamp};
-pub use txns::{Transaction, TxnState, transactions};
+pub use topics::{Assignment, NO_LEADER, OffsetAndTimestamp};
 
 use crate::log::Log;
-use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
-use crate::source::{METADATA_TOPIC, Replica, Source};
 
-/// The metadata log, if the source has one, together with the settings that the user gave.
+/// The replayed metadata log, if there is one, and the static settings that the user gave.
 #[derive(Debug, Default)]
 pub struct Cluster {
     metadata: Option<Metadata>,
-    given: Given,
+    static_config: StaticConfig,
 }
 
 impl Cluster {
     /// Reads the newest snapshot and the log after it.
-    pub fn load(source: &Source, given: Given) -> Self {
-        let metadata = metadata_log(source).map(|log| Metadata::state(log, Until::End));
-        Self { metadata, given }
+    pub fn load(metadata_log: Option<&Log>, static_config: StaticConfig) -> Self {
+        Self {
+            metadata: metadata_log.map(|log| Metadata::state(log, Until::End)),
+            static_config,
+        }
     }
 
     /// Reads the whole metadata log, to know of older deleted topics and cleanup policies too.
-    pub fn load_with_history(source: &Source, given: Given) -> Self {
-        let metadata = metadata_log(source).map(|log| Metadata::with_history(log, Until::End));
-        Self { metadata, given }
+    pub fn load_with_history(metadata_log: Option<&Log>, static_config: StaticConfig) -> Self {
+        Self {
+            metadata: metadata_log.map(|log| Metadata::with_history(log, Until::End)),
+            static_config,
+        }
     }
 
+    /// `None` without a metadata log.
     pub fn image(&self) -> Option<&Image> {
         self.metadata.as_ref().map(|metadata| &metadata.image)
+    }
+
+    /// The time of the metadata log's last record, by the controller's clock.
+    pub fn last_timestamp(&self) -> Option<i64> {
+        Some(self.metadata.as_ref()?.last?.timestamp)
     }
 
     /// What was wrong with the metadata log.
@@ -64,19 +63,24 @@ impl Cluster {
             .unwrap_or_default()
     }
 
-    /// Of the topic that this folder belongs to, even a deleted one, on the broker that held it.
-    pub fn settings<'a>(&'a self, replica: &'a Replica) -> Settings<'a> {
-        let (name, id) = (&replica.name().topic, replica.topic_id());
+    /// A topic's settings on one broker. With a `topic_id`, this finds a deleted topic too, and
+    /// never another topic of the same name.
+    pub fn settings<'a>(
+        &'a self,
+        topic: &'a str,
+        topic_id: Option<&str>,
+        broker_id: Option<i32>,
+    ) -> Settings<'a> {
         Settings::new(
-            name,
-            id.as_deref(),
-            broker_of(replica),
+            topic,
+            topic_id,
+            broker_id,
             self.image(),
-            &self.given,
+            &self.static_config,
         )
     }
 
-    /// Finds deleted topics too.
+    /// The name of the topic with this id, even a deleted one.
     pub fn topic_name(&self, id: &str) -> Option<String> {
         Some(self.image()?.topics.by_id(id)?.name.clone())
     }
@@ -86,41 +90,13 @@ impl Cluster {
         Some(&self.image()?.topics.by_name(name)?.id)
     }
 
-    /// The leader and the replicas of this folder's partition.
-    pub fn assignment(&self, replica: &Replica) -> Option<&Assignment> {
-        self.image()?
-            .topics
-            .assignment(&replica.name().topic, replica.name().partition)
+    /// The id of the log directory in which a broker is to keep its replica of a partition, spelt
+    /// like `directory.id` in `meta.properties`. `None` for a deleted topic, and before Kafka 3.7.
+    /// Kafka's placeholders for "unassigned", "lost" and "migrating" match no real directory.
+    #[allow(dead_code)]
+    pub fn directory_id(&self, topic_id: &str, partition: i32, broker_id: i32) -> Option<&str> {
+        let topic = self.image()?.topics.by_id(topic_id);
+        let topic = topic.filter(|topic| topic.deleted.is_none())?;
+        topic.partitions.get(&partition)?.directory_id(broker_id)
     }
-
-    /// When the copy was made, at the earliest: the newest time that a broker's clock left in it.
-    /// File times do not survive `cp`, and producers choose their own timestamps.
-    pub fn copy_time(&self, source: &Source) -> Option<i64> {
-        let coordinators = [CONSUMER_OFFSETS, TRANSACTION_STATE].map(|topic| source.topic(topic));
-        let logs = coordinators
-            .into_iter()
-            .flatten()
-            .filter_map(|partition| partition.log());
-        let last = self.metadata.as_ref().and_then(|metadata| metadata.last);
-        logs.filter_map(|log| newest_timestamp(log))
-            .chain(last.map(|stamp| stamp.timestamp))
-            .max()
-    }
-}
-
-/// `None` in a ZooKeeper cluster, and where the log is on another disk.
-pub fn metadata_log(source: &Source) -> Option<&Log> {
-    Some(source.partition(METADATA_TOPIC, 0)?.log()?)
-}
-
-/// The id of the broker whose disk this folder is from.
-pub fn broker_of(replica: &Replica) -> Option<i32> {
-    replica.log_dir().meta()?.node_id
-}
-
-fn newest_timestamp(log: &Log) -> Option<i64> {
-    log.segments()
-        .iter()
-        .rev()
-        .find_map(|segment| log.time_range(segment).newest)
 }

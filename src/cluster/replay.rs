@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Caveats;
 use super::image::Image;
 use super::snapshot::Snapshot;
-use super::topics::Stamp;
+use super::topics::OffsetAndTimestamp;
 use crate::log::{Event, Log, ReadOptions, describe_offsets};
 use crate::payload::internal::{self, Message};
 use crate::segment::{Decoder, Record};
@@ -20,7 +20,7 @@ pub enum Until {
 }
 
 impl Until {
-    pub fn includes(self, stamp: Stamp) -> bool {
+    pub fn includes(self, stamp: OffsetAndTimestamp) -> bool {
         match self {
             Self::End => true,
             Self::Offset(offset) => stamp.offset <= offset,
@@ -35,7 +35,7 @@ pub struct Metadata {
     /// The snapshot that the state was built on.
     pub snapshot: Option<PathBuf>,
     /// The last record covered.
-    pub last: Option<Stamp>,
+    pub last: Option<OffsetAndTimestamp>,
     /// The offset from which creations, changes and deletions of topics are known.
     pub history_from: i64,
     pub caveats: Caveats,
@@ -80,14 +80,14 @@ impl Metadata {
     }
 
     /// The last record of the oldest state that can still be rebuilt, if the log's start is gone.
-    pub fn earliest(log: &Log) -> Option<Stamp> {
+    pub fn earliest(log: &Log) -> Option<OffsetAndTimestamp> {
         let oldest = snapshots(log).into_iter().next().map(|(_, last)| last);
         oldest.filter(|_| log.local_start_offset() > 0)
     }
 }
 
 /// Oldest first, each with the last record that it covers.
-fn snapshots(log: &Log) -> Vec<(Snapshot, Stamp)> {
+fn snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
     let mut decoder = decoder();
     // The one at offset 0 comes from formatting, and the controller repeats it in the log.
     let snapshots = Snapshot::list(log.folder())
@@ -96,7 +96,7 @@ fn snapshots(log: &Log) -> Vec<(Snapshot, Stamp)> {
     let dated = snapshots.map(|snapshot| {
         let timestamp = snapshot.timestamp(&mut decoder).unwrap_or(-1);
         let offset = snapshot.id.end_offset - 1;
-        (snapshot, Stamp { offset, timestamp })
+        (snapshot, OffsetAndTimestamp { offset, timestamp })
     });
     dated.collect()
 }
@@ -109,11 +109,15 @@ fn decoder() -> Decoder {
 struct Replay {
     metadata: Metadata,
     /// The records of a metadata transaction, which count only once it ends.
-    transaction: Option<Vec<(Vec<u8>, Option<Stamp>)>>,
+    transaction: Option<Vec<(Vec<u8>, Option<OffsetAndTimestamp>)>>,
 }
 
 impl Replay {
-    fn of_snapshot(snapshot: &Snapshot, last: Stamp, caveats: &mut Caveats) -> Option<Self> {
+    fn of_snapshot(
+        snapshot: &Snapshot,
+        last: OffsetAndTimestamp,
+        caveats: &mut Caveats,
+    ) -> Option<Self> {
         let mut replay = Self::default();
         if let Err(why) = snapshot.read(&mut decoder(), |record| replay.record(record, None)) {
             caveats.lose(format_args!(
@@ -146,7 +150,7 @@ impl Replay {
                 Event::Damage(damage) => self.lose(damage.to_string()),
                 Event::Batch(batch) => {
                     for record in batch.records.iter() {
-                        let stamp = Stamp {
+                        let stamp = OffsetAndTimestamp {
                             offset: record.offset,
                             timestamp: record.timestamp,
                         };
@@ -173,7 +177,7 @@ impl Replay {
         self.metadata
     }
 
-    fn record(&mut self, record: &Record, stamp: Option<Stamp>) {
+    fn record(&mut self, record: &Record, stamp: Option<OffsetAndTimestamp>) {
         let bytes = record.value.unwrap_or_default();
         let message = match internal::metadata(bytes) {
             Ok(message) => message,
@@ -196,7 +200,7 @@ impl Replay {
         }
     }
 
-    fn apply(&mut self, message: &Message, stamp: Option<Stamp>) {
+    fn apply(&mut self, message: &Message, stamp: Option<OffsetAndTimestamp>) {
         if self.metadata.image.apply(message, stamp).is_none() {
             let why = format_args!("a {} for something that does not exist", message.kind);
             self.metadata.caveats.skip("the metadata log", why);

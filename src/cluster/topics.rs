@@ -11,7 +11,7 @@ pub const NO_LEADER: i32 = -1;
 
 /// A record's place in the metadata log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Stamp {
+pub struct OffsetAndTimestamp {
     pub offset: i64,
     pub timestamp: i64,
 }
@@ -24,8 +24,8 @@ pub struct Topic {
     /// The overrides, with their secrets.
     pub config: Config,
     /// `None` if that was before the part of the log that was read.
-    pub created: Option<Stamp>,
-    pub deleted: Option<Stamp>,
+    pub created: Option<OffsetAndTimestamp>,
+    pub deleted: Option<OffsetAndTimestamp>,
     /// Those after its creation, oldest first.
     pub config_changes: Vec<ConfigChange>,
     /// Whether an override was ever seen to ask for compaction.
@@ -34,7 +34,7 @@ pub struct Topic {
 
 #[derive(Debug)]
 pub struct ConfigChange {
-    pub stamp: Stamp,
+    pub stamp: OffsetAndTimestamp,
     pub name: String,
     /// `None` where there was, or is, no override.
     pub old: Option<String>,
@@ -42,7 +42,7 @@ pub struct ConfigChange {
 }
 
 /// Where one partition lives.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Assignment {
     pub partition: i32,
     pub leader: i32,
@@ -55,6 +55,9 @@ pub struct Assignment {
     pub removing_replicas: Vec<i32>,
     /// Out of the ISR, yet known to hold every committed record.
     pub eligible_leader_replicas: Vec<i32>,
+    /// The id of each replica's log directory, in the order of `replicas`.
+    #[serde(skip)]
+    directories: Vec<String>,
 }
 
 impl Assignment {
@@ -63,6 +66,11 @@ impl Assignment {
         self.replicas == [broker]
             || self.isr.contains(&broker)
             || self.eligible_leader_replicas.contains(&broker)
+    }
+
+    pub(super) fn directory_id(&self, broker: i32) -> Option<&str> {
+        let index = self.replicas.iter().position(|&id| id == broker)?;
+        Some(self.directories.get(index)?)
     }
 }
 
@@ -84,10 +92,6 @@ impl Topics {
         self.by_id.get(id)
     }
 
-    pub fn assignment(&self, topic: &str, partition: i32) -> Option<&Assignment> {
-        self.by_name(topic)?.partitions.get(&partition)
-    }
-
     /// In order of name.
     pub fn live(&self) -> impl Iterator<Item = &Topic> {
         self.live.values().filter_map(|id| self.by_id.get(id))
@@ -104,7 +108,11 @@ impl Topics {
         topics
     }
 
-    pub(super) fn create(&mut self, data: &Struct, created: Option<Stamp>) -> Option<()> {
+    pub(super) fn create(
+        &mut self,
+        data: &Struct,
+        created: Option<OffsetAndTimestamp>,
+    ) -> Option<()> {
         let (name, id) = (data.string("name")?, data.uuid("topicId")?);
         self.live.insert(name.clone(), id.clone());
         // A migration from ZooKeeper that was restarted names its topics twice.
@@ -120,7 +128,11 @@ impl Topics {
         Some(())
     }
 
-    pub(super) fn remove(&mut self, data: &Struct, deleted: Option<Stamp>) -> Option<()> {
+    pub(super) fn remove(
+        &mut self,
+        data: &Struct,
+        deleted: Option<OffsetAndTimestamp>,
+    ) -> Option<()> {
         let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
         topic.deleted = deleted;
         if self.live.get(&topic.name) == Some(&topic.id) {
@@ -134,7 +146,7 @@ impl Topics {
         topic: &str,
         name: &str,
         new: Option<String>,
-        stamp: Option<Stamp>,
+        stamp: Option<OffsetAndTimestamp>,
     ) -> Option<()> {
         let topic = self.by_id.get_mut(self.live.get(topic)?)?;
         topic.has_been_compact |=
@@ -157,13 +169,8 @@ impl Topics {
         let mut assignment = Assignment {
             partition: data.int("partitionId")?,
             leader: data.int("leader")?,
-            last_leader: None,
             leader_epoch: data.int("leaderEpoch")?,
-            replicas: Vec::new(),
-            isr: Vec::new(),
-            adding_replicas: Vec::new(),
-            removing_replicas: Vec::new(),
-            eligible_leader_replicas: Vec::new(),
+            ..Assignment::default()
         };
         set_replica_lists(&mut assignment, data);
         // The last leader stays in the ISR, or is remembered apart once the ISR may be empty.
@@ -232,6 +239,9 @@ fn set_replica_lists(assignment: &mut Assignment, data: &Struct) {
         if let Some(brokers) = data.ints(field) {
             *list = brokers;
         }
+    }
+    if let Some(directories) = data.uuids("directories") {
+        assignment.directories = directories;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::cluster::{Cluster, broker_of};
+use crate::cluster::Cluster;
 use crate::source::Partition;
 
 /// Keeps the partitions that no other broker leads, and counts the rest for each leader.
@@ -13,11 +13,11 @@ pub fn keep_led(partitions: &mut Vec<&Partition>, cluster: &Cluster) -> BTreeMap
     let mut left = BTreeMap::new();
     partitions.retain(|partition| {
         let replicas = partition.replicas();
-        let assignment = cluster.assignment(&replicas[0]);
+        let assignment = replicas[0].assignment(cluster);
         let Some(leader) = assignment.and_then(|assignment| assignment.last_leader) else {
             return true;
         };
-        let mut brokers = replicas.iter().map(|replica| broker_of(replica));
+        let mut brokers = replicas.iter().map(|replica| replica.broker_id());
         let is_ours = brokers.any(|broker| broker.is_none_or(|broker| broker == leader));
         if !is_ours {
             *left.entry(leader).or_default() += 1;

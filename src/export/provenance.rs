@@ -6,7 +6,6 @@ use std::path::Path;
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::broker_of;
 use crate::log::Log;
 use crate::source::Replica;
 use crate::storage;
@@ -67,7 +66,7 @@ impl Provenance {
             topic: replica.name().topic.clone(),
             topic_id: replica.topic_id(),
             partition: replica.name().partition,
-            broker: broker_of(replica),
+            broker: replica.broker_id(),
             leader_epochs: epochs
                 .map(|entry| (entry.epoch, entry.start_offset))
                 .collect(),

@@ -101,8 +101,8 @@ impl Inventory {
         let chosen: Vec<_> = live
             .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
             .collect();
-        let now = cluster
-            .copy_time(source)
+        let now = source
+            .copy_time(cluster)
             .unwrap_or_else(|| Timestamp::now().as_millisecond());
         let partitions: Vec<_> = chosen
             .par_iter()
@@ -110,14 +110,14 @@ impl Inventory {
                 let spans = Span::of_segments(log);
                 let mut row = PartitionRow::of_spans(replica, log, &spans, segments);
                 if row.topic != METADATA_TOPIC {
-                    row.kept_because = kept_because(log, &spans, &cluster.settings(replica), now);
+                    row.kept_because = kept_because(log, &spans, &replica.settings(cluster), now);
                 }
                 row
             })
             .collect();
         let mut first = 0;
         let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|rows| {
-            let settings = cluster.settings(chosen[first].0);
+            let settings = chosen[first].0.settings(cluster);
             first += rows.len();
             TopicRow::new(rows, &settings)
         });

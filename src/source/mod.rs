@@ -5,6 +5,7 @@ mod discover;
 mod foreign;
 mod guard;
 mod log_dir;
+mod metadata;
 mod names;
 mod refresh;
 mod replica;
@@ -21,6 +22,7 @@ use std::sync::{Arc, OnceLock};
 pub use log_dir::{
     CheckpointFile, LogDir, META_PROPERTIES, Parsed, REMOTE_INDEX_CACHE, read_parsed,
 };
+pub use metadata::newest_timestamp;
 pub use names::{FolderName, METADATA_TOPIC, TopicPartition, is_topic_name};
 pub use replica::{PARTITION_METADATA, QUORUM_STATE, Replica};
 pub use salvage_report::{Dropped, SalvageReport};

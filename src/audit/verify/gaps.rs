@@ -86,7 +86,7 @@ impl<'a> GapCheck<'a> {
         if !self.gaps.is_empty() {
             let ever_compacted = match replica.name().topic.as_str() {
                 METADATA_TOPIC => Some(false),
-                _ => cluster.settings(replica).ever_compacted(),
+                _ => replica.settings(cluster).ever_compacted(),
             };
             findings.extend(
                 self.gaps
@@ -168,7 +168,7 @@ impl<'a> GapCheck<'a> {
             return None;
         }
         let (folder, offsets) = (self.log.folder(), start..local_start);
-        let settings = cluster.settings(replica);
+        let settings = replica.settings(cluster);
         let may_be_tiered = by_checkpoint < local_start && !settings.knows_overrides();
         if settings.remote_storage_enable().value || may_be_tiered {
             let message = format!(

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::root::{as_kafka_reads, refusal};
-use crate::cluster::{Cluster, broker_of};
+use crate::cluster::Cluster;
 use crate::diagnostic::{BrokerAction, Finding, Severity};
 use crate::log::checkpoint::{LeaderEpochs, parse_partition_metadata, parse_producer_snapshot};
 use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, Log, Suffix};
@@ -150,8 +150,8 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
         .and_then(|id| image.topics.by_id(id))
         .is_some_and(|t| t.deleted.is_some());
     let is_assigned = |broker| {
-        cluster
-            .assignment(replica)
+        replica
+            .assignment(cluster)
             .is_some_and(|a| a.replicas.contains(&broker))
     };
     let (severity, code, message, remedy) = match (id.as_deref(), expected) {
@@ -175,7 +175,10 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
                 "To keep the records, create a topic and see `salvage --as`.".to_owned(),
             )
         }
-        _ if broker_of(replica).is_some_and(|broker| !is_assigned(broker)) => {
+        _ if replica
+            .broker_id()
+            .is_some_and(|broker| !is_assigned(broker)) =>
+        {
             let message =
                 "the metadata log does not assign the partition to this broker".to_owned();
             (

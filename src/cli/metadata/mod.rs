@@ -7,8 +7,8 @@ use anyhow::{Context, bail, ensure};
 use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output;
-use crate::cluster::{self, Description, Metadata, Scope, Until};
-use crate::source::{Selection, Source};
+use crate::cluster::{Description, Metadata, Scope, Until};
+use crate::source::Source;
 use crate::util::text;
 
 /// No metadata log has this many records, and no cluster is from before 2001.
@@ -51,7 +51,7 @@ fn parse_at(text: &str) -> Result<Until, String> {
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open()?;
-    let log = cluster::metadata_log(&source).with_context(|| why_absent(&source))?;
+    let log = source.metadata_log().with_context(|| why_absent(&source))?;
     let until = args.at.unwrap_or(Until::End);
     if let Some(earliest) = Metadata::earliest(log).filter(|&earliest| !until.includes(earliest)) {
         bail!(
@@ -65,8 +65,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         .log_dirs()
         .iter()
         .find_map(|dir| dir.meta()?.cluster_id.as_deref());
+    let is_whole_cluster = args.narrow.selection().is_everything();
     let scope = Scope {
-        selection: args.narrow.selection(),
+        topics: args.narrow.topics,
+        partitions: args.narrow.partitions,
         show_secrets: args.show_secrets,
     };
     let description = scope
@@ -75,28 +77,25 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             Some(_) => "the metadata log has no record that old",
             None => "the metadata log has no records",
         })?;
-    check_found(&scope.selection, &description)?;
+    check_found(&scope, &description)?;
     match args.json {
         true => output::print_json(&description)?,
-        false => output::print(&report::render(
-            &description,
-            scope.selection.is_everything(),
-        ))?,
+        false => output::print(&report::render(&description, is_whole_cluster))?,
     }
     Ok(Status::found_if(
         metadata.caveats.has_losses() || source.warnings().is_anything_left_out(),
     ))
 }
 
-fn check_found(selection: &Selection, cluster: &Description) -> anyhow::Result<()> {
-    for name in &selection.topics {
+fn check_found(scope: &Scope, cluster: &Description) -> anyhow::Result<()> {
+    for name in &scope.topics {
         ensure!(
             cluster.all_topics().any(|topic| topic.name == name),
             "the metadata has no topic {name:?}, and none was deleted from offset {} on",
             cluster.history_from_offset
         );
     }
-    for number in &selection.partitions {
+    for number in &scope.partitions {
         ensure!(
             cluster
                 .all_topics()

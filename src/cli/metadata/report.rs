@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::cli::output::{Table, or_dash};
-use crate::cluster::{Description, NO_LEADER, Node, Stamp};
+use crate::cluster::{Description, NO_LEADER, Node, OffsetAndTimestamp};
 use crate::util::text;
 
 /// Either the `whole` cluster, or its topics in detail.
@@ -38,7 +38,7 @@ pub fn render(cluster: &Description, whole: bool) -> String {
         .join("\n")
 }
 
-pub fn place(stamp: Stamp) -> String {
+pub fn place(stamp: OffsetAndTimestamp) -> String {
     format!("offset {}, {}", stamp.offset, text::time(stamp.timestamp))
 }
 
@@ -143,7 +143,7 @@ fn partitions(cluster: &Description) -> Table {
 fn history(cluster: &Description, with_creations: bool) -> Table {
     let mut events = Vec::new();
     for topic in cluster.all_topics() {
-        let mut add = |stamp: Option<Stamp>, event: String| {
+        let mut add = |stamp: Option<OffsetAndTimestamp>, event: String| {
             events.extend(stamp.map(|stamp| (stamp, topic.name, event)))
         };
         add(

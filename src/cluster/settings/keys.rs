@@ -151,9 +151,9 @@ pub struct BadSetting {
 /// The broker's static settings, which are not on its disk and come from the user. A topic's name
 /// for a setting serves as well as the broker's.
 #[derive(Clone, Debug, Default)]
-pub struct Given(pub(super) Config);
+pub struct StaticConfig(pub(super) Config);
 
-impl Given {
+impl StaticConfig {
     /// Checks the settings that are used here, and ignores all others.
     pub fn new(config: Config) -> Result<Self, BadSetting> {
         for key in [

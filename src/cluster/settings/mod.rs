@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use keys::Given;
+pub use keys::StaticConfig;
 use keys::*;
 
 use super::image::Image;
@@ -16,7 +16,7 @@ use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 /// From the strongest to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum SettingSource {
     /// The topic's override.
     Topic,
     /// A dynamic setting of this broker.
@@ -32,12 +32,12 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Setting<T> {
     pub value: T,
-    pub source: Source,
+    pub source: SettingSource,
 }
 
 impl<T> Setting<T> {
     pub fn is_assumed(&self) -> bool {
-        self.source == Source::Assumed
+        self.source == SettingSource::Assumed
     }
 }
 
@@ -71,7 +71,7 @@ pub struct Settings<'a> {
     topic: Option<&'a Topic>,
     image: Option<&'a Image>,
     broker: Option<i32>,
-    given: &'a Given,
+    given: &'a StaticConfig,
 }
 
 impl<'a> Settings<'a> {
@@ -81,7 +81,7 @@ impl<'a> Settings<'a> {
         topic_id: Option<&str>,
         broker: Option<i32>,
         image: Option<&'a Image>,
-        given: &'a Given,
+        given: &'a StaticConfig,
     ) -> Self {
         let topic = image.and_then(|image| match topic_id {
             Some(id) => image.topics.by_id(id),
@@ -109,7 +109,7 @@ impl<'a> Settings<'a> {
                     compact: true,
                     delete: false,
                 },
-                source: Source::Assumed,
+                source: SettingSource::Assumed,
             };
         }
         self.get(CLEANUP_POLICY)
@@ -160,7 +160,7 @@ impl<'a> Settings<'a> {
         match (self.topic, self.name) {
             (Some(topic), _) => Some(Setting {
                 value: topic.partitions.len() as i64,
-                source: Source::Topic,
+                source: SettingSource::Topic,
             }),
             (None, CONSUMER_OFFSETS) => Some(self.get(OFFSETS_PARTITIONS)),
             (None, TRANSACTION_STATE) => Some(self.get(TRANSACTION_PARTITIONS)),
@@ -176,7 +176,7 @@ impl<'a> Settings<'a> {
             return Some(true);
         }
         let (topic, image) = self.topic.zip(self.image)?;
-        let always_overridden = policy.source == Source::Topic
+        let always_overridden = policy.source == SettingSource::Topic
             && topic.created.is_some()
             && topic
                 .config_changes
@@ -193,14 +193,17 @@ impl<'a> Settings<'a> {
     fn get<T: Parse>(&self, key: Key<T>) -> Setting<T> {
         let dynamic = |id| self.image?.broker_config(id);
         let layers = [
-            (Source::Topic, self.topic.map(|topic| &topic.config)),
-            (Source::Broker, self.broker.and_then(|id| dynamic(Some(id)))),
-            (Source::Cluster, dynamic(None)),
-            (Source::Given, Some(&self.given.0)),
+            (SettingSource::Topic, self.topic.map(|topic| &topic.config)),
+            (
+                SettingSource::Broker,
+                self.broker.and_then(|id| dynamic(Some(id))),
+            ),
+            (SettingSource::Cluster, dynamic(None)),
+            (SettingSource::Given, Some(&self.given.0)),
         ];
         let found = layers.into_iter().find_map(|(source, config)| {
             let (name, text) = match source {
-                Source::Topic | Source::Given => key.find(config?),
+                SettingSource::Topic | SettingSource::Given => key.find(config?),
                 _ => key.for_broker().find(config?),
             }?;
             Some(Setting {
@@ -210,7 +213,7 @@ impl<'a> Settings<'a> {
         });
         found.unwrap_or(Setting {
             value: key.1,
-            source: Source::Assumed,
+            source: SettingSource::Assumed,
         })
     }
 }

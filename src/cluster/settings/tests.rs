@@ -1,5 +1,5 @@
 use super::*;
-use crate::cluster::Stamp;
+use crate::cluster::OffsetAndTimestamp;
 use crate::payload::internal;
 
 const TOPIC: u8 = 2;
@@ -25,7 +25,7 @@ fn image(settings: &[(u8, &str, &str, &str)]) -> Image {
     });
     let mut image = Image::default();
     for (offset, record) in (0..).zip([topic, partition].into_iter().chain(configs)) {
-        let stamp = Stamp {
+        let stamp = OffsetAndTimestamp {
             offset,
             timestamp: 0,
         };
@@ -36,8 +36,8 @@ fn image(settings: &[(u8, &str, &str, &str)]) -> Image {
     image
 }
 
-fn given(settings: &[(&str, &str)]) -> Result<Given, BadSetting> {
-    Given::new(
+fn given(settings: &[(&str, &str)]) -> Result<StaticConfig, BadSetting> {
+    StaticConfig::new(
         settings
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
@@ -45,7 +45,7 @@ fn given(settings: &[(&str, &str)]) -> Result<Given, BadSetting> {
     )
 }
 
-fn orders<'a>(image: &'a Image, given: &'a Given) -> Settings<'a> {
+fn orders<'a>(image: &'a Image, given: &'a StaticConfig) -> Settings<'a> {
     Settings::new("orders", None, Some(1), Some(image), given)
 }
 
@@ -60,10 +60,10 @@ fn each_source_hides_the_weaker_ones() {
     ];
     let hours = given(&[("log.retention.hours", "2")]).unwrap();
     let expected = [
-        (1, Source::Topic),
-        (2, Source::Broker),
-        (3, Source::Cluster),
-        (7_200_000, Source::Given),
+        (1, SettingSource::Topic),
+        (2, SettingSource::Broker),
+        (3, SettingSource::Cluster),
+        (7_200_000, SettingSource::Given),
     ];
     for (first, (value, source)) in expected.into_iter().enumerate() {
         assert_eq!(
@@ -71,7 +71,7 @@ fn each_source_hides_the_weaker_ones() {
             Setting { value, source }
         );
     }
-    let default = orders(&image(&[]), &Given::default()).retention_ms();
+    let default = orders(&image(&[]), &StaticConfig::default()).retention_ms();
     assert_eq!((default.value, default.is_assumed()), (604_800_000, true));
 }
 
@@ -102,7 +102,7 @@ fn a_mistyped_value_is_refused() {
 
 #[test]
 fn a_policy_that_was_changed_back_is_remembered() {
-    let none = Given::default();
+    let none = StaticConfig::default();
     let ever = |settings: &[_]| orders(&image(settings), &none).ever_compacted();
     assert_eq!(ever(&[]), Some(false));
     for (resource, owner, name) in [

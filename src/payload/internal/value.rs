@@ -88,10 +88,11 @@ impl<'a> Struct<'a> {
 
     /// As Kafka spells it: 22 characters of URL-safe base64.
     pub fn uuid(&self, name: &str) -> Option<String> {
-        match self.get(name)? {
-            Value::Uuid(bytes) => Some(URL_SAFE_NO_PAD.encode(bytes)),
-            _ => None,
-        }
+        self.get(name)?.uuid()
+    }
+
+    pub fn uuids(&self, name: &str) -> Option<Vec<String>> {
+        self.array(name)?.iter().map(Value::uuid).collect()
     }
 
     pub fn child(&self, name: &str) -> Option<&Struct<'a>> {
@@ -153,6 +154,13 @@ impl<'a> Value<'a> {
     fn str(&self) -> Option<&str> {
         match self {
             Self::Str(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn uuid(&self) -> Option<String> {
+        match self {
+            Self::Uuid(bytes) => Some(URL_SAFE_NO_PAD.encode(bytes)),
             _ => None,
         }
     }

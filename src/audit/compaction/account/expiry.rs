@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use crate::audit::disk::PartitionCopy;
 use crate::audit::pair::RecordDigest;
-use crate::cluster::{broker_of, metadata_log};
 
 /// How long a broker may have gone on cleaning after the last entry in its metadata log.
 const SLACK_MS: i64 = 3_600_000;
@@ -97,10 +96,9 @@ impl ExpiryClock {
 fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
     let last_ran = copy.disk.last_ran()?;
     let place = copy
-        .disk
-        .cluster
-        .assignment(copy.replica)
-        .zip(broker_of(copy.replica));
+        .replica
+        .assignment(&copy.disk.cluster)
+        .zip(copy.replica.broker_id());
     match place.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
         true => Some(last_ran),
         false => Some(copy.last_write()?.min(last_ran)),
@@ -110,8 +108,12 @@ fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
 /// The values that the topic's `delete.retention.ms` was given between the copies. `None` where
 /// the later metadata log does not reach back that far, or the broker's default applied for a time.
 fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Option<Vec<i64>> {
-    let since = metadata_log(&before.disk.source)?.log_end_offset();
-    metadata_log(&after.disk.source).filter(|log| log.local_start_offset() <= since)?;
+    let since = before.disk.source.metadata_log()?.log_end_offset();
+    after
+        .disk
+        .source
+        .metadata_log()
+        .filter(|log| log.local_start_offset() <= since)?;
     let topic = after
         .disk
         .cluster

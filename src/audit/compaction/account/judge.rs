@@ -8,7 +8,6 @@ use crate::audit::compaction::problem::Problem;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate};
 use crate::audit::rules::{Compacted, has_cleaner_checkpoint};
-use crate::cluster::broker_of;
 use crate::log::{Damage, Fate, Log};
 use crate::util::key_table::{Full, KeyTable};
 
@@ -56,7 +55,7 @@ impl RemovalJudge {
     ) -> Self {
         let offsets = |log: &Log| log.local_start_offset()..log.log_end_offset();
         let clock = ExpiryClock::new(before, after, newest_horizon);
-        let brokers = broker_of(before.replica).zip(broker_of(after.replica));
+        let brokers = before.replica.broker_id().zip(after.replica.broker_id());
         let active = after.log.segments().last();
         let active_base = active.map_or(i64::MAX, |active| active.base_offset());
         let newest_writes = active_base.max(before.log.log_end_offset());

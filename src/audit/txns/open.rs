@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use super::Caveats;
+use crate::cluster::Caveats;
 use crate::log::checkpoint::{ProducerEntry, parse_producer_snapshot};
 use crate::log::{Batch, Depth, Event, FileKind, FileName, Log, describe_offsets};
 use crate::segment::Marker;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::{Caveats, Cluster, coordinator};
+use crate::audit::coordinator;
+use crate::cluster::{Caveats, Cluster};
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
 use crate::source::Source;
 
@@ -51,11 +52,11 @@ pub struct Member {
     pub client_id: Option<String>,
     pub host: Option<String>,
     pub subscription: Vec<String>,
-    pub assignment: Vec<Assigned>,
+    pub assignment: Vec<AssignedPartition>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Assigned {
+pub struct AssignedPartition {
     /// Its id, where the group stores that and the name is unknown.
     pub topic: String,
     pub partition: i32,
@@ -71,93 +72,85 @@ pub struct Commit {
     pub topic_id: Option<String>,
 }
 
-/// Groups by name.
-#[derive(Debug, Default)]
-pub struct Groups(pub BTreeMap<String, Group>);
-
-impl Groups {
-    pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> Self {
-        // Groups of the new protocols name topics by id.
-        let names_here: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
-            let replicas = source.replicas().iter();
-            replicas
-                .filter_map(|replica| Some((replica.topic_id()?, &replica.name().topic)))
-                .collect()
+/// Every group that has members, an epoch or committed offsets, by name.
+pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> BTreeMap<String, Group> {
+    // Groups of the new protocols name topics by id.
+    let names_here: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
+        let replicas = source.replicas().iter();
+        replicas
+            .filter_map(|replica| Some((replica.topic_id()?, &replica.name().topic)))
+            .collect()
+    });
+    let topic_name = |id: &str| {
+        cluster
+            .topic_name(id)
+            .or_else(|| names_here.get(id).map(|&name| name.clone()))
+    };
+    let mut groups = BTreeMap::new();
+    for log in source
+        .topic(CONSUMER_OFFSETS)
+        .iter()
+        .filter_map(|partition| partition.log())
+    {
+        coordinator::load(Coordinator::Group, log, caveats, |key, value| {
+            apply(&mut groups, key, value, &topic_name);
         });
-        let topic_name = |id: &str| {
-            cluster
-                .topic_name(id)
-                .or_else(|| names_here.get(id).map(|&name| name.clone()))
-        };
-        let mut groups = Self::default();
-        for log in source
-            .topic(CONSUMER_OFFSETS)
-            .iter()
-            .filter_map(|partition| partition.log())
-        {
-            coordinator::load(Coordinator::Group, log, caveats, |key, value| {
-                groups.apply(key, value, &topic_name);
-            });
-        }
-        groups
-            .0
-            .retain(|_, group| group.epoch.is_some() || !group.offsets.is_empty());
-        groups
     }
+    groups.retain(|_, group| group.epoch.is_some() || !group.offsets.is_empty());
+    groups
+}
 
-    /// Each key comes once, so a tombstone has nothing to undo. A group that was deleted, or that
-    /// changed its protocol, has one for each of its old records.
-    fn apply(
-        &mut self,
-        key: &Message,
-        value: Option<&Message>,
-        topic_name: &impl Fn(&str) -> Option<String>,
-    ) -> Option<()> {
-        let name = key.data.str("group").or_else(|| key.data.str("groupId"))?;
-        let partition = || key.data.string("topic").zip(key.data.int("partition"));
-        let Some(value) = value.map(|value| &value.data) else {
-            // But for this: an offset has two forms of key, and the new one deletes both.
-            return self
-                .0
-                .get_mut(name)?
+/// Each key comes once, so a tombstone has nothing to undo. A group that was deleted, or that
+/// changed its protocol, has one for each of its old records.
+fn apply(
+    groups: &mut BTreeMap<String, Group>,
+    key: &Message,
+    value: Option<&Message>,
+    topic_name: &impl Fn(&str) -> Option<String>,
+) -> Option<()> {
+    let name = key.data.str("group").or_else(|| key.data.str("groupId"))?;
+    let partition = || key.data.string("topic").zip(key.data.int("partition"));
+    let Some(value) = value.map(|value| &value.data) else {
+        // But for this: an offset has two forms of key, and the new one deletes both.
+        return groups
+            .get_mut(name)?
+            .offsets
+            .remove(&partition()?)
+            .map(drop);
+    };
+    let group = groups.entry(name.to_owned()).or_default();
+    let (kind, record) = match key.kind.split_once("_GROUP_") {
+        Some(("CONSUMER", record)) => (GroupType::Consumer, record),
+        Some(("SHARE", record)) => (GroupType::Share, record),
+        Some(("STREAMS", record)) => (GroupType::Streams, record),
+        _ if key.kind == "GROUP_METADATA" => return group.set_classic(value),
+        _ => {
+            return group
                 .offsets
-                .remove(&partition()?)
+                .insert(partition()?, Commit::read(value)?)
                 .map(drop);
-        };
-        let group = self.0.entry(name.to_owned()).or_default();
-        let (kind, record) = match key.kind.split_once("_GROUP_") {
-            Some(("CONSUMER", record)) => (GroupType::Consumer, record),
-            Some(("SHARE", record)) => (GroupType::Share, record),
-            Some(("STREAMS", record)) => (GroupType::Streams, record),
-            _ if key.kind == "GROUP_METADATA" => return group.set_classic(value),
-            _ => {
-                return group
-                    .offsets
-                    .insert(partition()?, Commit::read(value)?)
-                    .map(drop);
-            }
-        };
-        match record {
-            "METADATA" => (group.kind, group.epoch) = (kind, value.int("epoch")),
-            "MEMBER_METADATA" => {
-                let member = group.member(&key.data)?;
-                member.instance_id = value.string("instanceId");
-                member.client_id = value.string("clientId");
-                member.host = value.string("clientHost");
-                member.subscription = value.strings("subscribedTopicNames");
-            }
-            "CURRENT_MEMBER_ASSIGNMENT" => {
-                let name = |topic: &Struct| {
-                    topic
-                        .uuid("topicId")
-                        .map(|id| topic_name(&id).unwrap_or(id))
-                };
-                group.member(&key.data)?.assignment = assignment(value, name);
-            }
-            _ => {}
         }
-        Some(())
+    };
+    match record {
+        "METADATA" => (group.kind, group.epoch) = (kind, value.int("epoch")),
+        "MEMBER_METADATA" => {
+            let member = group.member(&key.data)?;
+            member.instance_id = value.string("instanceId");
+            member.client_id = value.string("clientId");
+            member.host = value.string("clientHost");
+            member.subscription = value.strings("subscribedTopicNames");
+        }
+        "CURRENT_MEMBER_ASSIGNMENT" => {
+            let name = |topic: &Struct| {
+                topic
+                    .uuid("topicId")
+                    .map(|id| topic_name(&id).unwrap_or(id))
+            };
+            group.member(&key.data)?.assignment = assignment(value, name);
+        }
+        _ => {}
     }
+    Some(())
 }
 
 impl Group {
@@ -189,13 +182,13 @@ impl Group {
     }
 }
 
-fn assignment(data: &Struct, name: impl Fn(&Struct) -> Option<String>) -> Vec<Assigned> {
+fn assignment(data: &Struct, name: impl Fn(&Struct) -> Option<String>) -> Vec<AssignedPartition> {
     let mut assignment = Vec::new();
     for entry in data.structs("assignedPartitions") {
         let (topic, partitions) = name(entry)
             .zip(entry.ints("partitions"))
             .unwrap_or_default();
-        assignment.extend(partitions.into_iter().map(|partition| Assigned {
+        assignment.extend(partitions.into_iter().map(|partition| AssignedPartition {
             topic: topic.clone(),
             partition,
         }));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::groups::{Commit, Group};
+use super::state::{Commit, Group};
 use crate::source::Source;
 
 #[derive(Debug, Serialize)]

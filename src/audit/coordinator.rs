@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use hashbrown::HashMap;
 use serde::Serialize;
 
-use super::{Caveats, Cluster, Settings};
+use crate::cluster::{Caveats, Cluster};
 use crate::log::{Event, Fate, Isolation, Log};
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
 use crate::source::Source;
@@ -84,14 +84,14 @@ fn latest(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, Latest> {
 /// How much of a coordinator's topic the source holds. Each group and each transactional id lives
 /// in just one of its partitions.
 #[derive(Debug, Serialize)]
-pub struct Coverage {
+pub struct CoordinatorPartitions {
     pub held: Vec<i32>,
     pub total: i64,
     /// Nothing here says how many there are.
     pub total_is_assumed: bool,
 }
 
-impl Coverage {
+impl CoordinatorPartitions {
     pub fn of(topic: &str, source: &Source, cluster: &Cluster) -> Self {
         let readable = source
             .topic(topic)
@@ -100,8 +100,7 @@ impl Coverage {
         let held: Vec<_> = readable
             .map(|partition| partition.name().partition)
             .collect();
-        let count =
-            Settings::new(topic, None, None, cluster.image(), &cluster.given).partition_count();
+        let count = cluster.settings(topic, None, None).partition_count();
         let is_uncreated = cluster
             .image()
             .is_some_and(|image| !image.has_gaps && image.topics.by_name(topic).is_none());
@@ -122,7 +121,7 @@ impl Coverage {
     }
 }
 
-impl fmt::Display for Coverage {
+impl fmt::Display for CoordinatorPartitions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let assumed = if self.total_is_assumed {
             "an assumed "

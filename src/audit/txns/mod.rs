@@ -1,16 +1,26 @@
 //! Judges each open transaction by what its coordinator knows of it.
 
+mod open;
+
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::open::{Open, open_transactions};
-use super::{Caveats, Cluster, Coverage, broker_of, coordinator, newest_timestamp};
+use super::coordinator::{self, CoordinatorPartitions};
+use crate::cluster::{Caveats, Cluster};
 use crate::log::Log;
 use crate::payload::internal::{Coordinator, Struct, TRANSACTION_STATE};
-use crate::source::{Partition, Replica, Source, TopicPartition};
+use crate::source::{Partition, Replica, Source, TopicPartition, newest_timestamp};
 use crate::util::text;
+use open::{Open, open_transactions};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub open: Vec<Transaction>,
+    pub copy_timestamp: Option<i64>,
+    pub warnings: Vec<String>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +60,8 @@ pub struct Transaction {
     pub coordinator_state: Option<String>,
     pub state: TxnState,
     pub reason: String,
+    /// How to abort the transaction in the running cluster, if it hangs.
+    pub abort_command: Option<String>,
 }
 
 /// The open transactions of `partitions`, in their order and then by offset.
@@ -133,14 +145,14 @@ struct Coordinators<'a> {
 
 impl<'a> Coordinators<'a> {
     fn load(source: &Source, cluster: &'a Cluster) -> Self {
-        let coverage = Coverage::of(TRANSACTION_STATE, source, cluster);
+        let coverage = CoordinatorPartitions::of(TRANSACTION_STATE, source, cluster);
         let mut all = Self {
             cluster,
             entries: HashMap::new(),
             doubt: (!coverage.is_whole() || coverage.held.is_empty()).then(|| {
                 format!("its coordinator may be elsewhere: {TRANSACTION_STATE} has {coverage} here")
             }),
-            copy_time: cluster.copy_time(source),
+            copy_time: source.copy_time(cluster),
             caveats: Caveats::default(),
         };
         for partition in source.topic(TRANSACTION_STATE) {
@@ -182,7 +194,7 @@ impl<'a> Coordinators<'a> {
     }
 
     fn may_lag(&self, replica: &Replica) -> Option<String> {
-        let (assignment, broker) = self.cluster.assignment(replica).zip(broker_of(replica))?;
+        let (assignment, broker) = replica.assignment(self.cluster).zip(replica.broker_id())?;
         let lags = !assignment.is_complete_on(broker);
         lags.then(|| {
             format!(
@@ -232,6 +244,8 @@ impl<'a> Coordinators<'a> {
             coordinator_state: entry.map(|entry| entry.status.clone()),
             state,
             reason,
+            abort_command: (state == TxnState::Hanging)
+                .then(|| abort_command(replica.name(), txn.first_offset)),
         }
     }
 
@@ -279,6 +293,14 @@ impl<'a> Coordinators<'a> {
         };
         (TxnState::Hanging, reason)
     }
+}
+
+fn abort_command(name: &TopicPartition, first_offset: i64) -> String {
+    format!(
+        "kafka-transactions.sh --bootstrap-server HOST:PORT abort --topic {} --partition {} --start-offset {first_offset}",
+        text::shell_word(&name.topic),
+        name.partition
+    )
 }
 
 fn reaches_its_end(log: &Log) -> bool {

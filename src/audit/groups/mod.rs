@@ -1,0 +1,117 @@
+//! The report of `groups`: each group's committed offsets, lag and members.
+
+mod lag;
+mod state;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+pub use state::AssignedPartition;
+
+use super::coordinator::CoordinatorPartitions;
+use crate::cluster::{Caveats, Cluster};
+use crate::payload::internal::CONSUMER_OFFSETS;
+use crate::source::{Selection, Source, TopicPartition};
+use lag::Position;
+use state::{Group, Member};
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub offsets: Vec<Position<'a>>,
+    pub groups: Vec<GroupRow<'a>>,
+    coordinator_partitions: &'a CoordinatorPartitions,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct GroupRow<'a> {
+    pub group: &'a str,
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    protocol_type: Option<&'a str>,
+    epoch: Option<i32>,
+    pub members: Vec<&'a Member>,
+}
+
+/// All groups in the partitions of `__consumer_offsets` that a source holds.
+pub struct Groups<'a> {
+    source: &'a Source,
+    cluster: &'a Cluster,
+    by_name: BTreeMap<String, Group>,
+    coordinator_partitions: CoordinatorPartitions,
+    /// What could not be read of the metadata log and of `__consumer_offsets`.
+    pub caveats: Caveats,
+}
+
+impl<'a> Groups<'a> {
+    pub fn load(source: &'a Source, cluster: &'a Cluster) -> Self {
+        let mut caveats = cluster.caveats();
+        let by_name = state::load(source, cluster, &mut caveats);
+        let partitions = CoordinatorPartitions::of(CONSUMER_OFFSETS, source, cluster);
+        if !partitions.is_whole() {
+            caveats.warn(format_args!(
+                "{CONSUMER_OFFSETS} has {partitions} here; any groups in the others are on other disks"
+            ));
+        }
+        Self {
+            source,
+            cluster,
+            by_name,
+            coordinator_partitions: partitions,
+            caveats,
+        }
+    }
+
+    /// Reports the groups in `names`, or all if it is empty, that have an offset or an assignment
+    /// in `selection`. Fails if a group or a topic that was asked for is unknown.
+    pub fn report(&self, names: &[String], selection: &Selection) -> Result<Report<'_>> {
+        if let Some(name) = names.iter().find(|name| !self.by_name.contains_key(*name)) {
+            bail!("there is no group {name:?} here");
+        }
+        let is_selected =
+            |topic: &str, partition| selection.matches(&TopicPartition::new(topic, partition));
+        let (mut offsets, mut groups) = (Vec::new(), Vec::new());
+        for (name, group) in &self.by_name {
+            if !names.is_empty() && !names.contains(name) {
+                continue;
+            }
+            let positions = group.positions(name, self.source);
+            let before = offsets.len();
+            offsets.extend(positions.filter(|row| is_selected(row.topic, row.partition)));
+            let mut assigned = group.members.values().flat_map(|member| &member.assignment);
+            if selection.is_everything()
+                || offsets.len() > before
+                || assigned.any(|a| is_selected(&a.topic, a.partition))
+            {
+                groups.push(GroupRow {
+                    group: name,
+                    kind: group.kind.name(),
+                    protocol_type: group.protocol_type.as_deref(),
+                    epoch: group.epoch,
+                    members: group.members.values().collect(),
+                });
+            }
+        }
+        for topic in &selection.topics {
+            ensure!(
+                self.knows_topic(topic),
+                "there is no topic {topic:?} here, and no group has an offset in it"
+            );
+        }
+        Ok(Report {
+            offsets,
+            groups,
+            coordinator_partitions: &self.coordinator_partitions,
+            warnings: self.caveats.messages(),
+        })
+    }
+
+    fn knows_topic(&self, topic: &str) -> bool {
+        let mut committed = self.by_name.values().flat_map(|group| group.offsets.keys());
+        !self.source.topic(topic).is_empty()
+            || self.cluster.topic_id(topic).is_some()
+            || committed.any(|(name, _)| name == topic)
+    }
+}
