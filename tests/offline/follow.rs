@@ -57,6 +57,13 @@ impl Live {
         self.await_value("@/partition.json", &format!("\"size_bytes\": {size}"));
     }
 
+    /// Whether the segment `base` has gone unwritten for so long that the mount no longer takes
+    /// bad bytes at its end for a write in progress.
+    fn has_rested(&self, base: i64) -> bool {
+        let written = self.segment(base).metadata().unwrap().modified().unwrap();
+        written.elapsed().is_ok_and(|age| age.as_secs() >= 1)
+    }
+
     /// Asserts that the mount had nothing to warn of.
     #[track_caller]
     fn stop(self) {
@@ -135,19 +142,28 @@ fn without_follow_a_partition_keeps_to_its_first_opening() {
 
 #[test]
 fn a_half_written_batch_is_not_yet() {
-    let Some(live) = Live::new(&plain(), "--follow") else {
-        return;
-    };
     let batch = Batch::of(10..15).encode();
-    for part in [&batch[..7], &batch[7..70], &batch[70..batch.len() - 1]] {
-        live.append(0, part);
-        live.await_size(0);
-        assert_eq!((live.read(10), live.read("@/next/10")), (ABSENT, ABSENT));
-        assert_eq!(names(&live.here).len(), 10);
-    }
-    live.append(0, &batch[batch.len() - 1..]);
-    live.await_value("14", "value-14");
-    live.stop();
+    // Half a batch in a file that has rested is damage, so a run that a busy machine holds up
+    // shows nothing and is made again.
+    wait_until("a run ends without the file having rested", || {
+        let Some(live) = Live::new(&plain(), "--follow") else {
+            return true;
+        };
+        for part in [&batch[..7], &batch[7..70], &batch[70..batch.len() - 1]] {
+            live.append(0, part);
+            live.await_size(0);
+            let seen = (live.read(10), live.read("@/next/10"));
+            let listed = fs::read_dir(&live.here).map(Iterator::count);
+            if live.has_rested(0) {
+                return false;
+            }
+            assert_eq!((seen, listed.unwrap()), ((ABSENT, ABSENT), 10));
+        }
+        live.append(0, &batch[batch.len() - 1..]);
+        live.await_value("14", "value-14");
+        live.stop();
+        true
+    });
 }
 
 #[test]

@@ -101,9 +101,14 @@ impl Broker {
 
     /// The partition's entry in `cleaner-offset-checkpoint`.
     pub fn first_dirty_offset(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.checkpoint("cleaner", topic, partition)
+    }
+
+    /// The partition's entry in `NAME-offset-checkpoint`.
+    pub fn checkpoint(&self, name: &str, topic: &str, partition: i32) -> Option<i64> {
         let prefix = format!("{topic} {partition} ");
         self.setup.log_dirs.iter().find_map(|dir| {
-            let text = fs::read_to_string(dir.join("cleaner-offset-checkpoint")).ok()?;
+            let text = fs::read_to_string(dir.join(format!("{name}-offset-checkpoint"))).ok()?;
             let offset = text.lines().find_map(|line| line.strip_prefix(&prefix))?;
             offset.parse().ok()
         })

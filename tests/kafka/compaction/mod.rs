@@ -7,13 +7,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::thread::sleep;
-use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::oracle::{Broker, Record, Setup};
-use crate::support::files::Scratch;
+use crate::support::files::{Scratch, files_ending, names};
 use crate::support::run::run;
 use crate::support::writer::{self, Batch, Codec, Log, seeds};
 use workload::{Kind, Workload};
@@ -33,25 +31,59 @@ impl Backup {
             .iter()
             .map(|topic| kafka.records(&topic.name, 0))
             .collect();
-        // Lets the checkpoints and the metadata log's clock catch up.
-        sleep(Duration::from_millis(1200));
+        for topic in topics {
+            await_files(kafka, dir, &topic.name);
+        }
+        await_metadata_clock(kafka, dir);
         loop {
-            // It fails if a checkpoint's temporary file is renamed under it.
+            // It fails if a file, such as a checkpoint's temporary one, is renamed under it.
             let copy = Scratch::empty();
             let copied = Command::new("cp")
                 .arg("-r")
                 .arg(dir.join("."))
                 .arg(&*copy)
+                .env("LC_ALL", "C")
                 .output()
                 .unwrap();
             if copied.status.success() {
                 return Self { dir: copy, records };
             }
             assert!(
-                String::from_utf8_lossy(&copied.stderr).contains(".tmp"),
+                String::from_utf8_lossy(&copied.stderr).contains("No such file"),
                 "{copied:?}"
             );
         }
+    }
+}
+
+/// Waits until the checkpoints and the segments on disk show the offsets that a client sees.
+fn await_files(kafka: &Broker, dir: &Path, topic: &str) {
+    let offsets = kafka.offsets(topic, 0);
+    let (start, end) = (offsets.log_start_offset, offsets.log_end_offset);
+    kafka.wait_until(&format!("{topic} spans {start}..{end} on disk"), || {
+        let files = names(&dir.join(format!("{topic}-0")));
+        let bases = files
+            .iter()
+            .filter_map(|name| name.strip_suffix(".log")?.parse::<i64>().ok());
+        // Kafka checkpoints a log start only if it lies inside a segment.
+        let has_start = match Vec::from_iter(bases.filter(|&base| base <= start))[..] {
+            [base] => base == start || kafka.checkpoint("log-start", topic, 0) == Some(start),
+            _ => false,
+        };
+        has_start && kafka.checkpoint("replication", topic, 0) == Some(end)
+    });
+}
+
+/// A copy is dated by the end of its metadata log. Waits until that date is later than this call.
+fn await_metadata_clock(kafka: &Broker, dir: &Path) {
+    let size = || -> u64 {
+        let segments = files_ending(&dir.join("__cluster_metadata-0"), ".log");
+        segments.iter().map(|p| p.metadata().unwrap().len()).sum()
+    };
+    // The first new record may have been stamped before the call.
+    for _ in 0..2 {
+        let before = size();
+        kafka.wait_until("the metadata log grows", || size() > before);
     }
 }
 
