@@ -23,6 +23,7 @@ mod mount;
 mod payloads;
 mod read;
 mod recipes;
+mod released_api;
 mod salvage;
 mod search;
 mod seeks;
