@@ -15,7 +15,7 @@ fn export(dir: &Path, out: &Path) -> Run {
     run("export").arg(dir).arg(out)
 }
 
-fn file_of(out: &Path, topic: &str, partition: i32) -> PathBuf {
+pub fn file_of(out: &Path, topic: &str, partition: i32) -> PathBuf {
     out.join(format!(
         "topic={topic}/partition={partition}/records.parquet"
     ))
@@ -25,7 +25,7 @@ fn open(path: &Path) -> SerializedFileReader<File> {
     SerializedFileReader::new(File::open(path).unwrap()).unwrap()
 }
 
-fn rows(path: &Path) -> Vec<Row> {
+pub fn rows(path: &Path) -> Vec<Row> {
     open(path).into_iter().map(Result::unwrap).collect()
 }
 
@@ -98,7 +98,7 @@ fn record(topic: &str, partition: i32, row: &Row) -> Record {
 }
 
 /// Every record that a query over `out` would see.
-fn exported(out: &Path) -> Vec<Record> {
+pub fn exported(out: &Path) -> Vec<Record> {
     let mut records = Vec::new();
     for path in files_ending(out, ".parquet") {
         let parts: Vec<_> = path

@@ -24,6 +24,7 @@ mod payloads;
 mod read;
 mod recipes;
 mod released_api;
+mod released_files;
 mod salvage;
 mod search;
 mod seeks;
