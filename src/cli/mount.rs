@@ -1,4 +1,4 @@
-//! `mount`: the tree, from the checks before it to the signal that ends it.
+//! `mount`: checks the mount point, mounts the tree, and serves it until a signal or an unmount.
 
 mod advice;
 mod daemon;
@@ -91,7 +91,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         // A wrong path should fail now, and not at the first read of a `.json`.
         Decoder::new(&source, &options.decoding)?;
     }
-    // From here on a signal waits for us, so none can leave a dead mount behind.
+    // From here on signals are queued, so none can leave a dead mount behind.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let point = MountPoint::prepare(path, &source)?;
     let source = Arc::new(source);

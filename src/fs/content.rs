@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::error::{Error, Result};
-use super::lines::{self, Lines, Pages};
+use super::jsonl::{self, JsonlFile, LineKind};
 use super::node::{Node, Role};
-use super::records::Found;
 use super::tree::Tree;
-use super::view::View;
+use crate::query::catalog::{CachedRecord, View};
 use crate::query::decode::Decoder;
 use crate::query::inventory::PartitionRow;
 use crate::query::render::{BatchInfo, JsonWriter};
@@ -21,13 +20,13 @@ const SCHEMAS_TOPIC: &str = "_schemas";
 
 /// A file at one moment.
 pub enum Content {
-    Value(Found),
-    Key(Found),
-    Json(Found, Arc<Vec<u8>>),
+    Value(CachedRecord),
+    Key(CachedRecord),
+    Json(CachedRecord, Arc<Vec<u8>>),
     Text(Cow<'static, [u8]>),
-    Lines {
+    Jsonl {
         view: Arc<View>,
-        pages: Arc<Pages>,
+        layout: Arc<JsonlFile>,
         modified: Option<SystemTime>,
     },
 }
@@ -35,7 +34,7 @@ pub enum Content {
 impl Content {
     pub fn size(&self) -> u64 {
         match self {
-            Self::Lines { pages, .. } => pages.size(),
+            Self::Jsonl { layout, .. } => layout.size(),
             _ => self.bytes().len() as u64,
         }
     }
@@ -48,7 +47,7 @@ impl Content {
                 time_of(record.timestamp).or_else(|| batch.segment.modified())
             }
             Self::Text(_) => None,
-            Self::Lines { modified, .. } => *modified,
+            Self::Jsonl { modified, .. } => *modified,
         }
     }
 
@@ -59,7 +58,7 @@ impl Content {
             Self::Key(found) => found.get().1.key.unwrap_or_default(),
             Self::Json(_, text) => text,
             Self::Text(text) => text,
-            Self::Lines { .. } => &[],
+            Self::Jsonl { .. } => &[],
         }
     }
 }
@@ -69,10 +68,10 @@ impl Tree {
         if node.role == Role::Readme {
             return Ok(Content::Text(README.as_bytes().into()));
         }
-        self.catalog.with_view(&node.owner, |view| {
-            let record = || self.records.record(view, node.offset);
+        self.with_view(&node.owner, |view| {
+            let record = || self.catalog.records.get(view, node.offset);
             match node.role {
-                Role::Value => record().map(Content::Value),
+                Role::Value => Ok(Content::Value(record()?)),
                 Role::Key => {
                     let found = record()?;
                     found.get().1.key.ok_or(Error::NotFound)?;
@@ -80,10 +79,19 @@ impl Tree {
                 }
                 Role::Json => self.json(view, record()?),
                 Role::Summary => self.summary(view),
-                Role::BatchLines | Role::RecordLines => self.lines(view, node),
+                Role::BatchLines | Role::RecordLines => self.jsonl(view, node),
                 _ => Err(Error::WrongType),
             }
         })
+    }
+
+    /// The file as it is now. Under `--list ends`, opening adds a record to its folder's listing.
+    pub(super) fn open(&self, node: &Node) -> Result<Content> {
+        let content = self.content(node)?;
+        if node.role == Role::Value && self.lists_ends(&node.with(Role::Itself, 0)) {
+            self.opened.insert(node.owner.id, node.offset);
+        }
+        Ok(content)
     }
 
     /// Those of `bytes` that the file has.
@@ -91,21 +99,21 @@ impl Tree {
         let bytes = bytes.start..bytes.end.min(file.size());
         match file {
             _ if bytes.is_empty() => Ok(Cow::default()),
-            Content::Lines { view, pages, .. } => {
-                pages.read(bytes, view, &self.records).map(Cow::Owned)
+            Content::Jsonl { view, layout, .. } => {
+                Ok(layout.read(bytes, view, &self.catalog.records)?.into())
             }
             _ => Ok(file.bytes()[bytes.start as usize..bytes.end as usize].into()),
         }
     }
 
-    fn json(&self, view: &View, found: Found) -> Result<Content> {
+    fn json(&self, view: &View, found: CachedRecord) -> Result<Content> {
         let (batch, record) = found.get();
         let (text, _) = match self.json.get(view.id, record.offset) {
             Some(cached) => cached,
             None => {
                 let info = BatchInfo::of_owned(&view.origin, batch, view.fate(batch)?);
                 let (mut text, mut json) = (Vec::new(), JsonWriter::default());
-                lines::write_record(&mut text, &mut json, &*self.decoder()?, &info, &record);
+                jsonl::write_record(&mut text, &mut json, &*self.decoder()?, &info, &record);
                 self.json
                     .insert(view.id, record.offset..record.offset + 1, text)
             }
@@ -115,8 +123,8 @@ impl Tree {
 
     /// The partition's row of `ls --json`.
     fn summary(&self, view: &View) -> Result<Content> {
-        let (snapshot, name) = (self.catalog.snapshot(), &view.origin.name);
-        let partition = snapshot.source.partition(&name.topic, name.partition);
+        let (listing, name) = (self.catalog.listing(), &view.origin.name);
+        let partition = listing.source.partition(&name.topic, name.partition);
         let replicas = partition.ok_or(Error::NotFound)?.replicas();
         let replica = replicas.iter().find(|r| r.path() == view.log.folder());
         let describe = || {
@@ -129,26 +137,26 @@ impl Tree {
         Ok(Content::Text(text.to_vec().into()))
     }
 
-    fn lines(&self, view: &Arc<View>, node: &Node) -> Result<Content> {
+    fn jsonl(&self, view: &Arc<View>, node: &Node) -> Result<Content> {
         let segment = view.segment(node.offset)?;
         let key = (view.id, self.inodes.number_of(node)?);
-        let pages = self.pages.get_or_build(key, || {
-            let lines = match node.role {
-                Role::BatchLines => Lines::Batches,
-                _ => Lines::Records(self.decoder()?),
+        let layout = self.jsonl_files.get_or_build(key, || {
+            let kind = match node.role {
+                Role::BatchLines => LineKind::Batches,
+                _ => LineKind::Records(self.decoder()?),
             };
-            Pages::measure(view, segment, lines)
+            JsonlFile::measure(view, segment, kind).map_err(Error::from)
         })?;
-        Ok(Content::Lines {
+        Ok(Content::Jsonl {
             view: Arc::clone(view),
-            pages,
+            layout,
             modified: segment.modified(),
         })
     }
 
-    /// Built on first use, and again when a running broker has taken in new schemas.
+    /// The payload decoder. It is built on first use, and again when the schema topic has grown.
     fn decoder(&self) -> Result<Arc<Decoder>> {
-        let (source, mut slot) = (&self.catalog.snapshot().source, self.decoder.lock());
+        let (source, mut slot) = (&self.catalog.listing().source, self.decoder.lock());
         let logs = source.topic(SCHEMAS_TOPIC).iter().filter_map(|p| p.log());
         let ends = Vec::from_iter(logs.map(|log| log.log_end_offset()));
         if let Some((_, decoder)) = slot.as_ref().filter(|(known, _)| *known == ends) {

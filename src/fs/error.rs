@@ -1,11 +1,11 @@
-//! Why a request fails. The cause of a loss goes to the journal where it is met.
+//! Why a request fails, and the errno for each reason.
+
+use crate::query::catalog;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     NotFound,
-    /// Damaged or unreadable.
     Lost,
-    /// A running broker has replaced a file since the view was taken.
     Stale,
     ReadOnly,
     /// Such as listing a file.
@@ -14,6 +14,16 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<catalog::Error> for Error {
+    fn from(error: catalog::Error) -> Self {
+        match error {
+            catalog::Error::NotFound => Self::NotFound,
+            catalog::Error::Lost => Self::Lost,
+            catalog::Error::Stale => Self::Stale,
+        }
+    }
+}
 
 impl Error {
     pub fn errno(self) -> i32 {

@@ -3,41 +3,40 @@
 //! The keys themselves stay in the log. A listing reads them from there, and a lookup goes by a
 //! hash of the name and then checks the record.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use percent_encoding::percent_decode;
 use twox_hash::XxHash32;
 
-use super::cache::HeapSize;
 use super::error::{Error, Result};
-use super::names;
-use super::records::{Records, stop_when};
-use super::view::View;
-use crate::log::{Damage, Event, Isolation, describe_offsets, scan_all};
-use crate::query::{Filter, Newest};
+use crate::log::{Damage, Depth, Event, Isolation, describe_offsets, scan_all};
+use crate::query::catalog::cache::HeapSize;
+use crate::query::catalog::{RecordCache, View, escape};
+use crate::query::{Filter, LatestOffsets};
 use crate::segment::Record;
 use crate::util::text::count;
 
-/// How many offsets a lookup reads through, beyond a table, before a new table is worth its scans.
+/// How many offsets a lookup scans past the end of an index, before a new index is worth building.
 const LONGEST_TAIL: i64 = 100_000;
 
-pub struct KeyTable {
-    /// The log that it was built from, and the offsets read.
+/// Finds the [`LatestOffsets`] of a log by the names of their keys.
+pub struct KeyIndex {
+    /// The `Log::history` of the log that was indexed, and the offsets that were read.
     history: u64,
     covered: Range<i64>,
-    /// Of each key's newest record, ascending.
+    /// The offset of each key's newest record, ascending.
     offsets: Vec<i64>,
     /// A hash of each name and its place in `offsets`, sorted.
     by_hash: Vec<(u32, u32)>,
 }
 
-impl HeapSize for KeyTable {
+impl HeapSize for KeyIndex {
     fn heap_size(&self) -> usize {
         self.offsets.heap_size() + self.by_hash.heap_size()
     }
 }
 
-impl KeyTable {
+impl KeyIndex {
     pub fn build(view: &View) -> Result<Self> {
         let (log, folder) = (&view.log, view.log.folder().display());
         let stable = stable_offsets(view);
@@ -47,9 +46,9 @@ impl KeyTable {
                 stable.end
             ));
         }
-        let Newest {
+        let LatestOffsets {
             offsets, withheld, ..
-        } = Newest::find(log, &stable, &Filter::default());
+        } = LatestOffsets::find(log, &stable, &Filter::default());
         if withheld > 0 {
             view.check_current()?;
             let records = count(withheld, "record");
@@ -64,16 +63,19 @@ impl KeyTable {
             Event::Damage(damage) => found.push(Err(Box::new(damage))),
             Event::Batch(batch) => found.extend(batch.records.iter().filter_map(|record| {
                 let place = offsets.binary_search(&record.offset).ok()?;
-                Some(Ok((hash(&names::encode(record.key?)), place as u32)))
+                Some(Ok((hash(&escape::encode(record.key?)), place as u32)))
             })),
         };
         scan_all([(log.scan(stable.clone()), ())], visit, |(), piece| {
             piece.output.drain(..).try_for_each(|found| {
                 match found {
                     Ok(entry) => by_hash.push(entry),
-                    Err(damage) => report(view, &damage)?,
+                    Err(damage) => {
+                        view.report(&damage)?;
+                        warn_of_loss(view, &damage);
+                    }
                 }
-                Ok(())
+                Ok::<_, Error>(())
             })
         })?;
         view.check_current()?;
@@ -86,7 +88,7 @@ impl KeyTable {
         })
     }
 
-    /// Whether `view` only adds a few records to those in the table.
+    /// Whether `view` only adds a few records to those in the index.
     pub fn serves(&self, view: &View) -> bool {
         self.history == view.log.history() && {
             let stable = stable_offsets(view);
@@ -100,16 +102,17 @@ impl KeyTable {
         &self.offsets[self.offsets.partition_point(|&offset| offset < start)..]
     }
 
-    /// Takes the name as listed, or with fewer or more characters encoded.
-    pub fn find(&self, name: &[u8], view: &View, records: &Records) -> Result<i64> {
-        let respelt = names::encode(&Vec::from_iter(percent_decode(name)));
+    /// The offset of the key's newest record. Takes the name as listed, or with fewer or more
+    /// characters encoded.
+    pub fn find(&self, name: &[u8], view: &View, records: &RecordCache) -> Result<i64> {
+        let respelt = escape::encode(&Vec::from_iter(percent_decode(name)));
         let name = String::from_utf8_lossy(name);
-        let name = if names::is_made_up(&name) {
+        let name = if escape::is_stand_in(&name) {
             &*name
         } else {
             &respelt
         };
-        if let Some(newer) = find_in(self.covered.end..stable_offsets(view).end, name, view)? {
+        if let Some(newer) = find_in_tail(self.covered.end..stable_offsets(view).end, name, view)? {
             return newer.ok_or(Error::NotFound);
         }
         let hash = hash(name);
@@ -124,41 +127,41 @@ impl KeyTable {
     }
 }
 
+/// The offsets in view that lie below the last stable offset.
 fn stable_offsets(view: &View) -> Range<i64> {
     view.clamp(&view.log.visible(Isolation::ReadCommitted))
 }
 
-/// What `offsets` last did to a key, if anything: the offset of its value, or `None` for a deletion.
-fn find_in(offsets: Range<i64>, name: &str, view: &View) -> Result<Option<Option<i64>>> {
+/// The key's newest record in `offsets`, if it has one: its offset, or `None` for a tombstone.
+fn find_in_tail(offsets: Range<i64>, name: &str, view: &View) -> Result<Option<Option<i64>>> {
     let mut newest = None;
-    let failure = view.log.scan(offsets).run(|event| {
+    view.scan(offsets, Depth::Records, |event| {
         match event {
-            Event::Damage(damage) => return stop_when(report(view, &damage).map(|()| false)),
+            Event::Damage(damage) => warn_of_loss(view, &damage),
             Event::Batch(batch) if batch.header.is_control() => {}
             Event::Batch(batch) if Isolation::ReadCommitted.shows(|| batch.fate()) => {
-                let is_it = |r: &Record<'_>| r.key.is_some_and(|key| names::encode(key) == name);
+                let is_it = |r: &Record<'_>| r.key.is_some_and(|key| escape::encode(key) == name);
                 let last = batch.records.iter().rfind(is_it);
                 newest = last.map(|r| r.value.map(|_| r.offset)).or(newest);
             }
             Event::Batch(_) => {}
         }
-        ControlFlow::Continue(())
-    });
-    failure.unwrap_or(Ok(())).map(|()| newest)
+        Ok(false)
+    })?;
+    Ok(newest)
 }
 
 /// The name of the key of the record at `offset`.
-pub fn name_at(offset: i64, view: &View, records: &Records) -> Result<String> {
-    let found = records.record(view, offset)?;
-    found.get().1.key.map(names::encode).ok_or(Error::NotFound)
+pub fn name_at(offset: i64, view: &View, records: &RecordCache) -> Result<String> {
+    let found = records.get(view, offset)?;
+    found.get().1.key.map(escape::encode).ok_or(Error::NotFound)
 }
 
 fn hash(name: &str) -> u32 {
     XxHash32::oneshot(0, name.as_bytes())
 }
 
-fn report(view: &View, damage: &Damage) -> Result<()> {
-    view.report(damage)?;
+fn warn_of_loss(view: &View, damage: &Damage) {
     if !damage.lost.is_empty() {
         view.journal.warn(format!(
             "{}: keys/ lacks what {} set or deleted",
@@ -166,5 +169,4 @@ fn report(view: &View, damage: &Damage) -> Result<()> {
             describe_offsets(&damage.lost),
         ));
     }
-    Ok(())
 }

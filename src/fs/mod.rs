@@ -1,37 +1,22 @@
 //! The mounted tree. [`Tree`] answers by inode number and can be tested unmounted; `fuse` is the
-//! small adapter that puts it before the kernel.
+//! small adapter that puts it before the kernel. The records come from [`crate::query::catalog`].
 
-mod cache;
-mod catalog;
+mod attr;
 mod content;
 mod error;
 mod fuse;
-mod journal;
+mod inodes;
+mod jsonl;
 mod keys;
-mod lineage;
-mod lines;
+mod latency;
 mod list;
 mod lookup;
 mod names;
 mod node;
 mod opened;
-mod records;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod view;
 
 pub use fuse::mount;
-pub use tree::Tree;
-
-use crate::log::Isolation;
-use crate::query::decode::DecodeOptions;
-
-/// Whether the tree follows a running broker is part of the source's `ReadOptions`.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub isolation: Isolation,
-    /// A partition lists its first and last record and those opened since, and `rm` works.
-    pub list_ends: bool,
-    pub decoding: DecodeOptions,
-}
+pub use tree::{Options, Tree};

@@ -1,20 +1,43 @@
-//! Numbers and keys as file names.
+//! The names in the tree, and the role that each stands for.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use twox_hash::XxHash3_128;
+use super::node::{Node, Role, Subject};
 
 /// The folder of views. No topic has it in its name, and no encoded name has it by chance.
 pub const VIEWS: &str = "@";
 
-const EMPTY: &str = "@empty";
-const LONGEST_NAME: usize = 255;
-/// How much of an over-long name is kept before its hash.
-const KEPT: usize = 200;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+/// The entries of `@` and of a segment's folder, which never change.
+pub fn fixed_names(folder: &Node) -> &'static [(&'static str, Role)] {
+    match (&folder.owner.subject, folder.role) {
+        (Subject::Root, Role::Views) => &[("README", Role::Readme), ("leftovers", Role::Leftovers)],
+        (_, Role::Views) => &[
+            ("partition.json", Role::Summary),
+            ("first", Role::First),
+            ("last", Role::Last),
+            ("next", Role::NextFolder),
+            ("time", Role::TimeFolder),
+            ("keys", Role::KeysFolder),
+            ("segments", Role::SegmentsFolder),
+        ],
+        (_, Role::Segment) => &[
+            ("batches.jsonl", Role::BatchLines),
+            ("records.jsonl", Role::RecordLines),
+        ],
+        _ => &[],
+    }
+}
+
+/// Reads `42`, `42.key` or `42.json`.
+pub fn record_name(name: &[u8]) -> Option<(Role, i64)> {
+    let suffixes = [
+        (".key", Role::Key),
+        (".json", Role::Json),
+        ("", Role::Value),
+    ];
+    suffixes.into_iter().find_map(|(suffix, role)| {
+        let offset = parse_number(name.strip_suffix(suffix.as_bytes())?)?;
+        Some((role, offset))
+    })
+}
 
 /// A number in its only spelling: no sign and no leading zero.
 pub fn parse_number(name: &[u8]) -> Option<i64> {
@@ -25,33 +48,6 @@ pub fn parse_number(name: &[u8]) -> Option<i64> {
         let digit = char::from(byte).to_digit(10)?;
         number.checked_mul(10)?.checked_add(digit.into())
     })
-}
-
-/// A distinct name for any bytes, which a shell's `*` neither hides nor turns into an option.
-pub fn encode(bytes: &[u8]) -> String {
-    let (mut name, rest) = match bytes {
-        [] => return EMPTY.to_owned(),
-        [first @ (b'.' | b'-'), rest @ ..] => (format!("%{first:02X}"), rest),
-        _ => (String::new(), bytes),
-    };
-    name.extend(percent_encode(
-        &rest[..rest.len().min(LONGEST_NAME + 1)],
-        RESERVED,
-    ));
-    if name.len() <= LONGEST_NAME {
-        return name;
-    }
-    let cut_escape = name[KEPT - 2..KEPT].find('%');
-    name.truncate(cut_escape.map_or(KEPT, |at| KEPT - 2 + at));
-    format!("{name}@{:032x}", XxHash3_128::oneshot(bytes))
-}
-
-/// Whether `name` is one that stands for the empty key or an over-long one, and does not spell it.
-pub fn is_made_up(name: &str) -> bool {
-    let is_hash = |hash: &str| hash.len() == 32 && hash.bytes().all(|b| b.is_ascii_hexdigit());
-    let is_cut =
-        |(kept, hash): (&str, &str)| (KEPT - 2..=KEPT).contains(&kept.len()) && is_hash(hash);
-    name == EMPTY || name.split_once('@').is_some_and(is_cut)
 }
 
 #[cfg(test)]
@@ -65,32 +61,5 @@ mod tests {
         for other in ["", "007", "+7", "-1", "7 ", "1e3", "9223372036854775808"] {
             assert_eq!(parse_number(other.as_bytes()), None, "{other}");
         }
-    }
-
-    #[test]
-    fn awkward_keys_get_safe_names() {
-        let names = [
-            ("user-7.a_b~", "user-7.a_b~"),
-            ("", "@empty"),
-            ("@empty", "%40empty"),
-            (".", "%2E"),
-            ("..", "%2E."),
-            ("-rf", "%2Drf"),
-            ("a/b\n%é", "a%2Fb%0A%25%C3%A9"),
-        ];
-        for (key, name) in names {
-            assert_eq!(encode(key.as_bytes()), name);
-        }
-    }
-
-    #[test]
-    fn long_keys_that_differ_at_the_end_stay_distinct() {
-        assert_eq!(encode(&[b'k'; 255]), "k".repeat(255));
-        for filler in [b'k', 0xff] {
-            let name = |last| encode(&[vec![filler; 1000], vec![last]].concat());
-            assert_ne!(name(1), name(2));
-            assert!(name(1).len() <= LONGEST_NAME && is_made_up(&name(1)));
-        }
-        assert!(encode(&[0xff; 100]).starts_with(&format!("{}@", "%FF".repeat(66))));
     }
 }

@@ -1,65 +1,48 @@
-//! What an inode number stands for.
-//!
-//! ```text
-//! | window: 27 bits | role: 5 bits | low half of the offset: 32 bits |  plus 1
-//! ```
-//!
-//! A window is a folder and the high half of an offset. So the table has an entry for each topic
-//! and partition that was visited and none for a record, and the kernel's `forget` has nothing
-//! to free. A link goes by the offset that it leads to, whatever name it was found by.
+//! The files, folders and links of the tree. A node is a role that it has for an owner, and an offset.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use hashbrown::HashMap;
-use parking_lot::RwLock;
-
-use super::error::{Error, Result};
-use super::view::Taken;
-use crate::source::TopicPartition;
-
-const OFFSET_BITS: u32 = 32;
-const ROLE_BITS: u32 = 5;
-const WINDOWS: usize = 1 << (u64::BITS - ROLE_BITS - OFFSET_BITS);
+use crate::query::catalog::{LogHandle, LogName};
 
 /// What a folder shows of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     Root,
     Topic(String),
-    Partition(TopicPartition),
     /// A partition directory, by its name under `@/leftovers`.
     LeftoverFolder(String),
-    LeftoverSegment {
-        folder: String,
-        file: String,
-    },
+    /// A partition or a leftover segment.
+    Log(LogName),
 }
 
-/// A folder that has been visited. It owns the files and views in it.
+/// A visited folder that has a subject of its own. It owns the nodes below it, such as `@/keys`.
 pub struct Owner {
     pub id: u64,
     pub subject: Subject,
     /// The inode number of the folder above.
     pub parent: u64,
-    /// Where the subject is a log, the latest look at it.
-    pub view: RwLock<Option<Taken>>,
-    /// The view from which the latest listing of `keys/` started.
+    /// Set if the subject is a log.
+    pub log: Option<LogHandle>,
+    /// The id of the view from which the latest listing of `keys/` started.
     pub keys_listed_from: AtomicU64,
-    /// The view for which its latest table of keys was built.
+    /// The id of the view for which the latest key index was built.
     pub keys_built_from: AtomicU64,
 }
 
 /// What a node is to its owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// The owner's own folder.
     Itself,
+    /// The folder `@`.
     Views,
     Readme,
     Leftovers,
     Value,
     Key,
     Json,
+    /// `partition.json`.
     Summary,
     First,
     Last,
@@ -83,29 +66,6 @@ pub enum FileType {
 }
 
 impl Role {
-    const ALL: [Self; 20] = [
-        Self::Itself,
-        Self::Views,
-        Self::Readme,
-        Self::Leftovers,
-        Self::Value,
-        Self::Key,
-        Self::Json,
-        Self::Summary,
-        Self::First,
-        Self::Last,
-        Self::NextFolder,
-        Self::NextLink,
-        Self::TimeFolder,
-        Self::TimeLink,
-        Self::KeysFolder,
-        Self::KeyLink,
-        Self::SegmentsFolder,
-        Self::Segment,
-        Self::BatchLines,
-        Self::RecordLines,
-    ];
-
     pub fn file_type(self) -> FileType {
         use Role::*;
         match self {
@@ -121,7 +81,8 @@ impl Role {
 pub struct Node {
     pub owner: Arc<Owner>,
     pub role: Role,
-    /// A record's, a link's target's or a segment's; otherwise 0. Never negative.
+    /// The offset of a record or of a link's target, a segment's base offset, or else 0.
+    /// Never negative.
     pub offset: i64,
 }
 
@@ -134,142 +95,5 @@ impl Node {
             role,
             offset,
         }
-    }
-}
-
-pub struct Inodes(RwLock<Table>);
-
-#[derive(Default)]
-struct Table {
-    /// An owner's id is the place of its window on the offsets below 2^32.
-    windows: Vec<(Arc<Owner>, i64)>,
-    owners: HashMap<Subject, u64>,
-    high_windows: HashMap<(u64, i64), u64>,
-}
-
-impl Inodes {
-    /// The number that FUSE gives the root.
-    pub const ROOT: u64 = 1;
-
-    pub fn new() -> Self {
-        let inodes = Self(RwLock::default());
-        let root = inodes.folder(Subject::Root, Self::ROOT);
-        root.expect("an empty table has room");
-        inodes
-    }
-
-    /// The folder that shows `subject`, inside the one numbered `parent`.
-    pub fn folder(&self, subject: Subject, parent: u64) -> Result<Node> {
-        let table = &mut *self.0.write();
-        let id = match table.owners.get(&subject) {
-            Some(&id) => id,
-            None => {
-                let id = table.next_window()?;
-                table.owners.insert(subject.clone(), id);
-                let owner = Owner {
-                    id,
-                    subject,
-                    parent,
-                    view: RwLock::default(),
-                    keys_listed_from: AtomicU64::default(),
-                    keys_built_from: AtomicU64::default(),
-                };
-                table.windows.push((Arc::new(owner), 0));
-                id
-            }
-        };
-        Ok(Node {
-            owner: Arc::clone(&table.windows[id as usize].0),
-            role: Role::Itself,
-            offset: 0,
-        })
-    }
-
-    pub fn number(&self, owner: &Arc<Owner>, role: Role, offset: i64) -> Result<u64> {
-        let window = match offset >> OFFSET_BITS {
-            0 => owner.id,
-            high => self.high_window(owner, high)?,
-        };
-        let low = u64::from(offset as u32);
-        Ok(((window << ROLE_BITS | role as u64) << OFFSET_BITS | low) + Self::ROOT)
-    }
-
-    pub fn number_of(&self, node: &Node) -> Result<u64> {
-        self.number(&node.owner, node.role, node.offset)
-    }
-
-    pub fn node(&self, inode: u64) -> Result<Node> {
-        let bits = inode.wrapping_sub(Self::ROOT);
-        let upper = (bits >> OFFSET_BITS) as usize;
-        let table = self.0.read();
-        let window = table.windows.get(upper >> ROLE_BITS);
-        let role = Role::ALL.get(upper % (1 << ROLE_BITS));
-        let ((owner, high), &role) = window.zip(role).ok_or(Error::NotFound)?;
-        Ok(Node {
-            owner: Arc::clone(owner),
-            role,
-            offset: high << OFFSET_BITS | i64::from(bits as u32),
-        })
-    }
-
-    pub fn owner(&self, id: u64) -> Result<Arc<Owner>> {
-        let table = self.0.read();
-        let (owner, _) = table.windows.get(id as usize).ok_or(Error::NotFound)?;
-        Ok(Arc::clone(owner))
-    }
-
-    fn high_window(&self, owner: &Arc<Owner>, high: i64) -> Result<u64> {
-        let key = (owner.id, high);
-        if let Some(&window) = self.0.read().high_windows.get(&key) {
-            return Ok(window);
-        }
-        let table = &mut *self.0.write();
-        let next = table.next_window()?;
-        let window = *table.high_windows.entry(key).or_insert(next);
-        if window == next {
-            table.windows.push((Arc::clone(owner), high));
-        }
-        Ok(window)
-    }
-
-    #[cfg(test)]
-    pub fn table_size(&self) -> usize {
-        self.0.read().windows.len()
-    }
-}
-
-impl Table {
-    fn next_window(&self) -> Result<u64> {
-        match self.windows.len() {
-            WINDOWS.. => Err(Error::OutOfInodes),
-            next => Ok(next as u64),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-
-    #[test]
-    fn numbers_are_distinct_and_lead_back_to_their_nodes() {
-        let (inodes, mut seen) = (Inodes::new(), HashSet::from([0, Inodes::ROOT]));
-        for partition in 0..10_000 {
-            let subject = Subject::Partition(TopicPartition::new("orders", partition));
-            let owner = inodes.folder(subject, Inodes::ROOT).unwrap().owner;
-            let role = Role::ALL[partition as usize % Role::ALL.len()];
-            for offset in [0, (1 << 32) - 1, 1 << 32, 1 << 62, (1 << 62) + 1, i64::MAX] {
-                let number = inodes.number(&owner, role, offset).unwrap();
-                assert!(seen.insert(number));
-                let node = inodes.node(number).unwrap();
-                assert_eq!(
-                    (node.owner.id, node.role, node.offset),
-                    (owner.id, role, offset)
-                );
-            }
-        }
-        assert_eq!(inodes.table_size(), 1 + 4 * 10_000);
     }
 }

@@ -11,8 +11,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::error::{Error, Result};
-use super::node::{Inodes, Node};
-use super::tree::Ask;
+use super::inodes::Inodes;
+use super::latency::Operation;
+use super::node::Node;
 use super::{Options, Tree};
 use crate::log::{Isolation, ReadOptions};
 use crate::source::{Source, Warnings};
@@ -50,7 +51,9 @@ impl Unmounted {
         let names = path.split_terminator('/');
         let inode = names.into_iter().try_fold(Inodes::ROOT, |inode, name| {
             let folder = self.tree.inodes.node(inode)?;
-            Ok(self.tree.lookup(&folder, name.as_bytes())?.inode)
+            self.tree
+                .lookup(&folder, name.as_bytes())
+                .map(|attr| attr.inode)
         })?;
         self.tree.inodes.node(inode)
     }
@@ -336,13 +339,16 @@ fn only_what_is_in_memory_counts_as_quick() {
         Isolation::default(),
     );
     let folder = tree.node("").unwrap();
-    let is_slow = |name: &str| tree.tree.may_be_slow(&folder, Ask::Lookup(name.as_bytes()));
-    assert!(is_slow("1") && tree.tree.may_be_slow(&folder, Ask::List(0)));
+    let is_slow = |name: &str| {
+        tree.tree
+            .may_be_slow(&folder, Operation::Lookup(name.as_bytes()))
+    };
+    assert!(is_slow("1") && tree.tree.may_be_slow(&folder, Operation::List(0)));
     tree.node(0).unwrap();
     assert!(!is_slow("1") && !is_slow("1.key") && is_slow("1.json") && is_slow("5000"));
     assert!(
         tree.tree
-            .may_be_slow(&tree.node("@/keys").unwrap(), Ask::List(0))
+            .may_be_slow(&tree.node("@/keys").unwrap(), Operation::List(0))
     );
 }
 
@@ -352,7 +358,7 @@ fn a_request_outlasts_a_run_of_swaps_but_not_for_ever() {
     let tree = Unmounted::new(&log, Isolation::default());
     let owner = tree.node("").unwrap().owner;
     let spoilt = |mut swaps: u32| {
-        tree.tree.catalog.with_view(&owner, |_| {
+        tree.tree.with_view(&owner, |_| {
             swaps -= 1;
             (swaps == 0).then_some(()).ok_or(Error::Stale)
         })

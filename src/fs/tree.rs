@@ -1,4 +1,4 @@
-//! The tree's state, and the requests that concern one node.
+//! The state of the tree. The requests are in `lookup`, `list`, `attr` and `content`.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -6,63 +6,49 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::Options;
-use super::cache::{RangeCache, ScanCache};
-use super::catalog::Catalog;
-use super::content::Content;
 use super::error::{Error, Result};
-use super::keys::KeyTable;
-use super::lines::Pages;
-use super::list::resume_at;
-use super::lookup::record_name;
+use super::inodes::Inodes;
+use super::jsonl::JsonlFile;
+use super::keys::KeyIndex;
 use super::names;
-use super::node::{FileType, Inodes, Node, Owner, Role, Subject};
-use super::opened::Opened;
-use super::records::Records;
-use super::view::View;
-use crate::query::decode::Decoder;
+use super::node::{Node, Owner, Role, Subject};
+use super::opened::OpenedRecords;
+use crate::log::Isolation;
+use crate::query::catalog::cache::{RangeCache, ScanCache};
+use crate::query::catalog::{Catalog, LogName, View};
+use crate::query::decode::{DecodeOptions, Decoder};
 use crate::source::Source;
 
 const JSON_BYTES: usize = 4 << 20;
-const KEY_TABLE_BYTES: usize = 32 << 20;
-const PAGE_BYTES: usize = 16 << 20;
+const KEY_INDEX_BYTES: usize = 32 << 20;
+const JSONL_BYTES: usize = 16 << 20;
 const SUMMARY_BYTES: usize = 1 << 20;
+
+/// Whether the tree follows a running broker is part of the source's `ReadOptions`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub isolation: Isolation,
+    /// A partition lists its first and last record and those opened since, and `rm` works.
+    pub list_ends: bool,
+    pub decoding: DecodeOptions,
+}
 
 pub struct Tree {
     pub(super) options: Options,
     pub(super) catalog: Catalog,
     pub(super) inodes: Inodes,
-    pub(super) records: Records,
+    /// The text of `OFFSET.json` files.
     pub(super) json: RangeCache<Vec<u8>>,
-    /// By view.
-    pub(super) key_tables: ScanCache<u64, KeyTable>,
+    /// By view id.
+    pub(super) key_indexes: ScanCache<u64, KeyIndex>,
+    /// The text of `partition.json`, by view id.
     pub(super) summaries: ScanCache<u64, Vec<u8>>,
-    /// By view and inode number.
-    pub(super) pages: ScanCache<(u64, u64), Pages>,
-    /// With the end offsets of the schema topic that it was built from.
+    /// By view id and inode number.
+    pub(super) jsonl_files: ScanCache<(u64, u64), JsonlFile>,
+    /// With the end offsets that the schema topic had when the decoder was built.
     pub(super) decoder: Mutex<Option<(Vec<i64>, Arc<Decoder>)>>,
-    pub(super) opened: Opened,
+    pub(super) opened: OpenedRecords,
     pub(super) mounted_at: SystemTime,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attr {
-    pub inode: u64,
-    pub file_type: FileType,
-    pub size: u64,
-    pub modified: SystemTime,
-    /// Whether `rm` works in this folder.
-    pub is_writable: bool,
-}
-
-/// What a request wants of a node.
-#[derive(Clone, Copy)]
-pub enum Ask<'a> {
-    /// Its attributes or its bytes.
-    About,
-    Lookup(&'a [u8]),
-    /// The entries after a cookie.
-    List(u64),
 }
 
 impl Tree {
@@ -72,73 +58,24 @@ impl Tree {
             catalog: Catalog::new(source, options.isolation),
             options,
             inodes: Inodes::new(),
-            records: Records::new(),
             json: RangeCache::new(JSON_BYTES),
-            key_tables: ScanCache::new(KEY_TABLE_BYTES),
-            pages: ScanCache::new(PAGE_BYTES),
+            key_indexes: ScanCache::new(KEY_INDEX_BYTES),
+            jsonl_files: ScanCache::new(JSONL_BYTES),
             summaries: ScanCache::new(SUMMARY_BYTES),
             decoder: Mutex::default(),
-            opened: Opened::default(),
+            opened: OpenedRecords::default(),
             mounted_at: SystemTime::now(),
         }
     }
 
-    /// Whether the answer may take a read of the source, or a wait for one.
-    pub(super) fn may_be_slow(&self, node: &Node, ask: Ask<'_>) -> bool {
-        let view = || self.catalog.view_at_hand(&node.owner);
-        let lacks = |offset| view().is_none_or(|view| !self.records.has_record(&view, offset));
-        match (&node.owner.subject, node.role, ask) {
-            (_, Role::Value | Role::Key, _) => lacks(node.offset),
-            (_, role, Ask::About) => role.file_type() == FileType::File,
-            (Subject::Root | Subject::Topic(_), Role::Itself, _) => self.catalog.follows,
-            (Subject::LeftoverFolder(_), ..) => true,
-            (_, Role::Itself, Ask::Lookup(name)) => {
-                record_name(name).is_some_and(|(role, offset)| role == Role::Json || lacks(offset))
-            }
-            (_, Role::Itself, Ask::List(cookie)) if !self.lists_ends(node) => {
-                view().is_none_or(|view| !self.records.has_names(&view, resume_at(cookie)))
-            }
-            _ => true,
-        }
-    }
-
-    pub(super) fn attr(&self, node: &Node) -> Result<Attr> {
-        match node.role.file_type() {
-            FileType::Folder => self.describe(node, 0, None),
-            FileType::Link => self.describe(node, self.read_link(node)?.len() as u64, None),
-            FileType::File => self.attr_of_open(node, &self.content(node)?),
-        }
-    }
-
-    pub(super) fn attr_of_open(&self, node: &Node, file: &Content) -> Result<Attr> {
-        self.describe(node, file.size(), file.modified())
-    }
-
-    fn describe(&self, node: &Node, size: u64, modified: Option<SystemTime>) -> Result<Attr> {
-        Ok(Attr {
-            inode: self.inodes.number_of(node)?,
-            file_type: node.role.file_type(),
-            size,
-            modified: modified.unwrap_or(self.mounted_at),
-            is_writable: self.lists_ends(node),
-        })
-    }
-
-    pub(super) fn read_link(&self, node: &Node) -> Result<String> {
-        match node.role {
-            Role::First | Role::Last => Ok(format!("../{}", node.offset)),
-            Role::NextLink | Role::TimeLink | Role::KeyLink => Ok(format!("../../{}", node.offset)),
-            _ => Err(Error::WrongType),
-        }
-    }
-
-    /// The file as it is now, which under `--list ends` adds a record to its folder's listing.
-    pub(super) fn open(&self, node: &Node) -> Result<Content> {
-        let content = self.content(node)?;
-        if node.role == Role::Value && self.lists_ends(&node.with(Role::Itself, 0)) {
-            self.opened.insert(node.owner.id, node.offset);
-        }
-        Ok(content)
+    /// Calls `work` with a current view of the owner's log.
+    pub(super) fn with_view<T>(
+        &self,
+        owner: &Owner,
+        work: impl FnMut(&Arc<View>) -> Result<T>,
+    ) -> Result<T> {
+        let log = owner.log.as_ref().ok_or(Error::WrongType)?;
+        self.catalog.with_view(log, work)
     }
 
     /// Takes a record off its folder's listing. It still opens by name.
@@ -149,26 +86,28 @@ impl Tree {
         Ok(())
     }
 
+    /// Whether `node` is a partition's folder under `--list ends`.
     pub(super) fn lists_ends(&self, node: &Node) -> bool {
         self.options.list_ends
             && node.role == Role::Itself
-            && matches!(node.owner.subject, Subject::Partition(_))
+            && matches!(node.owner.subject, Subject::Log(LogName::Partition(_)))
     }
 
-    pub(super) fn key_table(&self, owner: &Owner, view: &View) -> Result<Arc<KeyTable>> {
-        let table = self
-            .key_tables
-            .get_or_build(view.id, || KeyTable::build(view))?;
+    pub(super) fn key_index(&self, owner: &Owner, view: &View) -> Result<Arc<KeyIndex>> {
+        let index = self
+            .key_indexes
+            .get_or_build(view.id, || KeyIndex::build(view))?;
         owner.keys_built_from.store(view.id, Ordering::Relaxed);
-        Ok(table)
+        Ok(index)
     }
 
-    /// Enough for a lookup. Beside a busy broker, a table for each view would be one for each key.
-    pub(super) fn recent_key_table(&self, owner: &Owner, view: &View) -> Result<Arc<KeyTable>> {
+    /// An index that is recent enough for a lookup. Beside a busy broker nearly every lookup has
+    /// a new view, and building an index for each would scan the log each time.
+    pub(super) fn recent_key_index(&self, owner: &Owner, view: &View) -> Result<Arc<KeyIndex>> {
         let recent = self
-            .key_tables
+            .key_indexes
             .get(owner.keys_built_from.load(Ordering::Relaxed));
-        let recent = recent.filter(|table| table.serves(view));
-        recent.map_or_else(|| self.key_table(owner, view), Ok)
+        let recent = recent.filter(|index| index.serves(view));
+        recent.map_or_else(|| self.key_index(owner, view), Ok)
     }
 }

@@ -1,5 +1,6 @@
 //! The records that `cat` and `export` are asked for.
 
+pub mod catalog;
 pub mod decode;
 mod filter;
 pub mod inventory;
@@ -11,7 +12,8 @@ mod run;
 use std::ops::Range;
 
 pub use filter::Filter;
-pub use latest::Newest;
+use latest::LatestOffsets as Newest;
+pub use latest::LatestOffsets;
 pub use range::OffsetRange;
 pub use run::{Delivery, Tally};
 

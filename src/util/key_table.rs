@@ -39,7 +39,7 @@ impl Hash {
     }
 }
 
-/// The keys that one pass deals with.
+/// The range of key hashes that one pass deals with.
 #[derive(Clone, Copy)]
 pub struct Share {
     first: u64,
@@ -47,7 +47,7 @@ pub struct Share {
 }
 
 impl Share {
-    /// Whatever has no key belongs to the first pass.
+    /// A record with no key belongs to the first pass.
     #[inline]
     pub fn covers(self, key: Option<Hash>) -> bool {
         (self.first..=self.last).contains(&key.map_or(0, |key| key.high))
@@ -57,7 +57,8 @@ impl Share {
 /// The share has more keys than the table has room for.
 pub struct Full;
 
-/// Entries lie apart from the index, so that its empty slots cost 5 bytes and not 33.
+/// A state `V` for each key of one pass. The entries are stored apart from the hash index, so that
+/// an empty slot of the index costs 5 bytes and not 33.
 pub struct KeyTable<V> {
     entries: Vec<(Hash, V)>,
     index: HashTable<u32>,
@@ -80,6 +81,7 @@ impl<V: Default> KeyTable<V> {
         self.share
     }
 
+    /// The state of `key`, which starts as the default.
     #[inline]
     pub fn state(&mut self, key: Hash) -> Result<&mut V, Full> {
         let found = self
@@ -90,6 +92,39 @@ impl<V: Default> KeyTable<V> {
             None => self.add(key)?,
         };
         Ok(&mut self.entries[slot].1)
+    }
+
+    /// Sets the state of `key`, if the share covers it. A full table leaves half of its share to a
+    /// later pass, so this suits only a pass whose whole result is in the table.
+    #[inline]
+    pub fn set(&mut self, key: Hash, state: V) {
+        while self.share.covers(Some(key)) {
+            match self.state(key) {
+                Ok(slot) => return *slot = state,
+                Err(Full) => self.halve_share(),
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: Hash) {
+        let is_key = |&slot: &u32| self.entries[slot as usize].0 == key;
+        let Ok(found) = self.index.find_entry(key.low, is_key) else {
+            return;
+        };
+        let (slot, _) = found.remove();
+        self.entries.swap_remove(slot as usize);
+        if let Some((moved, _)) = self.entries.get(slot as usize) {
+            let last = self.entries.len() as u32;
+            let place = self.index.find_mut(moved.low, |&slot| slot == last);
+            *place.expect("every entry is in the index") = slot;
+        }
+    }
+
+    #[cold]
+    fn halve_share(&mut self) {
+        self.share.last = self.share.first.midpoint(self.share.last);
+        self.entries.retain(|(key, _)| key.high <= self.share.last);
+        self.grow();
     }
 
     pub fn states(&self) -> impl ExactSizeIterator<Item = &V> {
@@ -105,7 +140,7 @@ impl<V: Default> KeyTable<V> {
             self.grow();
         }
         self.entries.push((key, V::default()));
-        self.enter(slot);
+        self.add_to_index(slot);
         Ok(slot)
     }
 
@@ -117,24 +152,32 @@ impl<V: Default> KeyTable<V> {
         self.index = HashTable::with_capacity((2 * count).max(FEWEST_KEYS));
         self.entries
             .reserve_exact(self.index.capacity().min(self.room) - count);
-        (0..count).for_each(|slot| self.enter(slot));
+        (0..count).for_each(|slot| self.add_to_index(slot));
     }
 
     #[inline]
-    fn enter(&mut self, slot: usize) {
+    fn add_to_index(&mut self, slot: usize) {
         let place = |&slot: &u32| self.entries[slot as usize].0.low;
         self.index
             .insert_unique(place(&(slot as u32)), slot as u32, place);
     }
 }
 
-/// What an audit may use, and where it tells of the bytes that it has read.
+/// The memory that a key table may take, in bytes, and the bar that counts the bytes read.
 pub struct Work {
     pub memory: usize,
     pub progress: ProgressBar,
 }
 
 impl Work {
+    /// Room for `keys` keys in each pass, and no progress bar.
+    pub fn for_keys(keys: usize) -> Self {
+        Self {
+            memory: keys * BYTES_PER_KEY,
+            progress: ProgressBar::hidden(),
+        }
+    }
+
     /// Runs `pass` on one share of the keys after another. What a pass did to `total` before its
     /// table filled is undone, and it runs again on fewer keys.
     pub fn in_passes<V: Default, T: Clone>(
@@ -145,14 +188,15 @@ impl Work {
         let room = (self.memory / BYTES_PER_KEY).clamp(FEWEST_KEYS, u32::MAX as usize);
         let (mut first, mut width) = (0, ALL_HASHES);
         loop {
-            let end = (first + width).min(ALL_HASHES);
             let share = Share {
                 first: first as u64,
-                last: (end - 1) as u64,
+                last: ((first + width).min(ALL_HASHES) - 1) as u64,
             };
             let (mut table, mut attempt) = (KeyTable::new(room, share), total.clone());
             let position = self.progress.position();
-            width = match pass(&mut table, &mut attempt) {
+            let outcome = pass(&mut table, &mut attempt);
+            let end = u128::from(table.share.last) + 1;
+            width = match outcome {
                 Ok(()) if end == ALL_HASHES => return attempt,
                 Ok(()) => {
                     // Hashes are spread evenly, so this pass tells how many will nearly fill the next.
@@ -175,10 +219,7 @@ mod tests {
 
     #[test]
     fn each_key_is_in_one_pass_and_no_pass_is_over_the_budget() {
-        let work = Work {
-            memory: 48_000,
-            progress: ProgressBar::hidden(),
-        };
+        let work = Work::for_keys(1000);
         let mut attempts = 0;
         let seen = work.in_passes(Vec::new(), |table: &mut KeyTable<[u64; 2]>, seen| {
             attempts += 1;
@@ -197,5 +238,20 @@ mod tests {
         seen.sort_unstable();
         assert!(seen.into_iter().eq((0..20_000).map(|number| [number, 2])));
         assert!((20..45).contains(&attempts), "{attempts}");
+    }
+
+    #[test]
+    fn set_and_remove_lose_no_key_when_the_table_fills() {
+        let key = |number: u64| Hash::of(&number.to_le_bytes());
+        let mut kept = Work::for_keys(1000).in_passes(Vec::<u64>::new(), |table, kept| {
+            for number in 0..20_000 {
+                table.set(key(number), number);
+                table.remove(key(number / 2));
+            }
+            kept.extend(table.states());
+            Ok(())
+        });
+        kept.sort_unstable();
+        assert!(kept.into_iter().eq(10_000..20_000));
     }
 }

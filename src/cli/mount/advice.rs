@@ -11,15 +11,15 @@ use crate::source::{CheckpointFile, METADATA_TOPIC, Partition, Replica, Source};
 use crate::util::text::{count, shell_word, size};
 
 /// Above this many offsets, `ls` takes seconds and fills the screen.
-const COMFORTABLE: i64 = 100_000;
+const MANY_OFFSETS: i64 = 100_000;
 /// How many partitions to look into, so that a large broker is ready as soon as a small one.
 const CANDIDATES: usize = 16;
 /// With no index, finding a log's end means reading all of its active segment.
-const WORTH_READING: u64 = 32 << 20;
+const MOST_BYTES_READ: u64 = 32 << 20;
 
 pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
-    let listed = |partition: &&Partition| partition.name().topic != METADATA_TOPIC;
-    let partitions = Vec::from_iter(source.partitions().iter().filter(listed));
+    let is_listed = |partition: &&Partition| partition.name().topic != METADATA_TOPIC;
+    let partitions = Vec::from_iter(source.partitions().iter().filter(is_listed));
     let topics = partitions.chunk_by(|a, b| a.name().topic == b.name().topic);
     let stop = match args.daemon {
         true => unmount_command(point),
@@ -33,7 +33,7 @@ pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
         point.join("@/README").display(),
     ));
     if args.daemon && !daemon::keeps_log() {
-        // This is the last chance to tell of a choice among replicas.
+        // Choosing among replicas may warn, and after this nobody reads the warnings.
         partitions
             .iter()
             .for_each(|partition| _ = partition.replica());
@@ -57,7 +57,7 @@ pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
     }
 }
 
-/// The first large partition among those that have come furthest, and how large it is.
+/// The first large partition among those with the highest high watermarks, and its size in words.
 fn find_large<'a>(partitions: &[&'a Partition]) -> Option<(&'a Replica, String)> {
     let replicas = partitions.iter().map(|partition| &*partition.replicas()[0]);
     let mut marks = Vec::from_iter(replicas.map(|replica| (replica, high_watermark(replica))));
@@ -70,11 +70,11 @@ fn find_large<'a>(partitions: &[&'a Partition]) -> Option<(&'a Replica, String)>
 fn extent_if_large(log: &Log, high_watermark: Option<i64>) -> Option<String> {
     let end = match high_watermark {
         Some(mark) => mark,
-        None if log.size() > WORTH_READING => return Some(size(log.size())),
+        None if log.size() > MOST_BYTES_READ => return Some(size(log.size())),
         None => log.log_end_offset(),
     };
     let offsets = end.saturating_sub(log.local_start_offset());
-    (offsets >= COMFORTABLE).then(|| count(offsets, "offset"))
+    (offsets >= MANY_OFFSETS).then(|| count(offsets, "offset"))
 }
 
 fn high_watermark(replica: &Replica) -> Option<i64> {

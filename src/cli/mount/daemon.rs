@@ -14,6 +14,7 @@ use crate::cli::Status;
 
 const SERVER: &str = "KAFKAFS_OFFLINE_IS_SERVER";
 
+/// Whether this process is the one that [`start`] started.
 pub fn is_server() -> bool {
     env::var_os(SERVER).is_some()
 }
@@ -38,6 +39,7 @@ pub(in crate::cli) fn start() -> anyhow::Result<Status> {
     }
 }
 
+/// Whether stderr is a file, which the server goes on writing to in the background.
 pub fn keeps_log() -> bool {
     fstat(io::stderr()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
 }

@@ -1,4 +1,4 @@
-//! The kernel's calls, one by one.
+//! Takes each of the kernel's calls, and passes the slow ones to the pool.
 
 use std::ffi::OsStr;
 use std::io;
@@ -12,12 +12,12 @@ use fuser::{
     ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, Request, TimeOrNow,
 };
 
-use super::Server;
 use super::pool::Pool;
+use super::server::Server;
 use crate::fs::error::Result;
-use crate::fs::list::{DOTS, Entry};
+use crate::fs::latency::Operation;
+use crate::fs::list::{DOTS, DirEntry};
 use crate::fs::node::{Node, Role};
-use crate::fs::tree::Ask;
 
 pub(super) struct Adapter {
     server: Arc<Server>,
@@ -35,27 +35,33 @@ impl Adapter {
         }
     }
 
-    fn is_slow(&self, node: &Result<Node>, ask: Ask<'_>) -> bool {
+    fn node(&self, inode: INodeNo) -> Result<Node> {
+        self.server.tree.inodes.node(inode.0)
+    }
+
+    fn is_slow(&self, node: &Result<Node>, operation: Operation<'_>) -> bool {
         let tree = &self.server.tree;
-        node.as_ref().is_ok_and(|node| tree.may_be_slow(node, ask))
+        node.as_ref()
+            .is_ok_and(|node| tree.may_be_slow(node, operation))
     }
 
     /// Runs `job` here if it will be quick, and otherwise on a thread of the pool.
     fn serve(
         &self,
         inode: INodeNo,
-        ask: Ask<'_>,
+        operation: Operation<'_>,
         job: impl FnOnce(&Server, Result<Node>) + Send + 'static,
     ) {
-        let node = self.server.tree.inodes.node(inode.0);
-        if !self.is_slow(&node, ask) {
+        let node = self.node(inode);
+        if !self.is_slow(&node, operation) {
             return job(&self.server, node);
         }
         let server = Arc::clone(&self.server);
         self.pool.run(move || job(&server, node));
     }
 
-    /// Whether ENOSYS makes the kernel open by itself from then on, with all its caches.
+    /// Whether to answer an open with ENOSYS, after which the kernel opens without asking and
+    /// keeps its caches.
     fn skips_opens(&self, support: InitFlags) -> bool {
         self.server.is_static && self.offered.contains(support)
     }
@@ -76,8 +82,8 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let (folder, name) = (self.server.tree.inodes.node(parent.0), name.as_bytes());
-        if !self.is_slow(&folder, Ask::Lookup(name)) {
+        let (folder, name) = (self.node(parent), name.as_bytes());
+        if !self.is_slow(&folder, Operation::Lookup(name)) {
             return self.server.lookup(folder, name, reply);
         }
         let (server, name) = (Arc::clone(&self.server), name.to_owned());
@@ -85,21 +91,17 @@ impl Filesystem for Adapter {
     }
 
     fn getattr(&self, _: &Request, inode: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
-        self.serve(inode, Ask::About, move |server, node| {
-            match node.and_then(|node| server.getattr(inode, &node, handle)) {
-                Ok(attr) => reply.attr(&server.ttl, &server.attr(&attr)),
-                Err(error) => reply.error(error.into()),
-            }
+        self.serve(inode, Operation::StatOrRead, move |server, node| match node
+            .and_then(|node| server.getattr(inode, &node, handle))
+        {
+            Ok(attr) => reply.attr(&server.ttl, &server.attr(&attr)),
+            Err(error) => reply.error(error.into()),
         });
     }
 
     fn readlink(&self, _: &Request, inode: INodeNo, reply: ReplyData) {
         let tree = &self.server.tree;
-        match tree
-            .inodes
-            .node(inode.0)
-            .and_then(|node| tree.read_link(&node))
-        {
+        match self.node(inode).and_then(|node| tree.read_link(&node)) {
             Ok(target) => reply.data(target.as_bytes()),
             Err(error) => reply.error(error.into()),
         }
@@ -112,7 +114,7 @@ impl Filesystem for Adapter {
         if self.skips_opens(InitFlags::FUSE_NO_OPEN_SUPPORT) {
             return reply.error(Errno::ENOSYS);
         }
-        self.serve(inode, Ask::About, |server, node| {
+        self.serve(inode, Operation::StatOrRead, |server, node| {
             match node.and_then(|node| server.open(&node)) {
                 Ok((handle, flags)) => reply.opened(handle, flags),
                 Err(error) => reply.error(error.into()),
@@ -132,13 +134,17 @@ impl Filesystem for Adapter {
         reply: ReplyData,
     ) {
         let opened = self.server.opened(handle);
-        self.serve(inode, Ask::About, move |server, node| match opened {
-            Some(file) => server.read(&file, start, size, reply),
-            None => match node.and_then(|node| server.tree.content(&node)) {
-                Ok(file) => server.read(&file, start, size, reply),
-                Err(error) => reply.error(error.into()),
+        self.serve(
+            inode,
+            Operation::StatOrRead,
+            move |server, node| match opened {
+                Some(file) => server.read(&file, start, size, reply),
+                None => match node.and_then(|node| server.tree.content(&node)) {
+                    Ok(file) => server.read(&file, start, size, reply),
+                    Err(error) => reply.error(error.into()),
+                },
             },
-        });
+        );
     }
 
     fn release(
@@ -151,7 +157,7 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.server.files.write().remove(&handle);
+        self.server.release(handle);
         reply.ok();
     }
 
@@ -170,9 +176,9 @@ impl Filesystem for Adapter {
         cookie: u64,
         mut reply: ReplyDirectory,
     ) {
-        self.serve(inode, Ask::List(cookie), move |server, folder| {
+        self.serve(inode, Operation::List(cookie), move |server, folder| {
             let add =
-                |e: Entry<'_>| reply.add(INodeNo(e.inode), e.cookie, e.file_type.into(), e.name);
+                |e: DirEntry<'_>| reply.add(INodeNo(e.inode), e.cookie, e.file_type.into(), e.name);
             match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
                 Ok(()) => reply.ok(),
                 Err(error) => reply.error(error.into()),
@@ -188,12 +194,12 @@ impl Filesystem for Adapter {
         cookie: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        self.serve(inode, Ask::List(cookie), move |server, folder| {
+        self.serve(inode, Operation::List(cookie), move |server, folder| {
             // The kernel asks for the first page with attributes, needed or not. Where those take
-            // a scan, a page of just the dots makes it ask for the rest without.
+            // a scan, a page of just the dots makes it operation for the rest without.
             let is_costly = |folder: &Node| matches!(folder.role, Role::Segment | Role::Views);
             let dots_only = cookie < DOTS && folder.as_ref().is_ok_and(is_costly);
-            let add = |entry: Entry<'_>| {
+            let add = |entry: DirEntry<'_>| {
                 (dots_only && entry.cookie > DOTS) || server.add_with_attr(&entry, &mut reply)
             };
             match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
@@ -204,12 +210,8 @@ impl Filesystem for Adapter {
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let tree = &self.server.tree;
-        match tree
-            .inodes
-            .node(parent.0)
-            .and_then(|folder| tree.remove(&folder, name.as_bytes()))
-        {
+        let (tree, folder) = (&self.server.tree, self.node(parent));
+        match folder.and_then(|folder| tree.remove(&folder, name.as_bytes())) {
             Ok(()) => reply.ok(),
             Err(error) => reply.error(error.into()),
         }

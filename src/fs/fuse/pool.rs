@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
+/// How long an idle thread waits for another job.
 const LINGER: Duration = Duration::from_secs(5);
 
 type Job = Box<dyn FnOnce() + Send>;

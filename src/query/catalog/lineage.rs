@@ -1,4 +1,5 @@
-//! Notices when a followed partition's offsets come to name other records.
+//! Notices when a followed partition is truncated, created again or moved, after which an offset
+//! may name another record.
 
 use std::path::PathBuf;
 
@@ -8,7 +9,8 @@ use parking_lot::Mutex;
 use crate::log::Log;
 use crate::source::{Replica, TopicPartition};
 
-/// What each partition was at the last look. This outlives its views, as a topic can come back.
+/// Each partition's identity and end at its last view. It outlives the views, as a deleted topic
+/// can come back.
 #[derive(Default)]
 pub struct Lineages(Mutex<HashMap<TopicPartition, Lineage>>);
 
@@ -21,7 +23,7 @@ struct Lineage {
 }
 
 impl Lineages {
-    /// Takes note of `log`, and gives a warning unless it carries on from the last look.
+    /// Remembers `log`, and returns a warning unless it continues the partition's previous log.
     pub fn update(&self, replica: &Replica, log: &Log) -> Option<String> {
         let (end_offset, epochs) = (log.log_end_offset(), log.leader_epochs());
         let (name, topic_id) = (replica.name(), replica.topic_id());

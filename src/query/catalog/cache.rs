@@ -10,8 +10,6 @@ use std::time::{Duration, Instant};
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 
-use super::error::Result;
-
 /// What an entry costs beside its value.
 const OVERHEAD: usize = 128;
 
@@ -19,16 +17,16 @@ pub trait HeapSize {
     fn heap_size(&self) -> usize;
 }
 
-/// A value, and the offset at which the range that it stands for ends.
-pub type Covering<T> = (Arc<T>, i64);
+/// A cached value, and the end (exclusive) of the offsets that it covers.
+pub type Cached<T> = (Arc<T>, i64);
 
-/// Values that each stand for a range of one view's offsets. The oldest go first.
+/// Values that each cover a range of one view's offsets. The oldest are evicted first.
 pub struct RangeCache<T> {
     capacity: usize,
-    held: RwLock<Held<T>>,
+    ranges: RwLock<Ranges<T>>,
 }
 
-struct Held<T> {
+struct Ranges<T> {
     /// From the view's id and the range's last offset, to its first and the value.
     by_end: BTreeMap<(u64, i64), (i64, Arc<T>)>,
     by_age: VecDeque<(u64, i64)>,
@@ -37,33 +35,36 @@ struct Held<T> {
 
 impl<T: HeapSize> RangeCache<T> {
     pub fn new(capacity: usize) -> Self {
-        let held = RwLock::new(Held {
+        let ranges = RwLock::new(Ranges {
             by_end: BTreeMap::new(),
             by_age: VecDeque::new(),
             bytes: 0,
         });
-        Self { capacity, held }
+        Self { capacity, ranges }
     }
 
-    pub fn get(&self, view: u64, offset: i64) -> Option<Covering<T>> {
-        let held = self.held.read();
-        let (&(id, last), (first, value)) = held.by_end.range((view, offset)..).next()?;
+    pub fn get(&self, view: u64, offset: i64) -> Option<Cached<T>> {
+        let ranges = self.ranges.read();
+        let (&(id, last), (first, value)) = ranges.by_end.range((view, offset)..).next()?;
         (id == view && *first <= offset).then(|| (Arc::clone(value), last + 1))
     }
 
     /// `offsets` must not be empty.
-    pub fn insert(&self, view: u64, offsets: Range<i64>, value: T) -> Covering<T> {
+    pub fn insert(&self, view: u64, offsets: Range<i64>, value: T) -> Cached<T> {
         let (key, value) = ((view, offsets.end - 1), Arc::new(value));
-        let held = &mut *self.held.write();
-        held.bytes += Self::cost(&value);
-        match held.by_end.insert(key, (offsets.start, Arc::clone(&value))) {
-            Some((_, replaced)) => held.bytes -= Self::cost(&replaced),
-            None => held.by_age.push_back(key),
+        let ranges = &mut *self.ranges.write();
+        ranges.bytes += Self::cost(&value);
+        match ranges
+            .by_end
+            .insert(key, (offsets.start, Arc::clone(&value)))
+        {
+            Some((_, replaced)) => ranges.bytes -= Self::cost(&replaced),
+            None => ranges.by_age.push_back(key),
         }
-        while held.bytes > self.capacity && held.by_age.len() > 1 {
-            let oldest = held.by_age.pop_front();
-            let evicted = oldest.and_then(|key| held.by_end.remove(&key));
-            held.bytes -= evicted.map_or(0, |(_, value)| Self::cost(&value));
+        while ranges.bytes > self.capacity && ranges.by_age.len() > 1 {
+            let oldest = ranges.by_age.pop_front();
+            let evicted = oldest.and_then(|key| ranges.by_end.remove(&key));
+            ranges.bytes -= evicted.map_or(0, |(_, value)| Self::cost(&value));
         }
         (value, offsets.end)
     }
@@ -82,9 +83,9 @@ pub struct ScanCache<K, T> {
 }
 
 struct Slot<T> {
-    /// Locked while it is built.
+    /// Locked while the value is being built.
     value: Arc<Mutex<Option<Arc<T>>>>,
-    /// 0 until it is built.
+    /// In bytes; 0 until the value is built.
     cost: usize,
     used: Instant,
 }
@@ -101,7 +102,7 @@ impl<K: Copy + Eq + Hash, T: HeapSize> ScanCache<K, T> {
         }
     }
 
-    /// Waits for no scan.
+    /// `None` while the value is still being built.
     pub fn get(&self, key: K) -> Option<Arc<T>> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(&key).filter(|slot| slot.cost > 0)?;
@@ -109,7 +110,12 @@ impl<K: Copy + Eq + Hash, T: HeapSize> ScanCache<K, T> {
         slot.value.lock().clone()
     }
 
-    pub fn get_or_build(&self, key: K, build: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    /// A failure is not kept, so the next caller builds again.
+    pub fn get_or_build<E>(
+        &self,
+        key: K,
+        build: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Arc<T>, E> {
         let shared = {
             let (mut slots, used) = (self.slots.lock(), Instant::now());
             let slot = slots.entry(key).or_insert_with(|| Slot {
@@ -193,7 +199,9 @@ mod tests {
         let mut cache = ScanCache::new(10_000);
         cache.grace = Duration::ZERO;
         let kept_after = |key, size| {
-            cache.get_or_build(key, || Ok(vec![0u8; size])).unwrap();
+            cache
+                .get_or_build(key, || Ok::<_, ()>(vec![0u8; size]))
+                .unwrap();
             Vec::from_iter((0..5).filter(|&key| cache.get(key).is_some()))
         };
         assert_eq!(kept_after(0, 50_000), [0]);
@@ -207,15 +215,13 @@ mod tests {
     fn scans_in_use_stay_and_a_failed_one_is_tried_again() {
         let mut cache = ScanCache::new(10_000);
         cache.grace = Duration::MAX;
-        assert!(
-            cache
-                .get_or_build(0, || Err(crate::fs::error::Error::Stale))
-                .is_err()
-        );
+        assert!(cache.get_or_build(0, || Err(())).is_err());
         for key in [0, 1] {
-            cache.get_or_build(key, || Ok(vec![key; 50_000])).unwrap();
+            cache
+                .get_or_build(key, || Ok::<_, ()>(vec![key; 50_000]))
+                .unwrap();
         }
-        let again = cache.get_or_build(0, || unreachable!("it was evicted"));
+        let again = cache.get_or_build::<()>(0, || unreachable!("it was evicted"));
         assert_eq!((again.unwrap()[0], cache.get(1).unwrap()[0]), (0u8, 1));
     }
 }

@@ -6,70 +6,70 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::cache::HeapSize;
-use super::error::{Error, Result};
-use super::records::{self, Records, stop_when};
-use super::view::View;
 use crate::log::{Batch, Damage, Depth, Event, Output, Segment, scan_all};
+use crate::query::catalog::cache::HeapSize;
+use crate::query::catalog::{Error, RecordCache, Result, View};
 use crate::query::decode::Decoder;
 use crate::query::render::{BatchInfo, JsonWriter, Row};
 use crate::segment::Record;
 
 /// A page ends with the line that takes it past this.
-const PAGE: u64 = 32 << 10;
+const PAGE_BYTES: u64 = 32 << 10;
 
 /// What each line describes.
 #[derive(Clone)]
-pub enum Lines {
+pub enum LineKind {
     Batches,
     Records(Arc<Decoder>),
 }
 
-pub struct Pages {
-    lines: Lines,
+/// The layout of a `batches.jsonl` or `records.jsonl`, without its text.
+pub struct JsonlFile {
+    kind: LineKind,
     /// Each page's position in the file and its first offset, and then the same for the end.
     starts: Vec<(u64, i64)>,
 }
 
-impl HeapSize for Pages {
+impl HeapSize for JsonlFile {
     fn heap_size(&self) -> usize {
         self.starts.heap_size()
     }
 }
 
-/// One worker's share of the measuring.
+/// The lengths of the lines for one chunk of the segment.
 #[derive(Default)]
-struct Measured {
+struct LineLengths {
     /// Each line's offset and length.
     lines: Vec<(i64, u64)>,
     damage: Vec<Damage>,
     failure: Option<Error>,
+    /// Scratch space for the line being lengths.
     line: Vec<u8>,
     json: JsonWriter,
 }
 
-impl Output for Measured {
+impl Output for LineLengths {
     fn size(&self) -> usize {
         self.lines.size() + self.damage.size()
     }
 }
 
-impl Measured {
-    fn add(&mut self, view: &View, lines: &Lines, event: Event<'_>) -> Result<()> {
-        match (lines, &event) {
-            (Lines::Batches, _) => {
+impl LineLengths {
+    fn add(&mut self, view: &View, kind: &LineKind, event: Event<'_>) -> Result<()> {
+        match (kind, &event) {
+            (LineKind::Batches, _) => {
                 if let Some(offset) = write_event(&mut self.line, &event) {
                     self.end_line(offset);
                 }
             }
-            (Lines::Records(decoder), Event::Batch(batch)) if records::shows(view, batch)? => {
+            (LineKind::Records(decoder), Event::Batch(batch)) if view.shows(batch)? => {
                 let info = BatchInfo::new(&view.origin, batch);
                 for record in batch.records.iter() {
                     write_record(&mut self.line, &mut self.json, decoder, &info, &record);
                     self.end_line(record.offset);
                 }
             }
-            (Lines::Records(_), _) => {}
+            (LineKind::Records(_), _) => {}
         }
         if let Event::Damage(damage) = event {
             self.damage.push(damage);
@@ -83,23 +83,24 @@ impl Measured {
     }
 }
 
-impl Pages {
-    pub fn measure(view: &View, segment: &Segment, lines: Lines) -> Result<Self> {
-        let held = segment.base_offset()..segment.limit().unwrap_or(view.log.log_end_offset());
-        let (offsets, depth) = match lines {
-            Lines::Batches => (held, Depth::Batches),
-            Lines::Records(_) => (view.clamp(&held), Depth::Records),
+impl JsonlFile {
+    pub fn measure(view: &View, segment: &Segment, kind: LineKind) -> Result<Self> {
+        let in_segment =
+            segment.base_offset()..segment.limit().unwrap_or(view.log.log_end_offset());
+        let (offsets, depth) = match kind {
+            LineKind::Batches => (in_segment, Depth::Batches),
+            LineKind::Records(_) => (view.clamp(&in_segment), Depth::Records),
         };
-        let (mut starts, mut size, mut due) = (Vec::new(), 0, 0);
-        let visit = |(): &(), measured: &mut Measured, event: Event<'_>| {
-            measured.failure = measured.failure.or(measured.add(view, &lines, event).err());
+        let (mut starts, mut size, mut next_page) = (Vec::new(), 0, 0);
+        let visit = |(): &(), lengths: &mut LineLengths, event: Event<'_>| {
+            lengths.failure = lengths.failure.or(lengths.add(view, &kind, event).err());
         };
         let scan = view.log.scan(offsets.clone()).depth(depth);
         scan_all([(scan, ())], visit, |(), piece| {
             for &(offset, length) in &piece.output.lines {
-                if size >= due {
+                if size >= next_page {
                     starts.push((size, offset));
-                    due = size + PAGE;
+                    next_page = size + PAGE_BYTES;
                 }
                 size += length;
             }
@@ -112,7 +113,7 @@ impl Pages {
         })?;
         starts.push((size, offsets.end));
         starts.shrink_to_fit();
-        Ok(Self { lines, starts })
+        Ok(Self { kind, starts })
     }
 
     pub fn size(&self) -> u64 {
@@ -120,7 +121,7 @@ impl Pages {
     }
 
     /// `bytes` lie within the file, and are not empty.
-    pub fn read(&self, bytes: Range<u64>, view: &View, records: &Records) -> Result<Vec<u8>> {
+    pub fn read(&self, bytes: Range<u64>, view: &View, records: &RecordCache) -> Result<Vec<u8>> {
         let first = self.starts[self.starts.partition_point(|page| page.0 <= bytes.start) - 1];
         let end = self.starts[self.starts.partition_point(|page| page.0 < bytes.end)];
         let mut text = Vec::with_capacity((end.0 - first.0) as usize);
@@ -142,21 +143,17 @@ impl Pages {
         offsets: Range<i64>,
         text: &mut Vec<u8>,
         view: &View,
-        records: &Records,
+        records: &RecordCache,
     ) -> Result<()> {
-        let Lines::Records(decoder) = &self.lines else {
-            let scan = view.log.scan(offsets).depth(Depth::Batches);
-            let failure = scan.run(|event| {
+        let LineKind::Records(decoder) = &self.kind else {
+            let write = |event: Event<'_>| {
                 write_event(text, &event);
-                stop_when(match event {
-                    Event::Batch(_) => Ok(false),
-                    Event::Damage(damage) => view.report(&damage).map(|()| false),
-                })
-            });
-            return failure.unwrap_or(Ok(()));
+                Ok(false)
+            };
+            return view.scan(offsets, Depth::Batches, write).map(drop);
         };
         let mut json = JsonWriter::default();
-        records.each(view, offsets, |batch, record| {
+        records.for_each(view, offsets, |batch, record| {
             let info = BatchInfo::of_owned(&view.origin, batch, view.fate(batch)?);
             write_record(text, &mut json, decoder, &info, &record);
             Ok(())
@@ -182,7 +179,7 @@ pub fn write_record(
 
 /// A line of `batches.jsonl`.
 #[derive(Serialize)]
-struct Line {
+struct BatchLine {
     base_offset: i64,
     last_offset: i64,
     position: usize,
@@ -234,7 +231,7 @@ impl BatchFields {
 fn write_event(text: &mut Vec<u8>, event: &Event<'_>) -> Option<i64> {
     let line = match event {
         Event::Damage(damage) if damage.lost.is_empty() => return None,
-        Event::Damage(damage) => Line {
+        Event::Damage(damage) => BatchLine {
             base_offset: damage.lost.start,
             last_offset: damage.lost.end - 1,
             position: damage.bytes.start,
@@ -242,7 +239,7 @@ fn write_event(text: &mut Vec<u8>, event: &Event<'_>) -> Option<i64> {
             damage: Some(damage.fault.to_string()),
             batch: None,
         },
-        Event::Batch(batch) => Line {
+        Event::Batch(batch) => BatchLine {
             base_offset: batch.header.base_offset,
             last_offset: batch.header.last_offset,
             position: batch.position,

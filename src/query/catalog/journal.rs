@@ -1,4 +1,4 @@
-//! The mount's log: an errno says little, so each cause is told here, once.
+//! A server's log. Its clients get only an error code, so each cause is told here, once.
 
 use quick_cache::sync::Cache;
 use twox_hash::XxHash3_128;

@@ -1,12 +1,13 @@
 //! One log at one moment. Everything cached about a log is cached under its view's id.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 use super::error::{Error, Result};
-use crate::log::{Damage, Fate, Isolation, Log, OwnedBatch, Segment, describe_offsets};
+use crate::log::{
+    Batch, Damage, Depth, Event, Fate, Isolation, Log, OwnedBatch, Segment, describe_offsets,
+};
 use crate::query::render::Origin;
 use crate::source::Warnings;
 
@@ -21,16 +22,10 @@ pub struct View {
     pub journal: Warnings,
 }
 
-/// A view, and when it was last known to be current.
-#[derive(Clone)]
-pub struct Taken {
-    pub view: Arc<View>,
-    pub at: Instant,
-}
-
 impl View {
-    /// Fixes the log's end. Under `read_committed` this reads the whole log.
-    pub fn new(
+    /// Pins the log's end, so that later appends do not show.
+    /// Under `read_committed` this reads the whole log.
+    pub(super) fn new(
         log: Arc<Log>,
         origin: Origin,
         within: Range<i64>,
@@ -38,8 +33,8 @@ impl View {
         journal: Warnings,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        // Segments note their sizes when first asked. One that is cut later then reads as a loss,
-        // and not as a gap.
+        // This records each segment's size, so that one truncated later reads as a loss and not as
+        // a gap.
         log.size();
         let (end, visible) = (log.log_end_offset(), log.visible(isolation));
         let offsets = visible.start.max(within.start)..visible.end.min(within.end).min(end);
@@ -49,7 +44,7 @@ impl View {
                 "{folder}: the checkpoints speak of {tail}, past the log's end; see `verify`"
             ));
         }
-        // Nobody will ever end this transaction.
+        // No broker will ever end a transaction that is open in a leftover segment.
         if origin.leftover.is_some() && offsets.end < end.min(within.end) {
             log.held_back()
                 .into_iter()
@@ -77,7 +72,7 @@ impl View {
         segment.ok_or(Error::NotFound)
     }
 
-    /// Tells of damage, unless it is only that a running broker has moved on.
+    /// Writes `damage` to the journal. Fails as stale if a running broker has replaced the file.
     pub fn report(&self, damage: &Damage) -> Result<()> {
         if !damage.is_harmless() {
             self.check_current()?;
@@ -86,24 +81,58 @@ impl View {
         Ok(())
     }
 
-    /// Whether a data batch that holds `offsets` is shown.
-    pub fn shows(&self, offsets: Range<i64>, fate: impl FnOnce() -> Option<Fate>) -> Result<bool> {
+    /// Visits `offsets`, reporting any damage first, until `visit` returns that it has enough.
+    /// Returns whether it did.
+    pub fn scan(
+        &self,
+        offsets: Range<i64>,
+        depth: Depth,
+        mut visit: impl FnMut(Event<'_>) -> Result<bool>,
+    ) -> Result<bool> {
+        let stopped = self.log.scan(offsets).depth(depth).run(|event| {
+            let reported = match &event {
+                Event::Damage(damage) => self.report(damage),
+                Event::Batch(_) => Ok(()),
+            };
+            match reported.and_then(|()| visit(event)) {
+                Ok(false) => ControlFlow::Continue(()),
+                outcome => ControlFlow::Break(outcome),
+            }
+        });
+        stopped.unwrap_or(Ok(false))
+    }
+
+    /// The first offset at or after `time`, or an earlier lost offset that may have been it.
+    pub fn offset_for_time(&self, time: i64) -> Result<Option<i64>> {
+        let hit = self.log.offset_for_time(time, self.isolation);
+        self.check_current()?;
+        hit.lost.iter().try_for_each(|damage| self.report(damage))?;
+        let first_lost = hit.lost.iter().find_map(|d| self.clamp(&d.lost).next());
+        let offset = first_lost.or(hit.offset);
+        Ok(offset.filter(|offset| self.offsets.contains(offset)))
+    }
+
+    /// Whether `batch` holds data records that the isolation level shows.
+    pub fn shows(&self, batch: &Batch<'_>) -> Result<bool> {
+        if batch.header.is_control() {
+            return Ok(false);
+        }
         if self.isolation == Isolation::ReadUncommitted {
             return Ok(true);
         }
-        let fate = fate();
+        let fate = batch.fate();
         if fate == Some(Fate::Unknown) {
             self.check_current()?;
             self.journal.warn(format!(
                 "{}: hiding {}, whose transaction marker may be lost",
                 self.log.folder().display(),
-                describe_offsets(&offsets),
+                describe_offsets(&offsets_of(batch)),
             ));
         }
         Ok(self.isolation.shows(|| fate))
     }
 
-    /// May read ahead to the transaction's marker.
+    /// The fate of the batch's transaction. May read ahead to the transaction's marker.
     pub fn fate(&self, batch: &OwnedBatch) -> Result<Option<Fate>> {
         let fate = self.log.fate(&batch.header);
         if fate == Some(Fate::Unknown) {
@@ -112,10 +141,15 @@ impl View {
         Ok(fate)
     }
 
+    /// Fails as stale if a running broker has removed, replaced or truncated a segment.
     pub fn check_current(&self) -> Result<()> {
         match self.log.is_overtaken() {
             true => Err(Error::Stale),
             false => Ok(()),
         }
     }
+}
+
+pub(super) fn offsets_of(batch: &Batch<'_>) -> Range<i64> {
+    batch.header.base_offset..batch.header.next_offset()
 }

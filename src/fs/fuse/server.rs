@@ -1,0 +1,178 @@
+//! Turns the tree's answers into FUSE replies, keeps the open files, and decides what the kernel
+//! may cache.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use fuser::{
+    Errno, FileAttr, FileHandle, FopenFlags, Generation, INodeNo, ReplyData, ReplyDirectoryPlus,
+    ReplyEntry,
+};
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use rustix::process::{getegid, geteuid};
+
+use crate::fs::attr::Attr;
+use crate::fs::content::Content;
+use crate::fs::error::{Error, Result};
+use crate::fs::list::DirEntry;
+use crate::fs::node::{FileType, Node};
+use crate::fs::tree::Tree;
+use crate::query::catalog::FRESH_FOR;
+
+const FOR_EVER: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Inode numbers are never reused.
+const GENERATION: Generation = Generation(0);
+
+pub struct Server {
+    pub tree: Tree,
+    /// How long the kernel may keep an answer.
+    pub ttl: Duration,
+    /// Nothing ever changes, so the kernel need not even tell of an open.
+    pub is_static: bool,
+    /// The permission bits that may be granted.
+    mode_mask: u16,
+    user: (u32, u32),
+    /// Each open file as it was when opened, unless the tree is static.
+    files: RwLock<HashMap<FileHandle, (INodeNo, Arc<Content>)>>,
+    next_handle: AtomicU64,
+}
+
+impl Server {
+    pub fn new(tree: Tree, allow_other: bool) -> Self {
+        let follows = tree.catalog.follows;
+        Self {
+            ttl: if follows { FRESH_FOR } else { FOR_EVER },
+            is_static: !follows && !tree.options.list_ends,
+            tree,
+            mode_mask: if allow_other { 0o777 } else { 0o700 },
+            user: (geteuid().as_raw(), getegid().as_raw()),
+            files: RwLock::default(),
+            next_handle: AtomicU64::new(1),
+        }
+    }
+
+    pub fn attr(&self, attr: &Attr) -> FileAttr {
+        let mode = match attr.file_type {
+            FileType::Folder if attr.is_writable => 0o777 & self.mode_mask,
+            FileType::Folder => 0o555 & self.mode_mask,
+            FileType::File => 0o444 & self.mode_mask,
+            FileType::Link => 0o777,
+        };
+        FileAttr {
+            ino: INodeNo(attr.inode),
+            size: attr.size,
+            blocks: attr.size.div_ceil(512),
+            atime: attr.modified,
+            mtime: attr.modified,
+            ctime: attr.modified,
+            crtime: attr.modified,
+            kind: attr.file_type.into(),
+            perm: mode,
+            // For a folder, this tells `find` that subfolders are not counted.
+            nlink: 1,
+            uid: self.user.0,
+            gid: self.user.1,
+            rdev: 0,
+            blksize: 4096,
+            flags: 0,
+        }
+    }
+
+    /// Attributes where the protocol demands some and the kernel keeps none.
+    fn blank_attr(&self, inode: u64, file_type: FileType) -> FileAttr {
+        self.attr(&Attr {
+            inode,
+            file_type,
+            size: 0,
+            modified: SystemTime::UNIX_EPOCH,
+            is_writable: false,
+        })
+    }
+
+    pub fn lookup(&self, folder: Result<Node>, name: &[u8], reply: ReplyEntry) {
+        match folder.and_then(|folder| self.tree.lookup(&folder, name)) {
+            Ok(attr) => reply.entry(&self.ttl, &self.attr(&attr), GENERATION),
+            // Inode 0 is a miss that may be cached.
+            Err(Error::NotFound) if self.is_static => {
+                reply.entry(&self.ttl, &self.blank_attr(0, FileType::File), GENERATION);
+            }
+            Err(error) => reply.error(error.into()),
+        }
+    }
+
+    /// Returns whether the entry did not fit.
+    pub fn add_with_attr(&self, entry: &DirEntry<'_>, reply: &mut ReplyDirectoryPlus) -> bool {
+        let node = self.tree.inodes.node(entry.inode);
+        let (ttl, attr) = match node.and_then(|node| self.tree.attr(&node)) {
+            Ok(attr) => (self.ttl, self.attr(&attr)),
+            // The kernel will look the name up, and get the error then.
+            Err(_) => (
+                Duration::ZERO,
+                self.blank_attr(entry.inode, entry.file_type),
+            ),
+        };
+        reply.add(attr.ino, entry.cookie, entry.name, &ttl, &attr, GENERATION)
+    }
+
+    pub fn open(&self, node: &Node) -> Result<(FileHandle, FopenFlags)> {
+        let content = Arc::new(self.tree.open(node)?);
+        let handle = FileHandle(self.next_handle.fetch_add(1, Ordering::Relaxed));
+        let inode = INodeNo(self.tree.inodes.number_of(node)?);
+        self.files.write().insert(handle, (inode, content));
+        // A follower's truncation, or a topic made anew, gives an old name new bytes.
+        let caching = match self.tree.catalog.follows {
+            true => FopenFlags::FOPEN_DIRECT_IO,
+            false => FopenFlags::FOPEN_KEEP_CACHE,
+        };
+        Ok((handle, caching | FopenFlags::FOPEN_NOFLUSH))
+    }
+
+    pub fn release(&self, handle: FileHandle) {
+        self.files.write().remove(&handle);
+    }
+
+    pub fn opened(&self, handle: FileHandle) -> Option<Arc<Content>> {
+        let files = (handle.0 != 0).then(|| self.files.read())?;
+        files.get(&handle).map(|(_, file)| Arc::clone(file))
+    }
+
+    /// `fstat` names no handle, so a file that is gone is looked for among the open ones.
+    pub fn getattr(&self, inode: INodeNo, node: &Node, handle: Option<FileHandle>) -> Result<Attr> {
+        if let Some(file) = handle.and_then(|handle| self.opened(handle)) {
+            return self.tree.attr_of_open(node, &file);
+        }
+        self.tree.attr(node).or_else(|error| {
+            let files = self.files.read();
+            let (_, file) = files.values().find(|open| open.0 == inode).ok_or(error)?;
+            self.tree.attr_of_open(node, file)
+        })
+    }
+
+    pub fn read(&self, file: &Content, start: u64, size: u32, reply: ReplyData) {
+        match self
+            .tree
+            .read(file, start..start.saturating_add(size.into()))
+        {
+            Ok(bytes) => reply.data(&bytes),
+            Err(error) => reply.error(error.into()),
+        }
+    }
+}
+
+impl From<Error> for Errno {
+    fn from(error: Error) -> Self {
+        Self::from_i32(error.errno())
+    }
+}
+
+impl From<FileType> for fuser::FileType {
+    fn from(file_type: FileType) -> Self {
+        match file_type {
+            FileType::Folder => Self::Directory,
+            FileType::File => Self::RegularFile,
+            FileType::Link => Self::Symlink,
+        }
+    }
+}

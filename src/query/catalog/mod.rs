@@ -1,0 +1,246 @@
+//! Random access to the logs of a source, for a server such as the mount.
+//!
+//! The [`Catalog`] gives a [`View`] of each log, caches what is read from the views, and under
+//! `--follow` replaces them as a running broker changes the files.
+
+pub mod cache;
+mod error;
+pub mod escape;
+mod journal;
+mod lineage;
+mod listing;
+mod offsets;
+mod records;
+mod view;
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+
+pub use error::{Error, Result};
+pub use records::{CachedRecord, RecordCache};
+pub use view::View;
+
+use crate::log::{ALL_OFFSETS, Isolation, Log, tries};
+use crate::query::render::Origin;
+use crate::source::{Replica, Source, TopicPartition, Warnings};
+use lineage::Lineages;
+use listing::SourceListing;
+use offsets::OffsetCache;
+
+/// How long a listing or view of a running broker's files is used. A change must show within a
+/// second, and may wait this long in each of the listing, the view and the client's cache.
+pub const FRESH_FOR: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LogName {
+    Partition(TopicPartition),
+    /// A leftover segment, by its name in [`SourceListing::folders`] and its file name.
+    Leftover {
+        folder: String,
+        file: String,
+    },
+}
+
+/// A log and its latest view. The server keeps the handle, so that a request needs no search.
+pub struct LogHandle {
+    name: LogName,
+    /// With the time at which the view was last known to be current.
+    view: RwLock<Option<(Arc<View>, Instant)>>,
+}
+
+impl LogHandle {
+    pub fn new(name: LogName) -> Self {
+        let view = RwLock::default();
+        Self { name, view }
+    }
+}
+
+pub struct Catalog {
+    listing: Mutex<Arc<SourceListing>>,
+    lineages: Lineages,
+    isolation: Isolation,
+    pub records: Arc<RecordCache>,
+    pub offsets: OffsetCache,
+    /// Whether a running broker may change the files.
+    pub follows: bool,
+    pub journal: Warnings,
+}
+
+impl Catalog {
+    pub fn new(source: Arc<Source>, isolation: Isolation) -> Self {
+        let records = Arc::new(RecordCache::new());
+        Self {
+            offsets: OffsetCache::new(Arc::clone(&records)),
+            records,
+            lineages: Lineages::default(),
+            isolation,
+            follows: source.store().options().follow,
+            journal: journal::without_repeats(source.warnings().clone()),
+            listing: Mutex::new(SourceListing::new(source, Instant::now())),
+        }
+    }
+
+    pub fn listing(&self) -> Arc<SourceListing> {
+        self.listing_unless(|at| self.is_old(at))
+    }
+
+    fn listing_unless(&self, is_too_old: impl Fn(Instant) -> bool) -> Arc<SourceListing> {
+        let mut listing = self.listing.lock();
+        if is_too_old(listing.at) {
+            let now = Instant::now();
+            match listing.source.refreshed(self.journal.clone()) {
+                Ok(source) => *listing = SourceListing::new(Arc::new(source), now),
+                Err(error) => self.journal.warn(error.to_string()),
+            }
+        }
+        Arc::clone(&listing)
+    }
+
+    /// Unmaps idle files. A map keeps a deleted file's disk space in use, and no further request
+    /// may come to notice the deletion.
+    pub fn release_maps(&self) {
+        self.listing.lock().source.store().release_maps();
+    }
+
+    /// The log's view, if it can be had without reading or waiting.
+    pub fn view_if_ready(&self, log: &LogHandle) -> Option<Arc<View>> {
+        let slot = log.view.try_read()?;
+        let (view, _) = slot.as_ref().filter(|(_, at)| !self.is_old(*at))?;
+        Some(Arc::clone(view))
+    }
+
+    /// Calls `work` with the log's view, and again with a newer view if that one proves stale.
+    pub fn with_view<T, E: From<Error> + PartialEq>(
+        &self,
+        log: &LogHandle,
+        mut work: impl FnMut(&Arc<View>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut stale: Option<Arc<View>> = None;
+        for () in tries() {
+            let view = self.view(log, stale.as_ref().map(|view| view.id))?;
+            match work(&view) {
+                Err(error) if error == Error::Stale.into() => stale = Some(view),
+                outcome => return outcome,
+            }
+        }
+        Err(stale
+            .map_or(Error::Stale, |view| self.never_steady(view.log.folder()))
+            .into())
+    }
+
+    fn is_old(&self, at: Instant) -> bool {
+        self.follows && at.elapsed() >= FRESH_FOR
+    }
+
+    /// A fresh view of the log, other than the one whose id is `stale`.
+    fn view(&self, log: &LogHandle, stale: Option<u64>) -> Result<Arc<View>> {
+        let asked = self.follows.then(Instant::now);
+        let current = |slot: &Option<(Arc<View>, Instant)>| {
+            let (view, at) = slot.as_ref()?;
+            let is_old = asked.is_some_and(|asked| asked - *at >= FRESH_FOR);
+            (!is_old && stale != Some(view.id)).then(|| Arc::clone(view))
+        };
+        if let Some(view) = current(&log.view.read()) {
+            return Ok(view);
+        }
+        let mut slot = log.view.write();
+        if let Some(view) = current(&slot) {
+            return Ok(view);
+        }
+        let previous = slot.take().map(|(view, _)| view);
+        let listing = self.listing_unless(|at| stale.is_some() || self.is_old(at));
+        let view = match &log.name {
+            LogName::Partition(name) => self.partition_view(&listing.source, name, previous)?,
+            LogName::Leftover { folder, file } => self.leftover_view(&listing, folder, file)?,
+        };
+        *slot = Some((Arc::clone(&view), Instant::now()));
+        Ok(view)
+    }
+
+    fn new_view(&self, log: Arc<Log>, origin: Origin, within: Range<i64>) -> Arc<View> {
+        let journal = self.journal.clone();
+        Arc::new(View::new(log, origin, within, self.isolation, journal))
+    }
+
+    fn partition_view(
+        &self,
+        source: &Source,
+        name: &TopicPartition,
+        previous: Option<Arc<View>>,
+    ) -> Result<Arc<View>> {
+        let partition = source.partition(&name.topic, name.partition);
+        let partition = partition.ok_or(Error::NotFound)?;
+        let live = |log: Arc<Log>| {
+            let origin = Origin {
+                name: name.clone(),
+                high_watermark: log.checkpoints().high_watermark,
+                leftover: None,
+                topic_id: None,
+            };
+            self.new_view(log, origin, ALL_OFFSETS)
+        };
+        if !self.follows {
+            let log = partition.log().ok_or(Error::Lost)?;
+            return Ok(live(Arc::clone(log)));
+        }
+        let replica = match previous {
+            Some(_) => partition.replica_quietly(),
+            None => partition.replica(),
+        };
+        for () in tries() {
+            let log = replica.current_log(previous.as_ref().map(|view| &view.log));
+            let log = log.map_err(|error| self.unreadable(replica, &error))?;
+            if let Some(same) = previous
+                .as_ref()
+                .filter(|view| Arc::ptr_eq(&view.log, &log))
+            {
+                return Ok(Arc::clone(same));
+            }
+            // A file that was removed while the transactions were being read may have held a marker.
+            let view = live(log);
+            if view.check_current().is_ok() {
+                if let Some(change) = self.lineages.update(replica, &view.log) {
+                    self.journal.warn(change);
+                }
+                return Ok(view);
+            }
+        }
+        Err(self.never_steady(replica.path()))
+    }
+
+    fn leftover_view(
+        &self,
+        listing: &SourceListing,
+        folder: &str,
+        file: &str,
+    ) -> Result<Arc<View>> {
+        let replica = listing.folders().get(folder).ok_or(Error::NotFound)?;
+        let mut leftovers = replica.leftovers().into_iter();
+        let leftover = leftovers.find(|leftover| leftover.segment.file_name() == file);
+        let leftover = leftover.ok_or(Error::NotFound)?;
+        let origin = Origin::leftover(replica, &leftover);
+        Ok(self.new_view(Arc::new(leftover.log), origin, leftover.offsets))
+    }
+
+    fn never_steady(&self, folder: &Path) -> Error {
+        let folder = folder.display();
+        self.journal.warn(format!(
+            "{folder}: its segments are out of reach, or change faster than they can be read"
+        ));
+        Error::Stale
+    }
+
+    fn unreadable(&self, replica: &Replica, error: &io::Error) -> Error {
+        if error.kind() == io::ErrorKind::NotFound {
+            return Error::NotFound;
+        }
+        let path = replica.path().display();
+        self.journal.warn(format!("{path}: {error}"));
+        Error::Lost
+    }
+}
