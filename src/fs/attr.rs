@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
+use fuser::FileType;
+
 use super::content::Content;
-use super::error::{Error, Result};
-use super::node::{FileType, Node, Role};
+use super::error::{Errno, Result};
+use super::node::{Node, Role};
 use super::tree::Tree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +22,9 @@ pub struct Attr {
 impl Tree {
     pub(super) fn attr(&self, node: &Node) -> Result<Attr> {
         match node.role.file_type() {
-            FileType::Folder => self.describe(node, 0, None),
-            FileType::Link => self.describe(node, self.read_link(node)?.len() as u64, None),
-            FileType::File => self.attr_of_open(node, &self.content(node)?),
+            FileType::Directory => self.describe(node, 0, None),
+            FileType::Symlink => self.describe(node, self.read_link(node)?.len() as u64, None),
+            _ => self.attr_of_open(node, &self.content(node)?),
         }
     }
 
@@ -44,7 +46,7 @@ impl Tree {
         match node.role {
             Role::First | Role::Last => Ok(format!("../{}", node.offset)),
             Role::NextLink | Role::TimeLink | Role::KeyLink => Ok(format!("../../{}", node.offset)),
-            _ => Err(Error::WrongType),
+            _ => Err(Errno::EINVAL),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use super::jsonl::{self, JsonlFile, LineKind};
 use super::node::{Node, Role};
 use super::tree::Tree;
@@ -74,13 +74,13 @@ impl Tree {
                 Role::Value => Ok(Content::Value(record()?)),
                 Role::Key => {
                     let found = record()?;
-                    found.get().1.key.ok_or(Error::NotFound)?;
+                    found.get().1.key.ok_or(Errno::ENOENT)?;
                     Ok(Content::Key(found))
                 }
                 Role::Json => self.json(view, record()?),
                 Role::Summary => self.summary(view),
                 Role::BatchLines | Role::RecordLines => self.jsonl(view, node),
-                _ => Err(Error::WrongType),
+                _ => Err(Errno::EINVAL),
             }
         })
     }
@@ -125,7 +125,7 @@ impl Tree {
     fn summary(&self, view: &View) -> Result<Content> {
         let (listing, name) = (self.catalog.listing(), &view.origin.name);
         let partition = listing.source.partition(&name.topic, name.partition);
-        let replicas = partition.ok_or(Error::NotFound)?.replicas();
+        let replicas = partition.ok_or(Errno::ENOENT)?.replicas();
         let replica = replicas.iter().find(|r| r.path() == view.log.folder());
         let describe = || {
             let row = PartitionRow::new(replica.unwrap_or(&replicas[0]), &view.log, false);
@@ -145,7 +145,7 @@ impl Tree {
                 Role::BatchLines => LineKind::Batches,
                 _ => LineKind::Records(self.decoder()?),
             };
-            JsonlFile::measure(view, segment, kind).map_err(Error::from)
+            JsonlFile::measure(view, segment, kind).map_err(Errno::from)
         })?;
         Ok(Content::Jsonl {
             view: Arc::clone(view),
@@ -165,7 +165,7 @@ impl Tree {
         let decoder = Decoder::new(source, &self.options.decoding).map_err(|error| {
             let message = format!("cannot read the schemas: {error}");
             self.catalog.journal.warn(message);
-            Error::Lost
+            Errno::EIO
         })?;
         Ok(Arc::clone(&slot.insert((ends, Arc::new(decoder))).1))
     }

@@ -1,39 +1,17 @@
-//! Why a request fails, and the errno for each reason.
+//! A request fails with an errno. The cause of a loss is in the catalog's journal.
+
+pub use fuser::Errno;
 
 use crate::query::catalog;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Error {
-    NotFound,
-    Lost,
-    Stale,
-    ReadOnly,
-    /// Such as listing a file.
-    WrongType,
-    OutOfInodes,
-}
+pub type Result<T> = std::result::Result<T, Errno>;
 
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl From<catalog::Error> for Error {
+impl From<catalog::Error> for Errno {
     fn from(error: catalog::Error) -> Self {
         match error {
-            catalog::Error::NotFound => Self::NotFound,
-            catalog::Error::Lost => Self::Lost,
-            catalog::Error::Stale => Self::Stale,
-        }
-    }
-}
-
-impl Error {
-    pub fn errno(self) -> i32 {
-        match self {
-            Self::NotFound => libc::ENOENT,
-            Self::Lost => libc::EIO,
-            Self::Stale => libc::ESTALE,
-            Self::ReadOnly => libc::EROFS,
-            Self::WrongType => libc::EINVAL,
-            Self::OutOfInodes => libc::EOVERFLOW,
+            catalog::Error::NotFound => Self::ENOENT,
+            catalog::Error::Lost => Self::EIO,
+            catalog::Error::Stale => Self::ESTALE,
         }
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicU64;
 use hashbrown::HashMap;
 use parking_lot::RwLock;
 
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use super::node::{Node, Owner, Role, Subject};
 use crate::query::catalog::LogHandle;
 
@@ -120,7 +120,7 @@ impl Inodes {
         let table = self.0.read();
         let window = table.windows.get(upper >> ROLE_BITS);
         let role = ROLES.get(upper % (1 << ROLE_BITS));
-        let ((owner, high), &role) = window.zip(role).ok_or(Error::NotFound)?;
+        let ((owner, high), &role) = window.zip(role).ok_or(Errno::ENOENT)?;
         Ok(Node {
             owner: Arc::clone(owner),
             role,
@@ -130,7 +130,7 @@ impl Inodes {
 
     pub fn owner(&self, id: u64) -> Result<Arc<Owner>> {
         let table = self.0.read();
-        let (owner, _) = table.windows.get(id as usize).ok_or(Error::NotFound)?;
+        let (owner, _) = table.windows.get(id as usize).ok_or(Errno::ENOENT)?;
         Ok(Arc::clone(owner))
     }
 
@@ -157,7 +157,7 @@ impl Inodes {
 impl WindowTable {
     fn next_window(&self) -> Result<u64> {
         match self.windows.len() {
-            WINDOWS.. => Err(Error::OutOfInodes),
+            WINDOWS.. => Err(Errno::EOVERFLOW),
             next => Ok(next as u64),
         }
     }

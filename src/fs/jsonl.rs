@@ -17,7 +17,6 @@ use crate::segment::Record;
 const PAGE_BYTES: u64 = 32 << 10;
 
 /// What each line describes.
-#[derive(Clone)]
 pub enum LineKind {
     Batches,
     Records(Arc<Decoder>),
@@ -43,7 +42,7 @@ struct LineLengths {
     lines: Vec<(i64, u64)>,
     damage: Vec<Damage>,
     failure: Option<Error>,
-    /// Scratch space for the line being lengths.
+    /// Scratch space for the line being measured.
     line: Vec<u8>,
     json: JsonWriter,
 }
@@ -97,19 +96,16 @@ impl JsonlFile {
         };
         let scan = view.log.scan(offsets.clone()).depth(depth);
         scan_all([(scan, ())], visit, |(), piece| {
-            for &(offset, length) in &piece.output.lines {
+            let chunk = piece.output;
+            for &(offset, length) in &chunk.lines {
                 if size >= next_page {
                     starts.push((size, offset));
                     next_page = size + PAGE_BYTES;
                 }
                 size += length;
             }
-            piece
-                .output
-                .damage
-                .iter()
-                .try_for_each(|d| view.report(d))?;
-            piece.output.failure.map_or(Ok(()), Err)
+            chunk.damage.iter().try_for_each(|d| view.report(d))?;
+            chunk.failure.map_or(Ok(()), Err)
         })?;
         starts.push((size, offsets.end));
         starts.shrink_to_fit();

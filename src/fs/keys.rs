@@ -8,7 +8,7 @@ use std::ops::Range;
 use percent_encoding::percent_decode;
 use twox_hash::XxHash32;
 
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use crate::log::{Damage, Depth, Event, Isolation, describe_offsets, scan_all};
 use crate::query::catalog::cache::HeapSize;
 use crate::query::catalog::{RecordCache, View, escape};
@@ -56,7 +56,7 @@ impl KeyIndex {
                 "{folder}: keys/ lacks {records} whose transaction marker may be lost"
             ));
         }
-        u32::try_from(offsets.len()).map_err(|_| Error::OutOfInodes)?;
+        u32::try_from(offsets.len()).map_err(|_| Errno::EOVERFLOW)?;
 
         let mut by_hash = Vec::with_capacity(offsets.len());
         let visit = |(): &(), found: &mut Vec<_>, event: Event<'_>| match event {
@@ -75,7 +75,7 @@ impl KeyIndex {
                         warn_of_loss(view, &damage);
                     }
                 }
-                Ok::<_, Error>(())
+                Ok::<_, Errno>(())
             })
         })?;
         view.check_current()?;
@@ -113,7 +113,7 @@ impl KeyIndex {
             &respelt
         };
         if let Some(newer) = find_in_tail(self.covered.end..stable_offsets(view).end, name, view)? {
-            return newer.ok_or(Error::NotFound);
+            return newer.ok_or(Errno::ENOENT);
         }
         let hash = hash(name);
         let rest = &self.by_hash[self.by_hash.partition_point(|entry| entry.0 < hash)..];
@@ -123,7 +123,7 @@ impl KeyIndex {
                 return Ok(offset);
             }
         }
-        Err(Error::NotFound)
+        Err(Errno::ENOENT)
     }
 }
 
@@ -154,7 +154,7 @@ fn find_in_tail(offsets: Range<i64>, name: &str, view: &View) -> Result<Option<O
 /// The name of the key of the record at `offset`.
 pub fn name_at(offset: i64, view: &View, records: &RecordCache) -> Result<String> {
     let found = records.get(view, offset)?;
-    found.get().1.key.map(escape::encode).ok_or(Error::NotFound)
+    found.get().1.key.map(escape::encode).ok_or(Errno::ENOENT)
 }
 
 fn hash(name: &str) -> u32 {

@@ -1,8 +1,10 @@
 //! Tells the requests that can be answered from memory from those that may wait for the source.
 
+use fuser::FileType;
+
 use super::list::resume_at;
 use super::names::record_name;
-use super::node::{FileType, Node, Role, Subject};
+use super::node::{Node, Role, Subject};
 use super::tree::Tree;
 
 /// What a request wants of a node.
@@ -22,7 +24,7 @@ impl Tree {
             |offset| view().is_none_or(|view| !self.catalog.records.is_cached(&view, offset));
         match (&node.owner.subject, node.role, operation) {
             (_, Role::Value | Role::Key, _) => is_uncached(node.offset),
-            (_, role, Operation::StatOrRead) => role.file_type() == FileType::File,
+            (_, role, Operation::StatOrRead) => role.file_type() == FileType::RegularFile,
             (Subject::Root | Subject::Topic(_), Role::Itself, _) => self.catalog.follows,
             (Subject::LeftoverFolder(_), ..) => true,
             (_, Role::Itself, Operation::Lookup(name)) => record_name(name)

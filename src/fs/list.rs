@@ -7,12 +7,14 @@
 use std::ops::{Bound, ControlFlow};
 use std::sync::atomic::Ordering;
 
-use super::error::{Error, Result};
+use fuser::FileType;
+
+use super::error::{Errno, Result};
 use super::keys;
 use super::names::fixed_names;
-use super::node::{FileType, Node, Role, Subject};
+use super::node::{Node, Role, Subject};
 use super::tree::Tree;
-use crate::query::catalog::{self, LogName, View};
+use crate::query::catalog::{LogName, View};
 use crate::source::METADATA_TOPIC;
 
 /// The cookie of `..`, which follows `.`.
@@ -40,25 +42,8 @@ struct Page<'a, F> {
     add: F,
 }
 
-/// Why a page ends before its folder does.
-enum Stop {
-    Full,
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<catalog::Error> for Stop {
-    fn from(error: catalog::Error) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-type Listed = std::result::Result<(), Stop>;
+/// Ends a page whose reply has no room for another entry. It never reaches the kernel.
+const PAGE_FULL: Errno = Errno::ENOBUFS;
 
 impl Tree {
     /// Calls `add` with the entries after `cookie`, until it returns that the entry did not fit.
@@ -76,7 +61,7 @@ impl Tree {
             let entry = DirEntry {
                 name,
                 inode,
-                file_type: FileType::Folder,
+                file_type: FileType::Directory,
                 cookie: after,
             };
             if cookie < after && add(entry) {
@@ -89,7 +74,10 @@ impl Tree {
             next: resume_at(cookie),
             add,
         };
-        unless_failed(page.fill())
+        match page.fill() {
+            Err(PAGE_FULL) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn parent(&self, folder: &Node) -> Result<u64> {
@@ -103,17 +91,11 @@ impl Tree {
     }
 }
 
-fn unless_failed(listed: Listed) -> Result<()> {
-    match listed {
-        Ok(()) | Err(Stop::Full) => Ok(()),
-        Err(Stop::Failed(error)) => Err(error),
-    }
-}
-
 impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
-    fn fill(&mut self) -> Listed {
+    fn fill(&mut self) -> Result<()> {
         let (tree, folder) = (self.tree, self.folder);
-        let of_view: fn(&mut Self, &View) -> Listed = match (&folder.owner.subject, folder.role) {
+        let of_view: fn(&mut Self, &View) -> Result<()> = match (&folder.owner.subject, folder.role)
+        {
             (Subject::Root, Role::Itself) => return self.topics(),
             (Subject::Topic(topic), _) => return self.partitions(topic),
             (_, Role::Leftovers) => return self.leftover_folders(),
@@ -124,12 +106,12 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
             (_, Role::Itself) => Self::offsets,
             (_, Role::KeysFolder) => Self::keys,
             (_, Role::SegmentsFolder) => Self::segments,
-            _ => return Err(Error::WrongType.into()),
+            _ => return Err(Errno::EINVAL),
         };
-        Ok(tree.with_view(&folder.owner, |view| unless_failed(of_view(self, view)))?)
+        tree.with_view(&folder.owner, |view| of_view(self, view))
     }
 
-    fn topics(&mut self) -> Listed {
+    fn topics(&mut self) -> Result<()> {
         let (listing, last) = (self.tree.catalog.listing(), self.last_folder()?);
         let all = listing.source.partitions();
         let rest = &all[all.partition_point(|partition| partition.name().topic <= last)..];
@@ -140,7 +122,7 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
             .try_for_each(|topic| self.add_folder(topic, Subject::Topic(topic.clone())))
     }
 
-    fn partitions(&mut self, topic: &str) -> Listed {
+    fn partitions(&mut self, topic: &str) -> Result<()> {
         for partition in self.tree.catalog.listing().source.topic(topic) {
             let number = i64::from(partition.name().partition);
             if number >= self.next {
@@ -152,7 +134,7 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         Ok(())
     }
 
-    fn leftover_folders(&mut self) -> Listed {
+    fn leftover_folders(&mut self) -> Result<()> {
         let (listing, last) = (self.tree.catalog.listing(), self.last_folder()?);
         let rest = (Bound::Excluded(last), Bound::Unbounded);
         for (name, replica) in listing.folders().range(rest) {
@@ -163,9 +145,9 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         Ok(())
     }
 
-    fn leftover_segments(&mut self, folder: &str) -> Listed {
+    fn leftover_segments(&mut self, folder: &str) -> Result<()> {
         let (listing, last) = (self.tree.catalog.listing(), self.last_folder()?);
-        let replica = listing.folders().get(folder).ok_or(Error::NotFound)?;
+        let replica = listing.folders().get(folder).ok_or(Errno::ENOENT)?;
         let mut files = Vec::from_iter(replica.leftovers().iter().map(|l| l.segment.file_name()));
         files.sort_unstable();
         files
@@ -180,30 +162,28 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
             })
     }
 
-    fn fixed(&mut self) -> Listed {
+    fn fixed(&mut self) -> Result<()> {
         let names = fixed_names(self.folder).iter().zip(0..);
         for (&(name, role), number) in names.skip(self.next as usize) {
             match self.tree.fixed_child(self.folder, role) {
                 // An empty partition has no first or last record.
-                Err(Error::NotFound) => {}
+                Err(Errno::ENOENT) => {}
                 node => self.add_node(name, &node?, number)?,
             }
         }
         Ok(())
     }
 
-    fn offsets(&mut self, view: &View) -> Listed {
+    fn offsets(&mut self, view: &View) -> Result<()> {
         let stop = self.tree.catalog.offsets.runs(view, self.next, |mut run| {
-            match run.try_for_each(|offset| self.add_numbered(Role::Value, offset)) {
-                Ok(()) => ControlFlow::Continue(()),
-                Err(stop) => ControlFlow::Break(stop),
-            }
+            let added = run.try_for_each(|offset| self.add_numbered(Role::Value, offset));
+            added.map_or_else(ControlFlow::Break, ControlFlow::Continue)
         })?;
         stop.map_or(Ok(()), Err)
     }
 
     /// `--list ends`: the first record, the last, and those opened since.
-    fn ends(&mut self, view: &View) -> Listed {
+    fn ends(&mut self, view: &View) -> Result<()> {
         let (tree, owner) = (self.tree, self.folder.owner.id);
         let ends = [
             tree.catalog.offsets.next(view, 0)?,
@@ -225,7 +205,7 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         }
     }
 
-    fn keys(&mut self, view: &View) -> Listed {
+    fn keys(&mut self, view: &View) -> Result<()> {
         // Beside a running broker, an index for each page would mean a scan for each page.
         let (tree, listed_from) = (self.tree, &self.folder.owner.keys_listed_from);
         if self.next == 0 {
@@ -240,14 +220,14 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         };
         for &offset in index.offsets_from(self.next) {
             match keys::name_at(offset, view, &tree.catalog.records) {
-                Err(Error::NotFound) => {}
+                Err(Errno::ENOENT) => {}
                 name => self.add_named(&name?, Role::KeyLink, offset)?,
             }
         }
         Ok(())
     }
 
-    fn segments(&mut self, view: &View) -> Listed {
+    fn segments(&mut self, view: &View) -> Result<()> {
         let all = view.log.segments();
         let rest = &all[all.partition_point(|segment| segment.base_offset() < self.next)..];
         rest.iter()
@@ -263,11 +243,11 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
             Subject::Topic(name)
             | Subject::LeftoverFolder(name)
             | Subject::Log(LogName::Leftover { file: name, .. }) => Ok(name.clone()),
-            Subject::Root | Subject::Log(LogName::Partition(_)) => Err(Error::WrongType),
+            Subject::Root | Subject::Log(LogName::Partition(_)) => Err(Errno::EINVAL),
         }
     }
 
-    fn add_folder(&mut self, name: &str, subject: Subject) -> Listed {
+    fn add_folder(&mut self, name: &str, subject: Subject) -> Result<()> {
         let node = self.subfolder(subject)?;
         self.add_node(name, &node, node.owner.id as i64)
     }
@@ -277,20 +257,20 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         inodes.folder(subject, inodes.number_of(self.folder)?)
     }
 
-    fn add_numbered(&mut self, role: Role, offset: i64) -> Listed {
+    fn add_numbered(&mut self, role: Role, offset: i64) -> Result<()> {
         self.add_named(itoa::Buffer::new().format(offset), role, offset)
     }
 
-    fn add_named(&mut self, name: &str, role: Role, offset: i64) -> Listed {
+    fn add_named(&mut self, name: &str, role: Role, offset: i64) -> Result<()> {
         let inode = self.tree.inodes.number(&self.folder.owner, role, offset)?;
         self.add_entry(name, inode, role, offset)
     }
 
-    fn add_node(&mut self, name: &str, node: &Node, number: i64) -> Listed {
+    fn add_node(&mut self, name: &str, node: &Node, number: i64) -> Result<()> {
         self.add_entry(name, self.tree.inodes.number_of(node)?, node.role, number)
     }
 
-    fn add_entry(&mut self, name: &str, inode: u64, role: Role, number: i64) -> Listed {
+    fn add_entry(&mut self, name: &str, inode: u64, role: Role, number: i64) -> Result<()> {
         let entry = DirEntry {
             name,
             inode,
@@ -298,7 +278,7 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
             cookie: DOTS + number as u64 + 1,
         };
         if (self.add)(entry) {
-            return Err(Stop::Full);
+            return Err(PAGE_FULL);
         }
         self.next = number.saturating_add(1);
         Ok(())

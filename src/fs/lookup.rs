@@ -1,7 +1,7 @@
 //! From a folder and a name to a node.
 
 use super::attr::Attr;
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use super::names::{VIEWS, fixed_names, parse_number, record_name};
 use super::node::{Node, Role, Subject};
 use super::tree::Tree;
@@ -16,8 +16,8 @@ impl Tree {
     }
 
     fn child(&self, folder: &Node, name: &[u8]) -> Result<Node> {
-        let text = || str::from_utf8(name).map_err(|_| Error::NotFound);
-        let number = || parse_number(name).ok_or(Error::NotFound);
+        let text = || str::from_utf8(name).map_err(|_| Errno::ENOENT);
+        let number = || parse_number(name).ok_or(Errno::ENOENT);
         match (&folder.owner.subject, folder.role) {
             (Subject::Root | Subject::Log(LogName::Partition(_)), Role::Itself)
                 if name == VIEWS.as_bytes() =>
@@ -25,12 +25,12 @@ impl Tree {
                 Ok(folder.with(Role::Views, 0))
             }
             (Subject::Log(_), Role::Itself) => {
-                let (role, offset) = record_name(name).ok_or(Error::NotFound)?;
+                let (role, offset) = record_name(name).ok_or(Errno::ENOENT)?;
                 Ok(folder.with(role, offset))
             }
             (Subject::Root, Role::Itself) => self.subfolder(folder, Subject::Topic(text()?.into())),
             (Subject::Topic(topic), _) => {
-                let partition = number()?.try_into().map_err(|_| Error::NotFound)?;
+                let partition = number()?.try_into().map_err(|_| Errno::ENOENT)?;
                 let name = TopicPartition::new(topic, partition);
                 self.subfolder(folder, Subject::Log(LogName::Partition(name)))
             }
@@ -44,7 +44,7 @@ impl Tree {
             }
             (_, Role::Views | Role::Segment) => {
                 let fixed = fixed_names(folder).iter().find(|f| f.0.as_bytes() == name);
-                self.fixed_child(folder, fixed.ok_or(Error::NotFound)?.1)
+                self.fixed_child(folder, fixed.ok_or(Errno::ENOENT)?.1)
             }
             (_, Role::NextFolder) => {
                 let start = number()?;
@@ -57,7 +57,7 @@ impl Tree {
                 })
             }
             (_, Role::TimeFolder) => {
-                let time = text::parse_time(text()?).map_err(|_| Error::NotFound)?;
+                let time = text::parse_time(text()?).map_err(|_| Errno::ENOENT)?;
                 self.link(folder, Role::TimeLink, |view| view.offset_for_time(time))
             }
             (_, Role::KeysFolder) => self.link(folder, Role::KeyLink, |view| {
@@ -69,7 +69,7 @@ impl Tree {
                 self.with_view(&folder.owner, |view| Ok(view.segment(base).map(drop)?))?;
                 Ok(folder.with(Role::Segment, base))
             }
-            _ => Err(Error::WrongType),
+            _ => Err(Errno::EINVAL),
         }
     }
 
@@ -82,14 +82,14 @@ impl Tree {
         }
     }
 
-    fn link<E: Into<Error>>(
+    fn link<E: Into<Errno>>(
         &self,
         folder: &Node,
         role: Role,
         target: impl Fn(&View) -> catalog::Result<Option<i64>, E>,
     ) -> Result<Node> {
         let target = self.with_view(&folder.owner, |view| target(view).map_err(E::into))?;
-        Ok(folder.with(role, target.ok_or(Error::NotFound)?))
+        Ok(folder.with(role, target.ok_or(Errno::ENOENT)?))
     }
 
     /// Only a subject that exists gets a number, so that guessed names cannot fill the index.
@@ -109,7 +109,7 @@ impl Tree {
         };
         match exists {
             true => self.inodes.folder(subject, self.inodes.number_of(parent)?),
-            false => Err(Error::NotFound),
+            false => Err(Errno::ENOENT),
         }
     }
 }

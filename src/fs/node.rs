@@ -1,7 +1,9 @@
-//! The files, folders and links of the tree. A node is a role that it has for an owner, and an offset.
+//! The files, folders and links of the tree. Each is an owner, a role and an offset.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+
+use fuser::FileType;
 
 use crate::query::catalog::{LogHandle, LogName};
 
@@ -58,21 +60,16 @@ pub enum Role {
     RecordLines,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileType {
-    Folder,
-    File,
-    Link,
-}
-
 impl Role {
     pub fn file_type(self) -> FileType {
         use Role::*;
         match self {
-            Readme | Value | Key | Json | Summary | BatchLines | RecordLines => FileType::File,
-            First | Last | NextLink | TimeLink | KeyLink => FileType::Link,
+            Readme | Value | Key | Json | Summary | BatchLines | RecordLines => {
+                FileType::RegularFile
+            }
+            First | Last | NextLink | TimeLink | KeyLink => FileType::Symlink,
             Itself | Views | Leftovers | NextFolder | TimeFolder | KeysFolder | SegmentsFolder
-            | Segment => FileType::Folder,
+            | Segment => FileType::Directory,
         }
     }
 }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use super::inodes::Inodes;
 use super::latency::Operation;
 use super::node::Node;
@@ -62,18 +62,11 @@ impl Unmounted {
     fn read(&self, path: impl ToString, piece: usize) -> Result<Vec<u8>> {
         let node = self.node(path)?;
         let mut pieces = Vec::new();
-        for start in (0..=self.tree.attr(&node)?.size)
-            .step_by(piece)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-        {
+        let starts = Vec::from_iter((0..=self.tree.attr(&node)?.size).step_by(piece));
+        for start in starts.into_iter().rev() {
             let content = self.tree.content(&node)?;
-            pieces.push(
-                self.tree
-                    .read(&content, start..start + piece as u64)?
-                    .into_owned(),
-            );
+            let bytes = self.tree.read(&content, start..start + piece as u64)?;
+            pieces.push(bytes.into_owned());
         }
         Ok(pieces.into_iter().rev().flatten().collect())
     }
@@ -81,7 +74,7 @@ impl Unmounted {
     fn target(&self, path: impl ToString) -> Option<i64> {
         let node = self
             .node(path)
-            .inspect_err(|e| assert_eq!(*e, Error::NotFound));
+            .inspect_err(|e| assert_eq!(*e, Errno::ENOENT));
         let link = self.tree.read_link(&node.ok()?).unwrap();
         Some(link.trim_start_matches("../").parse().unwrap())
     }
@@ -165,13 +158,13 @@ fn cold_lookups_agree_with_the_model() {
             let value = record.map(|record| record.content().to_vec());
             assert_eq!(
                 tree.read(offset, 50),
-                value.ok_or(Error::NotFound),
+                value.ok_or(Errno::ENOENT),
                 "{offset}"
             );
             let key = record.and_then(|record| record.key.clone());
             assert_eq!(
                 tree.read(format!("{offset}.key"), 50),
-                key.ok_or(Error::NotFound)
+                key.ok_or(Errno::ENOENT)
             );
             if let Some(record) = record.filter(|record| record.timestamp >= 0) {
                 let time = SystemTime::UNIX_EPOCH + Duration::from_millis(record.timestamp as u64);
@@ -285,7 +278,7 @@ fn every_way_through_a_loss_meets_it() {
         Vec::from_iter((0..20).map(|o| o.to_string()))
     );
     for name in ["5", "9", "7.key", "7.json"] {
-        assert_eq!(tree.read(name, 50), Err(Error::Lost));
+        assert_eq!(tree.read(name, 50), Err(Errno::EIO));
     }
     assert_eq!(tree.read(10, 50).unwrap(), b"value-10");
     assert_eq!(tree.target("@/next/5"), Some(5));
@@ -360,11 +353,11 @@ fn a_request_outlasts_a_run_of_swaps_but_not_for_ever() {
     let spoilt = |mut swaps: u32| {
         tree.tree.with_view(&owner, |_| {
             swaps -= 1;
-            (swaps == 0).then_some(()).ok_or(Error::Stale)
+            (swaps == 0).then_some(()).ok_or(Errno::ESTALE)
         })
     };
     // A real cleaner has spoilt 12 tries in a row.
     assert!(spoilt(13).is_ok() && tree.said.lock().is_empty());
-    assert!(matches!(spoilt(u32::MAX), Err(Error::Stale)));
+    assert!(matches!(spoilt(u32::MAX), Err(Errno::ESTALE)));
     assert!(tree.said.lock()[0].contains("change faster than they can be read"));
 }

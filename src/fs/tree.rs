@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::error::{Error, Result};
+use super::error::{Errno, Result};
 use super::inodes::Inodes;
 use super::jsonl::JsonlFile;
 use super::keys::KeyIndex;
@@ -74,7 +74,7 @@ impl Tree {
         owner: &Owner,
         work: impl FnMut(&Arc<View>) -> Result<T>,
     ) -> Result<T> {
-        let log = owner.log.as_ref().ok_or(Error::WrongType)?;
+        let log = owner.log.as_ref().ok_or(Errno::EINVAL)?;
         self.catalog.with_view(log, work)
     }
 
@@ -82,7 +82,7 @@ impl Tree {
     pub(super) fn remove(&self, folder: &Node, name: &[u8]) -> Result<()> {
         let offset = names::parse_number(name).filter(|_| self.lists_ends(folder));
         self.opened
-            .remove(folder.owner.id, offset.ok_or(Error::ReadOnly)?);
+            .remove(folder.owner.id, offset.ok_or(Errno::EROFS)?);
         Ok(())
     }
 

@@ -67,6 +67,16 @@ impl Adapter {
     }
 }
 
+/// Answers each of these calls with EROFS. Under `--list ends` the mount is writable for the sake of
+/// `rm`, so they reach us, and fuser would answer "not implemented".
+macro_rules! refuse_writes {
+    ($($call:ident($($argument:ty),*) -> $reply:ty;)*) => {$(
+        fn $call(&self, _: &Request, _: INodeNo, $(_: $argument,)* reply: $reply) {
+            reply.error(Errno::EROFS);
+        }
+    )*};
+}
+
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         let mut wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
@@ -95,7 +105,7 @@ impl Filesystem for Adapter {
             .and_then(|node| server.getattr(inode, &node, handle))
         {
             Ok(attr) => reply.attr(&server.ttl, &server.attr(&attr)),
-            Err(error) => reply.error(error.into()),
+            Err(error) => reply.error(error),
         });
     }
 
@@ -103,7 +113,7 @@ impl Filesystem for Adapter {
         let tree = &self.server.tree;
         match self.node(inode).and_then(|node| tree.read_link(&node)) {
             Ok(target) => reply.data(target.as_bytes()),
-            Err(error) => reply.error(error.into()),
+            Err(error) => reply.error(error),
         }
     }
 
@@ -117,7 +127,7 @@ impl Filesystem for Adapter {
         self.serve(inode, Operation::StatOrRead, |server, node| {
             match node.and_then(|node| server.open(&node)) {
                 Ok((handle, flags)) => reply.opened(handle, flags),
-                Err(error) => reply.error(error.into()),
+                Err(error) => reply.error(error),
             }
         });
     }
@@ -141,7 +151,7 @@ impl Filesystem for Adapter {
                 Some(file) => server.read(&file, start, size, reply),
                 None => match node.and_then(|node| server.tree.content(&node)) {
                     Ok(file) => server.read(&file, start, size, reply),
-                    Err(error) => reply.error(error.into()),
+                    Err(error) => reply.error(error),
                 },
             },
         );
@@ -177,11 +187,10 @@ impl Filesystem for Adapter {
         mut reply: ReplyDirectory,
     ) {
         self.serve(inode, Operation::List(cookie), move |server, folder| {
-            let add =
-                |e: DirEntry<'_>| reply.add(INodeNo(e.inode), e.cookie, e.file_type.into(), e.name);
+            let add = |e: DirEntry<'_>| reply.add(INodeNo(e.inode), e.cookie, e.file_type, e.name);
             match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
                 Ok(()) => reply.ok(),
-                Err(error) => reply.error(error.into()),
+                Err(error) => reply.error(error),
             }
         });
     }
@@ -204,7 +213,7 @@ impl Filesystem for Adapter {
             };
             match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
                 Ok(()) => reply.ok(),
-                Err(error) => reply.error(error.into()),
+                Err(error) => reply.error(error),
             }
         });
     }
@@ -213,76 +222,19 @@ impl Filesystem for Adapter {
         let (tree, folder) = (&self.server.tree, self.node(parent));
         match folder.and_then(|folder| tree.remove(&folder, name.as_bytes())) {
             Ok(()) => reply.ok(),
-            Err(error) => reply.error(error.into()),
+            Err(error) => reply.error(error),
         }
     }
 
-    // The mount is writable for `rm` alone. Left to fuser, the rest would be "not implemented".
-
-    fn setattr(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: Option<u32>,
-        _: Option<u32>,
-        _: Option<u32>,
-        _: Option<u64>,
-        _: Option<TimeOrNow>,
-        _: Option<TimeOrNow>,
-        _: Option<SystemTime>,
-        _: Option<FileHandle>,
-        _: Option<SystemTime>,
-        _: Option<SystemTime>,
-        _: Option<SystemTime>,
-        _: Option<BsdFileFlags>,
-        _: bool,
-        reply: ReplyAttr,
-    ) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn mknod(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: &OsStr,
-        _: u32,
-        _: u32,
-        _: u32,
-        _: fuser::Owner,
-        reply: ReplyEntry,
-    ) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn mkdir(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: &OsStr,
-        _: u32,
-        _: u32,
-        _: fuser::Owner,
-        reply: ReplyEntry,
-    ) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn rmdir(&self, _: &Request, _: INodeNo, _: &OsStr, reply: ReplyEmpty) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn rename(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: &OsStr,
-        _: INodeNo,
-        _: &OsStr,
-        _: RenameFlags,
-        _: Option<fuser::Owner>,
-        reply: ReplyEmpty,
-    ) {
-        reply.error(Errno::EROFS);
+    refuse_writes! {
+        setattr(
+            Option<u32>, Option<u32>, Option<u32>, Option<u64>, Option<TimeOrNow>, Option<TimeOrNow>,
+            Option<SystemTime>, Option<FileHandle>, Option<SystemTime>, Option<SystemTime>,
+            Option<SystemTime>, Option<BsdFileFlags>, bool
+        ) -> ReplyAttr;
+        mknod(&OsStr, u32, u32, u32, fuser::Owner) -> ReplyEntry;
+        mkdir(&OsStr, u32, u32, fuser::Owner) -> ReplyEntry;
+        rmdir(&OsStr) -> ReplyEmpty;
+        rename(&OsStr, INodeNo, &OsStr, RenameFlags, Option<fuser::Owner>) -> ReplyEmpty;
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use fuser::{
-    Errno, FileAttr, FileHandle, FopenFlags, Generation, INodeNo, ReplyData, ReplyDirectoryPlus,
+    FileAttr, FileHandle, FileType, FopenFlags, Generation, INodeNo, ReplyData, ReplyDirectoryPlus,
     ReplyEntry,
 };
 use hashbrown::HashMap;
@@ -15,9 +15,9 @@ use rustix::process::{getegid, geteuid};
 
 use crate::fs::attr::Attr;
 use crate::fs::content::Content;
-use crate::fs::error::{Error, Result};
+use crate::fs::error::{Errno, Result};
 use crate::fs::list::DirEntry;
-use crate::fs::node::{FileType, Node};
+use crate::fs::node::Node;
 use crate::fs::tree::Tree;
 use crate::query::catalog::FRESH_FOR;
 
@@ -55,10 +55,10 @@ impl Server {
 
     pub fn attr(&self, attr: &Attr) -> FileAttr {
         let mode = match attr.file_type {
-            FileType::Folder if attr.is_writable => 0o777 & self.mode_mask,
-            FileType::Folder => 0o555 & self.mode_mask,
-            FileType::File => 0o444 & self.mode_mask,
-            FileType::Link => 0o777,
+            FileType::Directory if attr.is_writable => 0o777 & self.mode_mask,
+            FileType::Directory => 0o555 & self.mode_mask,
+            FileType::Symlink => 0o777,
+            _ => 0o444 & self.mode_mask,
         };
         FileAttr {
             ino: INodeNo(attr.inode),
@@ -68,7 +68,7 @@ impl Server {
             mtime: attr.modified,
             ctime: attr.modified,
             crtime: attr.modified,
-            kind: attr.file_type.into(),
+            kind: attr.file_type,
             perm: mode,
             // For a folder, this tells `find` that subfolders are not counted.
             nlink: 1,
@@ -95,10 +95,14 @@ impl Server {
         match folder.and_then(|folder| self.tree.lookup(&folder, name)) {
             Ok(attr) => reply.entry(&self.ttl, &self.attr(&attr), GENERATION),
             // Inode 0 is a miss that may be cached.
-            Err(Error::NotFound) if self.is_static => {
-                reply.entry(&self.ttl, &self.blank_attr(0, FileType::File), GENERATION);
+            Err(Errno::ENOENT) if self.is_static => {
+                reply.entry(
+                    &self.ttl,
+                    &self.blank_attr(0, FileType::RegularFile),
+                    GENERATION,
+                );
             }
-            Err(error) => reply.error(error.into()),
+            Err(error) => reply.error(error),
         }
     }
 
@@ -156,23 +160,7 @@ impl Server {
             .read(file, start..start.saturating_add(size.into()))
         {
             Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(error.into()),
-        }
-    }
-}
-
-impl From<Error> for Errno {
-    fn from(error: Error) -> Self {
-        Self::from_i32(error.errno())
-    }
-}
-
-impl From<FileType> for fuser::FileType {
-    fn from(file_type: FileType) -> Self {
-        match file_type {
-            FileType::Folder => Self::Directory,
-            FileType::File => Self::RegularFile,
-            FileType::Link => Self::Symlink,
+            Err(error) => reply.error(error),
         }
     }
 }

@@ -128,9 +128,8 @@ impl Catalog {
                 outcome => return outcome,
             }
         }
-        Err(stale
-            .map_or(Error::Stale, |view| self.never_steady(view.log.folder()))
-            .into())
+        let error = stale.map_or(Error::Stale, |view| self.never_steady(view.log.folder()));
+        Err(error.into())
     }
 
     fn is_old(&self, at: Instant) -> bool {
@@ -156,7 +155,9 @@ impl Catalog {
         let listing = self.listing_unless(|at| stale.is_some() || self.is_old(at));
         let view = match &log.name {
             LogName::Partition(name) => self.partition_view(&listing.source, name, previous)?,
-            LogName::Leftover { folder, file } => self.leftover_view(&listing, folder, file)?,
+            LogName::Leftover { folder, file } => {
+                self.leftover_view(listing.folders().get(folder).ok_or(Error::NotFound)?, file)?
+            }
         };
         *slot = Some((Arc::clone(&view), Instant::now()));
         Ok(view)
@@ -201,7 +202,7 @@ impl Catalog {
             {
                 return Ok(Arc::clone(same));
             }
-            // A file that was removed while the transactions were being read may have held a marker.
+            // A file removed while the transactions were being read may have held a marker.
             let view = live(log);
             if view.check_current().is_ok() {
                 if let Some(change) = self.lineages.update(replica, &view.log) {
@@ -213,13 +214,7 @@ impl Catalog {
         Err(self.never_steady(replica.path()))
     }
 
-    fn leftover_view(
-        &self,
-        listing: &SourceListing,
-        folder: &str,
-        file: &str,
-    ) -> Result<Arc<View>> {
-        let replica = listing.folders().get(folder).ok_or(Error::NotFound)?;
+    fn leftover_view(&self, replica: &Replica, file: &str) -> Result<Arc<View>> {
         let mut leftovers = replica.leftovers().into_iter();
         let leftover = leftovers.find(|leftover| leftover.segment.file_name() == file);
         let leftover = leftover.ok_or(Error::NotFound)?;

@@ -108,13 +108,10 @@ impl OffsetCache {
             }
             Ok(count >= OFFSETS_AHEAD || (count > 0 && bytes >= BYTES_AHEAD))
         };
-        let has_enough = view.scan(start..view.offsets.end, Depth::Batches, take)?;
-        let end = if has_enough {
-            reached
-        } else {
-            view.offsets.end
-        };
-        Ok(self.runs.insert(view.id, start..end, runs))
+        if !view.scan(start..view.offsets.end, Depth::Batches, take)? {
+            reached = view.offsets.end;
+        }
+        Ok(self.runs.insert(view.id, start..reached, runs))
     }
 
     /// Adds the offsets of the batch's records, decoding it only if some have been removed.

@@ -33,17 +33,17 @@ impl HeapSize for CachedBatch {
 
 /// A record that keeps its batch alive.
 pub struct CachedRecord {
-    cached: Arc<CachedBatch>,
+    batch: Arc<CachedBatch>,
     offset: i64,
 }
 
 impl CachedRecord {
     pub fn get(&self) -> (&OwnedBatch, Record<'_>) {
-        self.find().expect("it was there when it was found")
+        self.find().expect("`RecordCache::get` found the record")
     }
 
     fn find(&self) -> Option<(&OwnedBatch, Record<'_>)> {
-        let CachedBatch::Shown(batch) = &*self.cached else {
+        let CachedBatch::Shown(batch) = &*self.batch else {
             return None;
         };
         let records = batch.records.records();
@@ -63,11 +63,11 @@ impl RecordCache {
     }
 
     pub fn get(&self, view: &View, offset: i64) -> Result<CachedRecord> {
-        let (cached, _) = self.batch_at(view, offset)?.ok_or(Error::NotFound)?;
-        if matches!(&*cached, CachedBatch::Lost(lost) if lost.contains(&offset)) {
+        let (batch, _) = self.batch_at(view, offset)?.ok_or(Error::NotFound)?;
+        if matches!(&*batch, CachedBatch::Lost(lost) if lost.contains(&offset)) {
             return Err(Error::Lost);
         }
-        let found = CachedRecord { cached, offset };
+        let found = CachedRecord { batch, offset };
         found.find().ok_or(Error::NotFound)?;
         Ok(found)
     }
