@@ -1,4 +1,4 @@
-//! What the cleaner would make of a partition at the time of the copy, as `LogCleanerManager` decides it.
+//! The cleaner's next pass at the time of the copy, as Kafka's `LogCleanerManager` would plan it.
 
 use std::ops::Range;
 
@@ -9,12 +9,12 @@ use super::rules::{CleanupRules, if_assumed};
 use crate::log::{Damage, Log, Segment, describe_offsets};
 use crate::util::text;
 
-/// The four ranges of a log, in offset order.
+/// How far the cleaner has come with a part of the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Cleaned,
-    /// The next pass takes it.
+    /// The next pass cleans it.
     Dirty,
     /// Rolled, but out of the cleaner's reach for now.
     HeldBack,
@@ -23,9 +23,9 @@ pub enum Stage {
 
 #[derive(Debug, Serialize)]
 pub struct CleanerPlan {
-    /// The time for which it holds.
+    /// The time of the copy, for which the plan is made.
     pub as_of: Option<i64>,
-    /// In the order of [`Stage`].
+    /// Cleaned, dirty, held back and active, in that order. Any of them may be empty.
     pub ranges: [StageRange; 4],
     pub segments: Vec<SegmentRow>,
     pub dirty_ratio: f64,
@@ -57,7 +57,7 @@ pub struct SegmentRow {
 pub struct Obstacle {
     pub reason: ObstacleKind,
     pub message: String,
-    /// The first offset that it keeps from the cleaner, unless it stops the whole pass.
+    /// The first offset that the cleaner cannot reach, or `None` if no pass runs at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
 }
@@ -79,18 +79,14 @@ impl CleanerPlan {
     pub(super) fn new(copy: &PartitionCopy<'_>) -> Self {
         let (log, rules, as_of) = (copy.log.whole(), &copy.rules, copy.time());
         let (start, end) = (log.local_start_offset(), log.log_end_offset());
-        let active = log
-            .segments()
-            .last()
-            .map_or(start, |active| active.base_offset());
+        let (rolled, active) = match log.segments().split_last() {
+            Some((active, rolled)) => (rolled, active.base_offset()),
+            None => (&[][..], start),
+        };
         let checkpoint = log.checkpoints().first_dirty;
         let first_dirty = checkpoint
             .filter(|offset| (start..=end).contains(offset))
             .unwrap_or(start);
-        let rolled = log
-            .segments()
-            .split_last()
-            .map_or(&[][..], |(_, rolled)| rolled);
         let unclean = &rolled[log.segment_index(first_dirty).min(rolled.len())..];
 
         let mut obstacles = limits(log, rules, unclean.iter().map(|segment| &**segment), as_of);
@@ -100,10 +96,11 @@ impl CleanerPlan {
             .filter_map(|limit| limit.offset)
             .min()
             .unwrap_or(active);
-        let reach = log
+        // A pass takes whole segments, so it ends before the one that holds the limit.
+        let first_uncleanable = log
             .segments()
-            .get(log.segment_index(limit.max(first_dirty)))
-            .map_or(start, |s| s.base_offset());
+            .get(log.segment_index(limit.max(first_dirty)));
+        let reach = first_uncleanable.map_or(start, |segment| segment.base_offset());
 
         let active = active.max(start);
         let cleaned_end = first_dirty.min(active);
@@ -142,21 +139,18 @@ impl CleanerPlan {
 
         // Kafka counts a segment that the checkpoint cuts in two on both sides.
         let size_if = |counts: &dyn Fn(&Segment) -> bool| {
-            rolled
-                .iter()
-                .filter(|s| counts(s))
-                .map(|s| s.size())
-                .sum::<u64>()
+            let counted = rolled.iter().filter(|segment| counts(segment));
+            counted.map(|segment| segment.size()).sum::<u64>()
         };
         let clean = size_if(&|segment| segment.base_offset() < first_dirty);
         let dirty = size_if(&|segment| {
             segment.limit() > Some(first_dirty) && segment.base_offset() < reach
         });
         let dirty_ratio = dirty as f64 / (clean + dirty).max(1) as f64;
+        // max.compaction.lag.ms forces a pass whatever the dirty ratio.
         let is_overdue = || {
-            let deadline = as_of
-                .unwrap_or(0)
-                .saturating_sub(rules.max_lag_ms.value.max(0));
+            let max_lag = rules.max_lag_ms.value.max(0);
+            let deadline = as_of.unwrap_or(0).saturating_sub(max_lag);
             let is_late = |time: i64| 0 < time && time < deadline;
             deadline > 0
                 && unclean
@@ -193,7 +187,8 @@ impl CleanerPlan {
         range.map_or(Stage::Active, |range| range.stage)
     }
 
-    /// A pass reads the log from its start, and ends at the first bytes that it cannot parse.
+    /// Adds damage as an obstacle: a pass reads the log from its start, and fails at the first
+    /// bytes that it cannot parse.
     pub(super) fn add_damage(&mut self, damage: &[Damage]) {
         let reach = self.dirty_offsets().end;
         if let Some(damage) = damage.iter().find(|damage| damage.lost.start < reach) {
@@ -230,14 +225,14 @@ impl ObstacleKind {
     }
 }
 
-/// The offsets beyond which the cleaner does not go, besides the active segment.
+/// What keeps a pass short of the log's end, besides the active segment, in offset order.
 fn limits<'a>(
     log: &Log,
     rules: &CleanupRules,
     mut unclean: impl Iterator<Item = &'a Segment>,
     as_of: Option<i64>,
 ) -> Vec<Obstacle> {
-    // With nothing to clean, the pass over the log for its transactions can be saved.
+    // Finding open transactions reads the log, which is needless if no segment has rolled.
     let has_rolled = log.segments().len() > 1;
     let open = has_rolled.then(|| log.open_transactions().first().copied()).flatten().map(|txn| {
         let (producer, offset) = (txn.producer_id, txn.first_offset);
@@ -249,20 +244,23 @@ fn limits<'a>(
         ObstacleKind::HighWatermark.stops_at(offset, message)
     });
     let lag = rules.min_lag_ms.value;
-    let young = as_of.filter(|_| lag > 0).and_then(|now| {
+    let too_recent = as_of.filter(|_| lag > 0).and_then(|now| {
         unclean.find_map(|segment| {
-            let ripe = log.time_range(segment).newest?.saturating_add(lag);
+            let cleanable_from = log.time_range(segment).newest?.saturating_add(lag);
             let offset = segment.base_offset();
-            (ripe > now).then(|| {
-                let (lag, ripe) = (text::duration(lag), text::time(ripe));
+            (cleanable_from > now).then(|| {
+                let (lag, cleanable_from) = (text::duration(lag), text::time(cleanable_from));
                 let message = format!(
-                    "min.compaction.lag.ms ({lag}) holds back segment {offset} until {ripe}"
+                    "min.compaction.lag.ms ({lag}) holds back segment {offset} until {cleanable_from}"
                 );
                 ObstacleKind::CompactionLag.stops_at(offset, message)
             })
         })
     });
-    let mut limits: Vec<_> = [open, unreplicated, young].into_iter().flatten().collect();
+    let mut limits: Vec<_> = [open, unreplicated, too_recent]
+        .into_iter()
+        .flatten()
+        .collect();
     limits.sort_by_key(|limit| limit.offset);
     limits
 }

@@ -14,12 +14,12 @@ use crate::source::{NotFound, Replica, Selection, Source, TopicPartition};
 pub struct Disk {
     pub source: Source,
     pub cluster: Cluster,
-    /// The newest time that a broker's clock left here.
+    /// The newest timestamp on the disk that comes from a broker's clock and not a producer's.
     broker_time: Option<i64>,
     is_policy_given: bool,
 }
 
-/// One partition on a [`Disk`].
+/// One partition as a [`Disk`] has it.
 pub(super) struct PartitionCopy<'a> {
     pub disk: &'a Disk,
     pub replica: &'a Replica,
@@ -27,7 +27,7 @@ pub(super) struct PartitionCopy<'a> {
     pub rules: CleanupRules,
 }
 
-/// What each of two disks has of one partition.
+/// Each partition's replica on each of two disks.
 pub(super) type ReplicaPairs<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Replica>; 2]>;
 
 impl Disk {
@@ -66,7 +66,7 @@ impl Disk {
         self.source.warnings().is_anything_left_out()
     }
 
-    /// `None`, after a warning, if the folder cannot be listed.
+    /// Opens a replica's log and settings. `None`, after a warning, if its folder cannot be listed.
     pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
         let log = replica.log()?;
         let rules = CleanupRules::new(
@@ -85,9 +85,8 @@ impl Disk {
 
     /// Whether the settings and the checkpoints show no compaction, with no segment read.
     pub(super) fn rules_out_compaction(&self, replica: &Replica) -> bool {
-        let is_listed = replica
-            .log()
-            .is_some_and(|log| log.checkpoints().first_dirty.is_some());
+        let log = replica.log();
+        let is_listed = log.is_some_and(|log| log.checkpoints().first_dirty.is_some());
         !is_listed
             && !replica
                 .settings(&self.cluster)
@@ -135,14 +134,15 @@ impl PartitionCopy<'_> {
         &self.replica.name().topic
     }
 
-    /// When the copy was made, at the earliest. Producers' timestamps count only for want of better.
+    /// The earliest time at which the copy can have been made. Producers' timestamps count only if
+    /// the metadata log does not tell.
     pub fn time(&self) -> Option<i64> {
         self.disk
             .last_ran()
             .or_else(|| self.last_write().max(self.disk.broker_time))
     }
 
-    /// By the producers' clocks, leaving out any that is set in the future.
+    /// The newest record timestamp of the last segment that is not dated in the future.
     pub fn last_write(&self) -> Option<i64> {
         let (log, now) = (self.log.whole(), Timestamp::now().as_millisecond());
         let mut times = log
@@ -196,6 +196,7 @@ impl PartitionCopy<'_> {
     }
 }
 
+/// The bytes in the replicas' logs, for a progress bar.
 pub(super) fn size_of_logs<'a>(replicas: impl IntoIterator<Item = &'a Replica>) -> u64 {
     replicas
         .into_iter()

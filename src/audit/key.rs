@@ -11,14 +11,14 @@ use crate::payload::internal;
 use crate::segment::Record;
 use crate::util::text;
 
-/// The most of a key that a line of a report shows.
+/// The most bytes of a key that a line of text shows.
 const SHOWN_BYTES: usize = 60;
 
 /// A key for a report. In JSON it is `key` and `key_encoding`, as in a record.
 #[derive(Clone, Debug, Default)]
 pub struct ReportedKey {
     bytes: Option<Vec<u8>>,
-    /// In Kafka's own topics.
+    /// The key's fields, if the topic is one of Kafka's internal ones.
     decoded: Option<serde_json::Value>,
 }
 
@@ -31,7 +31,7 @@ impl ReportedKey {
         }
     }
 
-    /// Of the data record at `offset`, in the first of `logs` that has one.
+    /// The key of the data record at `offset`, from the first of `logs` that has that offset.
     pub(super) fn at(topic: &str, logs: &[&Log], offset: i64) -> Self {
         let key = |batch: &Batch<'_>, record: &Record<'_>| {
             Self::new(topic, record.key.filter(|_| !batch.header.is_control()))
@@ -50,10 +50,8 @@ impl fmt::Display for ReportedKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.decoded, &self.bytes) {
             (Some(json), _) => {
-                let parts = json["data"]
-                    .as_object()
-                    .into_iter()
-                    .flat_map(|data| data.values());
+                let data = json["data"].as_object();
+                let parts = data.into_iter().flat_map(|data| data.values());
                 let parts: Vec<_> = parts.map(serde_json::Value::to_string).collect();
                 let kind = json["type"].as_str().unwrap_or_default();
                 f.write_str(&text::escape(format!("{kind}({})", parts.join(", "))))
@@ -69,14 +67,10 @@ impl fmt::Display for ReportedKey {
 
 impl Serialize for ReportedKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (key, encoding) = match self
-            .bytes
-            .as_deref()
-            .map(|bytes| (str::from_utf8(bytes), bytes))
-        {
+        let (key, encoding) = match self.bytes.as_deref() {
             None => (None, "utf8"),
-            Some((Ok(text), _)) => (Some(text.to_owned()), "utf8"),
-            Some((Err(_), bytes)) => (Some(BASE64_STANDARD.encode(bytes)), "base64"),
+            Some(bytes) if let Ok(text) = str::from_utf8(bytes) => (Some(text.to_owned()), "utf8"),
+            Some(bytes) => (Some(BASE64_STANDARD.encode(bytes)), "base64"),
         };
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("key", &key)?;

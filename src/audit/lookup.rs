@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use crate::log::{Batch, Event, Log};
 use crate::segment::Record;
 
-/// What `read` makes of the record at `offset`, if there is one.
+/// Applies `read` to the record at `offset`, if there is one.
 pub fn read_record<T>(
     log: &Log,
     offset: i64,
@@ -18,7 +18,8 @@ pub fn read_record<T>(
     found
 }
 
-/// Visits the records at `offsets`, which ascend, each with its place among them. Seeks over gaps.
+/// Visits the records at `offsets`, which must ascend, each with its index in `offsets`. A batch
+/// with none of them ends the scan, and the next scan seeks to the next offset.
 pub fn read_records(
     log: &Log,
     offsets: &[i64],
@@ -33,15 +34,15 @@ pub fn read_records(
                     return ControlFlow::Continue(());
                 };
                 let rest = &offsets[next..];
-                let here =
+                let in_batch =
                     &rest[..rest.partition_point(|&offset| offset <= batch.header.last_offset)];
                 for record in batch.records.iter() {
-                    if let Ok(place) = here.binary_search(&record.offset) {
-                        visit(next + place, &batch, &record);
+                    if let Ok(index) = in_batch.binary_search(&record.offset) {
+                        visit(next + index, &batch, &record);
                     }
                 }
-                next += here.len();
-                match here {
+                next += in_batch.len();
+                match in_batch {
                     [] => ControlFlow::Break(()),
                     _ => ControlFlow::Continue(()),
                 }

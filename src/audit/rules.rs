@@ -1,4 +1,4 @@
-//! The settings that govern one partition's cleaning.
+//! The settings that govern compaction and retention for one partition.
 
 use std::ops::ControlFlow;
 
@@ -11,10 +11,11 @@ use crate::source::{CheckpointFile, Replica};
 /// Whether the cleaner has a right to remove a partition's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compacted {
+    /// The policy has `compact`, or the cleaner's checkpoint shows that it must have.
     Now,
     /// Neither the settings nor the cleaner's checkpoint are here, but a batch looks cleaned.
     Apparently,
-    /// The policy or the cleaner's checkpoint shows that it once had.
+    /// The topic was compacted once, by its settings' history or the cleaner's checkpoint.
     Formerly,
     /// The topic's overrides are unknown.
     Unknown,
@@ -50,8 +51,9 @@ pub struct CleanupRules {
 }
 
 impl CleanupRules {
-    /// Where nothing tells the policy, it is inferred from the cleaner's traces. `is_policy_given`
-    /// if the user has named it for the topic, and not as a default that the topic may override.
+    /// If the policy is unknown, infers it from the cleaner's checkpoint and from cleaned batches.
+    /// `is_policy_given` says that the user set `cleanup.policy` itself, and not a broker default
+    /// that the topic may override.
     pub(super) fn new(
         settings: &Settings<'_>,
         replica: &Replica,
@@ -119,13 +121,13 @@ impl CleanupRules {
     }
 }
 
-/// Whether the file is here that would list `replica`, had the cleaner finished a pass on it.
+/// Whether `cleaner-offset-checkpoint` is readable and would list `replica` had it been cleaned.
 pub(super) fn has_cleaner_checkpoint(replica: &Replica) -> bool {
     let file = replica.log_dir().parsed_checkpoint(CheckpointFile::Cleaner);
     matches!(file, Ok(Some(_))) && replica.leftover().is_none() && !replica.is_renamed()
 }
 
-/// Gaps alone are no such trace: lost batches leave them too.
+/// Whether a batch header shows the cleaner's work. Gaps do not count: lost batches leave them too.
 fn has_cleaned_batch(log: &Log) -> bool {
     let found = log
         .scan(ALL_OFFSETS)

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::output;
+use super::output::{self, FAINT};
 use crate::audit::disk::Disk;
 use crate::util::key_table::Work;
 use crate::util::text;
@@ -44,4 +44,11 @@ pub(super) fn totals<V: Copy + PartialEq>(
     });
     let totals = totals.collect::<Vec<_>>().join(", ");
     format!("{}: {totals}", text::count(verdicts.len(), "partition"))
+}
+
+/// Indented lines of a paragraph, with `label` beside the first in a column of `width`.
+pub(super) fn labelled(label: &str, width: usize, lines: &[String]) -> String {
+    let labels = [label].into_iter().chain(std::iter::repeat(""));
+    let line = |(label, text)| format!("  {FAINT}{label:<width$}{FAINT:#}  {text}\n");
+    labels.zip(lines).map(line).collect()
 }

@@ -7,7 +7,7 @@ use anstyle::Style;
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::copies::{self, Memory, warn_of_two_clusters};
-use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
+use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, Table, or_dash};
 use super::{Status, findings};
 
 use crate::audit::diff::{Comparison, Diff, DiffVerdict};
@@ -46,6 +46,7 @@ Examples:
 
 /// The most keys of one partition that the text names.
 const KEYS_SHOWN: usize = 5;
+const LABEL_WIDTH: usize = 4;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let config = args.config.read()?;
@@ -128,36 +129,21 @@ fn paragraph(row: &Comparison) -> Option<String> {
         Some(offset) => writeln!(out, " diverges at offset {offset}: {}", escape(message)),
         None => writeln!(out, ": {}", escape(message)),
     };
-    let mut line = |label: &str, text: String| {
-        let _ = writeln!(out, "  {FAINT}{label:<4}{FAINT:#}  {text}");
-    };
     for (label, side) in sides.into_iter().filter(|_| row.first_difference.is_some()) {
         let (epoch, mark) = (or_dash(side.leader_epoch), or_dash(side.high_watermark));
-        line(
-            label,
-            format!(
-                "leader epoch {epoch}, high watermark {mark}, in {}",
-                escape(&side.path)
-            ),
-        );
+        let path = escape(&side.path);
+        let line = format!("leader epoch {epoch}, high watermark {mark}, in {path}");
+        out += &copies::labelled(label, LABEL_WIDTH, &[line]);
     }
-    for (place, key) in row.keys.iter().take(KEYS_SHOWN).enumerate() {
+    let mut keys = Vec::from_iter(row.keys.iter().take(KEYS_SHOWN).map(|key| {
         let (a, b) = (key.a.describe(), key.b.describe());
-        line(
-            if place == 0 { "keys" } else { "" },
-            format!("{} at offset {}: A has {a}, B has {b}", key.key, key.offset),
-        );
-    }
+        format!("{} at offset {}: A has {a}, B has {b}", key.key, key.offset)
+    }));
     if row.keys_differing > KEYS_SHOWN as u64 {
-        line(
-            "",
-            format!(
-                "{} in all end up differently",
-                count(row.keys_differing, "key")
-            ),
-        );
+        let all = count(row.keys_differing, "key");
+        keys.push(format!("{all} in all end up differently"));
     }
-    Some(out + "\n")
+    Some(out + &copies::labelled("keys", LABEL_WIDTH, &keys) + "\n")
 }
 
 fn look(verdict: DiffVerdict) -> (Style, &'static str) {

@@ -41,7 +41,7 @@ Examples:
   kafkafs-offline history /mnt/broker-1 /mnt/broker-2 -t customers --key-hex 00000000002a
   kafkafs-offline history DIR --key customer-0011 --json | jq .conclusion";
 
-/// The most of a value that a table shows.
+/// The most bytes of a value that a table shows.
 const SHOWN_BYTES: usize = 32;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
@@ -116,8 +116,8 @@ impl Section {
             escape(&self.path),
             self.table.render()
         );
-        for (place, note) in self.notes.iter().enumerate() {
-            let _ = writeln!(out, "{FAINT}[{}]{FAINT:#} {note}", place + 1);
+        for (index, note) in self.notes.iter().enumerate() {
+            let _ = writeln!(out, "{FAINT}[{}]{FAINT:#} {note}", index + 1);
         }
         out + "\n"
     }

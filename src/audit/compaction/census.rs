@@ -18,7 +18,7 @@ const MOST_REWRITTEN: usize = 5;
 /// About what a record takes besides its key, value and headers.
 const RECORD_OVERHEAD: usize = 8;
 
-/// Of the visible records.
+/// Counts of the data records from the log start offset on.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Census {
     pub records: u64,
@@ -36,7 +36,7 @@ pub struct Census {
     pub most_rewritten: Vec<Rewritten>,
 }
 
-/// The tombstones that the cleaner has stamped with a time from which it may remove them.
+/// The tombstones with a delete horizon: the time from which the cleaner may remove them.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Horizons {
     pub stamped: u64,
@@ -53,7 +53,7 @@ pub struct Rewritten {
     pub newest_offset: i64,
 }
 
-/// All that the count finds.
+/// The census, with the problems and the damage met while taking it.
 #[derive(Clone, Default)]
 pub(super) struct KeyCount {
     pub census: Census,
@@ -67,50 +67,49 @@ pub(super) struct KeyCount {
 struct KeyVersions {
     offset: i64,
     versions: u32,
-    /// 0 once it is counted as reclaimable.
+    /// Its share of its batch's bytes, or 0 if it is counted as reclaimable already.
     size: u32,
 }
 
-/// A record, as a worker hands it over.
+/// What the census needs of a record. Workers make these, so hashing runs in parallel.
 struct CountedRecord {
     key: Option<Hash>,
     offset: i64,
     size: u32,
-    is_tombstone: bool,
-}
-
-/// A batch, whose records are the next `records` of its chunk.
-struct CountedBatch {
-    records: usize,
     fate: Option<Fate>,
-    horizon: Option<i64>,
+    is_tombstone: bool,
+    /// Whether it is a tombstone past its delete horizon.
+    has_expired: bool,
 }
 
 #[derive(Default)]
 struct CensusChunk {
-    batches: Vec<CountedBatch>,
     records: Vec<CountedRecord>,
+    /// The delete horizon of each tombstone that has one.
+    horizons: Vec<i64>,
     damage: Vec<Damage>,
 }
 
 impl Output for CensusChunk {
     fn size(&self) -> usize {
-        size_of_val(&self.batches[..])
+        size_of_val(&self.horizons[..])
             + size_of_val(&self.records[..])
             + size_of_val(&self.damage[..])
     }
 
     fn reset(&mut self) {
-        self.batches.clear();
+        self.horizons.clear();
         self.records.clear();
         self.damage.clear();
     }
 }
 
 impl CensusChunk {
-    fn take(share: &Share, chunk: &mut Self, event: Event<'_>) {
+    fn take(&(share, now): &(Share, i64), chunk: &mut Self, event: Event<'_>) {
         match event {
-            Event::Batch(batch) if !batch.header.is_control() => chunk.take_batch(*share, &batch),
+            Event::Batch(batch) if !batch.header.is_control() => {
+                chunk.take_batch(share, now, &batch)
+            }
             Event::Damage(damage) if !damage.is_harmless() && share.covers(None) => {
                 chunk.damage.push(damage)
             }
@@ -118,7 +117,7 @@ impl CensusChunk {
         }
     }
 
-    fn take_batch(&mut self, share: Share, batch: &Batch<'_>) {
+    fn take_batch(&mut self, share: Share, now: i64, batch: &Batch<'_>) {
         let weight = |record: &Record<'_>| {
             let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
             RECORD_OVERHEAD
@@ -126,55 +125,39 @@ impl CensusChunk {
                 + length(record.value)
                 + record.headers.as_bytes().len()
         };
-        let scale = batch.header.size as f64
-            / batch
-                .records
-                .iter()
-                .map(|record| weight(&record))
-                .sum::<usize>() as f64;
-        let before = self.records.len();
-        let record = batch.records.iter().map(|record| CountedRecord {
-            key: record.key.map(Hash::of),
-            offset: record.offset,
-            size: ((weight(&record) as f64 * scale + 0.5) as u32).max(1),
-            is_tombstone: record.value.is_none(),
-        });
-        self.records
-            .extend(record.filter(|record| share.covers(record.key)));
-        self.batches.push(CountedBatch {
-            records: self.records.len() - before,
-            fate: batch.fate(),
-            horizon: batch.header.delete_horizon(),
-        });
+        let total: usize = batch.records.iter().map(|record| weight(&record)).sum();
+        let scale = batch.header.size as f64 / total as f64;
+        let (fate, horizon) = (batch.fate(), batch.header.delete_horizon());
+        for record in batch.records.iter() {
+            let (key, is_tombstone) = (record.key.map(Hash::of), record.value.is_none());
+            if !share.covers(key) {
+                continue;
+            }
+            let horizon = horizon.filter(|_| is_tombstone);
+            self.horizons.extend(horizon);
+            self.records.push(CountedRecord {
+                key,
+                offset: record.offset,
+                size: ((weight(&record) as f64 * scale + 0.5) as u32).max(1),
+                fate,
+                is_tombstone,
+                has_expired: horizon.is_some_and(|horizon| horizon <= now),
+            });
+        }
     }
-}
-
-/// Where and when the count is taken.
-struct NextPass {
-    /// The offsets that the next pass maps.
-    dirty: Range<i64>,
-    now: i64,
 }
 
 impl KeyCount {
     pub fn take(copy: &PartitionCopy<'_>, plan: &CleanerPlan, work: &Work) -> Self {
-        let pass = NextPass {
-            dirty: plan.dirty_offsets(),
-            now: plan.as_of.unwrap_or(i64::MIN),
-        };
-        let scan = copy
-            .log
-            .scan(copy.log.local_start_offset()..i64::MAX)
-            .depth(Depth::RecordsInPlace);
+        let (dirty, now) = (plan.dirty_offsets(), plan.as_of.unwrap_or(i64::MIN));
+        let visible = copy.log.local_start_offset()..i64::MAX;
+        let scan = copy.log.scan(visible).depth(Depth::RecordsInPlace);
         let mut count = work.in_passes(Self::default(), |table, count| {
-            scan_all(
-                [(scan.clone(), table.share())],
-                CensusChunk::take,
-                |_, piece| {
-                    work.progress.inc(piece.bytes);
-                    count.add_chunk(piece.output, table, &pass)
-                },
-            )?;
+            let scans = [(scan.clone(), (table.share(), now))];
+            scan_all(scans, CensusChunk::take, |_, piece| {
+                work.progress.inc(piece.bytes);
+                count.add_chunk(piece.output, table, &dirty, now)
+            })?;
             count.census.keys += table.states().len() as u64;
             for newest in table.states().filter(|newest| newest.versions > 1) {
                 let most_first = |&(versions, offset): &(u32, i64)| (Reverse(versions), offset);
@@ -184,16 +167,13 @@ impl KeyCount {
             }
             Ok(())
         });
-        let rewritten = count
-            .most_rewritten
-            .items
-            .iter()
-            .map(|&(versions, newest_offset)| Rewritten {
+        for &(versions, newest_offset) in &count.most_rewritten.items {
+            count.census.most_rewritten.push(Rewritten {
                 key: ReportedKey::at(copy.topic(), &[copy.log], newest_offset),
                 versions,
                 newest_offset,
             });
-        count.census.most_rewritten = rewritten.collect();
+        }
         count
     }
 
@@ -201,51 +181,52 @@ impl KeyCount {
         &mut self,
         chunk: &mut CensusChunk,
         table: &mut KeyTable<KeyVersions>,
-        pass: &NextPass,
+        dirty: &Range<i64>,
+        now: i64,
     ) -> Result<(), Full> {
         self.damage.append(&mut chunk.damage);
         self.census.records += chunk.records.len() as u64;
-        let mut records = chunk.records.iter();
-        for batch in &chunk.batches {
-            for record in records.by_ref().take(batch.records) {
-                let newest = record.key.map(|key| table.state(key)).transpose()?;
-                self.add(record, batch, newest, pass);
-            }
+        for &horizon in &chunk.horizons {
+            self.census.horizons.add(horizon, now);
+        }
+        for record in &chunk.records {
+            let newest = record.key.map(|key| table.state(key)).transpose()?;
+            self.add(record, newest, dirty);
         }
         Ok(())
     }
 
+    /// The next pass maps the keys in `dirty`, and rewrites the log up to that range's end.
     #[inline]
     fn add(
         &mut self,
         record: &CountedRecord,
-        batch: &CountedBatch,
         newest: Option<&mut KeyVersions>,
-        pass: &NextPass,
+        dirty: &Range<i64>,
     ) {
-        let has_expired = record.is_tombstone && self.add_tombstone(batch.horizon, pass.now);
-        let is_discardable = newest.is_none() || batch.fate == Some(Fate::Aborted);
+        self.census.tombstones += u64::from(record.is_tombstone);
+        let is_discardable = newest.is_none() || record.fate == Some(Fate::Aborted);
         if is_discardable {
             self.census.null_keys += u64::from(newest.is_none());
-            self.census.aborted += u64::from(batch.fate == Some(Fate::Aborted));
-            if record.offset < pass.dirty.start {
+            self.census.aborted += u64::from(record.fate == Some(Fate::Aborted));
+            if record.offset < dirty.start {
                 self.problems.add(Problem::Uncleaned, record.offset);
             }
         }
-        let is_reclaimed = (is_discardable || has_expired)
-            && !pass.dirty.is_empty()
-            && record.offset < pass.dirty.end;
+        let is_reclaimed = (is_discardable || record.has_expired)
+            && !dirty.is_empty()
+            && record.offset < dirty.end;
         if is_reclaimed {
             self.reclaim(record.size);
         }
-        let (Some(newest), None | Some(Fate::Committed)) = (newest, batch.fate) else {
+        let (Some(newest), None | Some(Fate::Committed)) = (newest, record.fate) else {
             return;
         };
         if newest.versions > 0 {
             self.census.superseded += 1;
-            if record.offset < pass.dirty.start {
+            if record.offset < dirty.start {
                 self.problems.add(Problem::DuplicateKey, newest.offset);
-            } else if pass.dirty.contains(&record.offset) {
+            } else if dirty.contains(&record.offset) {
                 self.reclaim(newest.size);
             }
         }
@@ -261,20 +242,13 @@ impl KeyCount {
         self.census.reclaimable_records += u64::from(size > 0);
         self.census.reclaimable_bytes += u64::from(size);
     }
+}
 
-    /// Returns whether it has expired.
-    fn add_tombstone(&mut self, horizon: Option<i64>, now: i64) -> bool {
-        self.census.tombstones += 1;
-        let Some(horizon) = horizon else { return false };
-        let horizons = &mut self.census.horizons;
-        horizons.stamped += 1;
-        horizons.expired += u64::from(horizon <= now);
-        horizons.earliest = Some(
-            horizons
-                .earliest
-                .map_or(horizon, |earliest| earliest.min(horizon)),
-        );
-        horizons.latest = horizons.latest.max(Some(horizon));
-        horizon <= now
+impl Horizons {
+    fn add(&mut self, horizon: i64, now: i64) {
+        self.stamped += 1;
+        self.expired += u64::from(horizon <= now);
+        self.earliest = Some(self.earliest.unwrap_or(horizon).min(horizon));
+        self.latest = self.latest.max(Some(horizon));
     }
 }

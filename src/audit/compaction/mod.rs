@@ -1,4 +1,4 @@
-//! The report of `compaction`, on one copy or on two.
+//! `compaction`: how far the cleaner has come, and whether it removed only what it may.
 
 mod account;
 mod census;
@@ -38,13 +38,13 @@ pub struct PartitionAudit {
     pub census: Census,
     #[serde(flatten)]
     pub account: Option<Account>,
-    /// These two are absent if only the earlier copy has the partition.
+    /// `plan` and `settings` are absent if only the earlier copy has the partition.
     #[serde(flatten)]
     pub plan: Option<CleanerPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<CleanupRules>,
     pub cases: Vec<Case>,
-    /// Whether the account is of two copies, and not merely zeros.
+    /// Whether both copies were read. If not, `account` is all zeros.
     #[serde(skip)]
     pub is_compared: bool,
     #[serde(skip)]
@@ -52,24 +52,19 @@ pub struct PartitionAudit {
 }
 
 impl CompactionAudit {
-    /// Of the compacted partitions, and of any that the user has named.
+    /// Audits the compacted partitions of one copy, and any that the user has named.
     pub fn of_one(disk: &Disk, selection: &Selection, work: &Work) -> Result<Self, NotFound> {
         let is_named = !selection.topics.is_empty() || disk.source.partitions().len() == 1;
-        let replicas = disk
-            .source
-            .select(selection)?
-            .into_iter()
-            .map(|partition| &**partition.replica());
-        let replicas: Vec<_> = replicas
-            .filter(|replica| is_named || !disk.rules_out_compaction(replica))
-            .collect();
+        let partitions = disk.source.select(selection)?;
+        let mut replicas = Vec::from_iter(partitions.into_iter().map(|found| &**found.replica()));
+        replicas.retain(|replica| is_named || !disk.rules_out_compaction(replica));
         work.progress
             .set_length(size_of_logs(replicas.iter().copied()));
         let mut audit = Self::default();
-        for copy in replicas
-            .into_iter()
-            .filter_map(|replica| disk.partition(replica))
-        {
+        let copies = replicas
+            .iter()
+            .filter_map(|replica| disk.partition(replica));
+        for copy in copies {
             match is_named || copy.rules.may_compact() {
                 true => audit.add(PartitionAudit::survey(&copy, work)),
                 false => work.progress.inc(copy.log.size()),
@@ -78,7 +73,8 @@ impl CompactionAudit {
         Ok(audit)
     }
 
-    /// Of every partition, compacted or not. With `itemise`, lists every removed record.
+    /// Accounts for the records of every partition, compacted or not. With `itemise`, lists every
+    /// removed record.
     pub fn of_two(
         before: &Disk,
         after: &Disk,
@@ -87,6 +83,7 @@ impl CompactionAudit {
         work: &Work,
     ) -> Result<Self, NotFound> {
         let pairs = Disk::pair([before, after], selection)?;
+        // The census reads the later copy, and the account reads both.
         let reads = pairs
             .values()
             .flat_map(|&[before, after]| [after, after.and(before), before.and(after)]);
@@ -105,11 +102,8 @@ impl CompactionAudit {
             };
             if row.account.is_none() {
                 row.account = Some(Account::default());
-                row.add_unprovable(
-                    later
-                        .or(earlier)
-                        .map(|replica| in_one_copy(replica, row.plan.is_some())),
-                );
+                let (replica, is_later) = (later.or(earlier), row.plan.is_some());
+                row.add_unprovable(replica.map(|replica| only_in_one_copy(replica, is_later)));
             }
             audit.add(row);
         }
@@ -144,12 +138,13 @@ impl PartitionAudit {
         }
     }
 
+    /// Reports what one copy shows by itself: its keys and the cleaner's next pass.
     fn survey(copy: &PartitionCopy<'_>, work: &Work) -> Self {
         let (mut row, mut plan) = (Self::new(copy.replica.name()), CleanerPlan::new(copy));
         let count = KeyCount::take(copy, &plan, work);
         plan.add_damage(&count.damage);
         row.findings.extend(checkpoint_beyond_end(copy));
-        row.report(copy, &[copy.log], &count.problems, &count.damage);
+        row.add_problems(copy, &[copy.log], &count.problems, &count.damage);
         (row.census, row.plan, row.settings) = (count.census, Some(plan), Some(copy.rules.clone()));
         row
     }
@@ -172,23 +167,19 @@ impl PartitionAudit {
                 message,
             )]);
         }
-        let accounting =
-            account::reconcile(before, after, self.census.horizons.latest, itemise, work);
+        let totals = account::reconcile(before, after, self.census.horizons.latest, itemise, work);
         self.verdict = self.verdict.worse(Verdict::Ok);
-        self.report(
-            after,
-            &[before.log, after.log],
-            &accounting.problems,
-            &accounting.damage,
-        );
-        // Retention may have had a right to them, but does not seem to have been at work.
-        if accounting.account.removed_by.below_log_start > 0 {
+        let logs = [before.log, after.log];
+        self.add_problems(after, &logs, &totals.problems, &totals.damage);
+        // Retention would explain these records, unless their segments were left out of the copy.
+        if totals.account.removed_by.below_log_start > 0 {
             self.findings.extend(after.warn_of_missing_start(before));
         }
-        (self.account, self.is_compared) = (Some(accounting.account), true);
+        (self.account, self.is_compared) = (Some(totals.account), true);
     }
 
-    fn report(
+    /// Each problem's keys are looked up in the first of `logs` that has the record.
+    fn add_problems(
         &mut self,
         copy: &PartitionCopy<'_>,
         logs: &[&Log],
@@ -215,11 +206,8 @@ impl PartitionAudit {
 
 fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
     let end = copy.log.whole().log_end_offset();
-    let offset = copy
-        .log
-        .checkpoints()
-        .first_dirty
-        .filter(|&offset| offset > end)?;
+    let checkpoint = copy.log.checkpoints().first_dirty;
+    let offset = checkpoint.filter(|&offset| offset > end)?;
     let message = format!(
         "the cleaner's checkpoint, {offset}, is past the log's end, {end}; the cleaner will start over"
     );
@@ -236,7 +224,7 @@ fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
     )
 }
 
-fn in_one_copy(replica: &Replica, is_later: bool) -> Finding {
+fn only_in_one_copy(replica: &Replica, is_later: bool) -> Finding {
     let (severity, code, message) = match is_later {
         true => (
             Severity::Note,

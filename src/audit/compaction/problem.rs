@@ -1,4 +1,4 @@
-//! All that `compaction` can hold against a record, and how each is put to the user.
+//! What `compaction` can find wrong with a record, and the finding that reports it.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,8 +11,9 @@ use crate::audit::smallest::Smallest;
 use crate::diagnostic::{Finding, Severity};
 use crate::util::text;
 
-/// Of each problem in each partition: so many in JSON, and so many in its finding's message.
+/// The most cases of one problem in one partition that the JSON lists.
 const LISTED: usize = 20;
+/// The most cases that a finding's message names.
 const NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +47,7 @@ const CLEAN_AGAIN: &str = "The checkpoint may have outlived a truncation. With t
     cleaner-offset-checkpoint and lower the count; the cleaner then starts over.";
 
 impl Problem {
-    /// Its code, what it says of the records, and what to do.
+    /// The finding's code, message and remedy.
     fn wording(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::ValueLost => ("value-lost", "a key's newest value is gone", RESTORE),
@@ -190,6 +191,7 @@ struct Offsets {
     last: i64,
 }
 
+/// The offsets at which each problem was met in one partition.
 #[derive(Clone, Default)]
 pub struct Problems(HashMap<Problem, Offsets>);
 

@@ -11,7 +11,7 @@ use crate::util::key_table::{Full, KeyTable, Work};
 
 const KEYS_LISTED: usize = 20;
 
-/// Where several apply at one offset, the first is told.
+/// How two replicas differ at an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Divergence {
@@ -39,7 +39,7 @@ impl Divergence {
     }
 }
 
-/// How a key ends up in one replica.
+/// How a key ends up in one replica. `Older` means that the other replica has a newer record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyState {
@@ -70,7 +70,7 @@ impl KeyState {
         matches!(self, Self::Value | Self::OlderValue)
     }
 
-    fn aged(self) -> Self {
+    fn superseded(self) -> Self {
         match self {
             Self::Value => Self::OlderValue,
             Self::Tombstone => Self::OlderTombstone,
@@ -90,13 +90,16 @@ struct KeyComparison {
 
 #[derive(Clone, Default)]
 pub struct Differences {
+    /// The lowest offset at which the replicas diverge, and how.
     pub first: Option<(i64, Divergence)>,
     pub compared: u64,
     pub unmatched: u64,
+    /// The keys that end up differently, each by the offset of its newest record.
     pub keys: Smallest<(i64, [KeyState; 2]), KEYS_LISTED>,
     pub damage: [Vec<Damage>; 2],
 }
 
+/// The offsets at which the two replicas must agree, and those that compaction may have thinned.
 struct ReplicaBounds {
     /// The offsets that both should have.
     overlap: Range<i64>,
@@ -138,18 +141,16 @@ impl Differences {
                 .for_each(|newest| differences.judge_key(newest, &bounds));
             Ok(())
         });
-        let lost = differences
-            .damage
-            .iter()
-            .flatten()
-            .filter(|damage| !damage.lost.is_empty() && damage.lost.start < bounds.overlap.end);
-        if let Some(offset) = lost.map(|damage| damage.lost.start).min() {
-            differences.differ(offset, Divergence::Unreadable);
+        let damage = differences.damage.iter().flatten();
+        let lost = damage.filter(|damage| !damage.lost.is_empty());
+        let starts = lost.map(|damage| damage.lost.start);
+        if let Some(offset) = starts.filter(|&start| start < bounds.overlap.end).min() {
+            differences.diverge_at(offset, Divergence::Unreadable);
         }
         differences
     }
 
-    fn differ(&mut self, offset: i64, cause: Divergence) {
+    fn diverge_at(&mut self, offset: i64, cause: Divergence) {
         let is_earlier = |(first, other): (i64, Divergence)| {
             (offset, cause.precedence()) < (first, other.precedence())
         };
@@ -165,10 +166,10 @@ impl Differences {
         table: &mut KeyTable<KeyComparison>,
     ) -> Result<(), Full> {
         if a.forks_from(b) {
-            self.differ(a.offset, Divergence::Fork);
+            self.diverge_at(a.offset, Divergence::Fork);
         }
         if a.content != b.content {
-            self.differ(a.offset, Divergence::Altered);
+            self.diverge_at(a.offset, Divergence::Altered);
             bounds.update_key(a, a.fate, &[0], table)?;
             return bounds.update_key(b, b.fate, &[1], table);
         }
@@ -194,20 +195,20 @@ impl Differences {
             return bounds.update_key(record, fate, &[0, 1], table);
         }
         if bounds.overlap.contains(&record.offset) {
-            // The marker that would settle it may have come and gone beyond the shorter one's end.
+            // The longer replica may have had an ABORT marker for it, which has expired since.
             let may_be_aborted = side == bounds.shorter && bounds.tail.may_hide_writes;
             match fate {
-                _ if absence.is_overwritten => self.differ(record.offset, Divergence::Fork),
+                _ if absence.is_overwritten => self.diverge_at(record.offset, Divergence::Fork),
                 _ if absence.strands_records => {
-                    self.differ(record.offset, Divergence::MissingMarker)
+                    self.diverge_at(record.offset, Divergence::MissingMarker)
                 }
-                // A pass removes these from the whole of its last segment.
+                // A pass drops aborted records up to its last segment's end, past the checkpoint.
                 Some(Fate::Aborted) if bounds.is_compacted => {}
                 _ if record.offset >= bounds.cleanable_end => {
-                    self.differ(record.offset, Divergence::MissingRecord)
+                    self.diverge_at(record.offset, Divergence::MissingRecord)
                 }
                 Some(Fate::Open | Fate::Unknown) if !may_be_aborted => {
-                    self.differ(record.offset, Divergence::MissingRecord)
+                    self.diverge_at(record.offset, Divergence::MissingRecord)
                 }
                 _ => {}
             }
@@ -216,6 +217,7 @@ impl Differences {
         bounds.update_key(record, fate, &[side], table)
     }
 
+    /// Reports a key whose newest record the replicas do not share, if either is left with a value.
     fn judge_key(&mut self, newest: &KeyComparison, bounds: &ReplicaBounds) {
         let KeyComparison {
             offset,
@@ -232,7 +234,7 @@ impl Differences {
         self.keys.add((offset, states), |&(offset, [a, _])| {
             (offset, a != KeyState::Absent, !a.is_newest())
         });
-        let [holder, other] = if states[0].is_newest() {
+        let [side, other] = if states[0].is_newest() {
             [0, 1]
         } else {
             [1, 0]
@@ -240,16 +242,16 @@ impl Differences {
         if states[other].is_newest() {
             return;
         }
-        match (states[holder], states[other]) {
-            (_, KeyState::Absent) if holder == bounds.shorter && bounds.tail.may_hide_writes => {}
-            (KeyState::Tombstone, _) => self.differ(offset, Divergence::MissedTombstone),
-            _ => self.differ(offset, Divergence::MissingRecord),
+        match (states[side], states[other]) {
+            (_, KeyState::Absent) if side == bounds.shorter && bounds.tail.may_hide_writes => {}
+            (KeyState::Tombstone, _) => self.diverge_at(offset, Divergence::MissedTombstone),
+            _ => self.diverge_at(offset, Divergence::MissingRecord),
         }
     }
 }
 
 impl ReplicaBounds {
-    /// Notes a record that `sides` have.
+    /// Makes `record` its key's newest in the replicas whose indexes are `sides`.
     fn update_key(
         &self,
         record: &RecordDigest,
@@ -265,14 +267,13 @@ impl ReplicaBounds {
         };
         let newest = table.state(key)?;
         if newest.offset != record.offset {
-            newest.states = newest.states.map(KeyState::aged);
+            newest.states = newest.states.map(KeyState::superseded);
         }
         (newest.offset, newest.is_shared) = (record.offset, sides.len() == 2);
         for &side in sides {
-            newest.states[side] = if record.kind == RecordKind::Tombstone {
-                KeyState::Tombstone
-            } else {
-                KeyState::Value
+            newest.states[side] = match record.kind {
+                RecordKind::Tombstone => KeyState::Tombstone,
+                _ => KeyState::Value,
             };
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Compares two replicas by their records, whatever their segments and the cleaner's progress.
+//! `diff`: compares two replicas by their records, whatever their segments and their cleaning.
 
 mod differences;
 mod explain;
@@ -49,10 +49,11 @@ pub struct Comparison {
     pub behind_by: i64,
     /// Data records that both have, and that agree.
     pub records_compared: u64,
-    /// Those that only one has, at offsets that both cover. If they are the same, compaction did it.
+    /// Data records that only one has, at offsets that both cover. Unless the verdict is
+    /// `diverged`, compaction explains them.
     pub records_unmatched: u64,
     pub keys_differing: u64,
-    /// The first of them.
+    /// The first of the keys that differ, in offset order.
     pub keys: Vec<KeyDifference>,
 }
 
@@ -62,7 +63,7 @@ pub struct ReplicaSummary {
     pub local_start_offset: i64,
     pub log_end_offset: i64,
     pub high_watermark: Option<i64>,
-    /// At the first difference.
+    /// The leader epoch at the first difference.
     pub leader_epoch: Option<i32>,
 }
 
@@ -71,7 +72,7 @@ pub struct ReplicaSummary {
 pub struct KeyDifference {
     #[serde(flatten)]
     pub key: ReportedKey,
-    /// Of its newest record.
+    /// The offset of the key's newest record in either replica.
     pub offset: i64,
     pub a: KeyState,
     pub b: KeyState,
@@ -84,9 +85,9 @@ impl Diff {
         work.progress.set_length(size_of_logs(reads.flatten()));
         let mut diff = Self::default();
         for (name, replicas) in pairs {
-            let copy = [0, 1].map(|side| disks[side].partition(replicas[side]?));
-            let mut row = Comparison::new(name, &copy);
-            match &copy {
+            let copies = [0, 1].map(|side| disks[side].partition(replicas[side]?));
+            let mut row = Comparison::new(name, &copies);
+            match &copies {
                 [Some(a), Some(b)] => row.compare([a, b], work, &mut diff.findings),
                 [None, None] => continue,
                 _ => {}
@@ -98,8 +99,8 @@ impl Diff {
 }
 
 impl Comparison {
-    fn new(name: &TopicPartition, copy: &[Option<PartitionCopy<'_>>; 2]) -> Self {
-        let [a, b] = copy
+    fn new(name: &TopicPartition, copies: &[Option<PartitionCopy<'_>>; 2]) -> Self {
+        let [a, b] = copies
             .each_ref()
             .map(|copy| copy.as_ref().map(ReplicaSummary::new));
         let (verdict, lead) = match (&a, &b) {
@@ -128,27 +129,32 @@ impl Comparison {
         }
     }
 
-    fn compare(&mut self, copy: [&PartitionCopy<'_>; 2], work: &Work, findings: &mut Vec<Finding>) {
-        let logs = copy.map(|copy| copy.log);
-        if let Some([a, b]) = copy[0].differing_topic_ids(copy[1]) {
+    fn compare(
+        &mut self,
+        copies: [&PartitionCopy<'_>; 2],
+        work: &Work,
+        findings: &mut Vec<Finding>,
+    ) {
+        let logs = copies.map(|copy| copy.log);
+        if let Some([a, b]) = copies[0].differing_topic_ids(copies[1]) {
             let message = format!("these are two topics of one name: A has id {a} and B has {b}");
             let start = logs[0]
                 .local_start_offset()
                 .max(logs[1].local_start_offset());
             return self.diverge(logs, start, Divergence::TopicId, message);
         }
-        let differences =
-            Differences::find(logs, copy.into_iter().filter_map(cleanable_end).max(), work);
+        let cleanable_end = copies.into_iter().filter_map(cleanable_end).max();
+        let differences = Differences::find(logs, cleanable_end, work);
         findings.extend(differences.damage.iter().flatten().map(Finding::from));
-        findings.extend(copy[0].warn_of_missing_start(copy[1]));
-        findings.extend(copy[1].warn_of_missing_start(copy[0]));
+        findings.extend(copies[0].warn_of_missing_start(copies[1]));
+        findings.extend(copies[1].warn_of_missing_start(copies[0]));
         (self.records_compared, self.records_unmatched) =
             (differences.compared, differences.unmatched);
         self.keys_differing = differences.keys.count;
         let keys = differences.keys.items.iter().map(|&(offset, [a, b])| {
-            let holder = usize::from(!a.is_newest());
+            let side = usize::from(!a.is_newest());
             KeyDifference {
-                key: ReportedKey::at(&self.topic, &[logs[holder]], offset),
+                key: ReportedKey::at(&self.topic, &[logs[side]], offset),
                 offset,
                 a,
                 b,
@@ -161,25 +167,24 @@ impl Comparison {
                 .iter()
                 .any(|key| key.offset == offset && [key.a, key.b].contains(&KeyState::Absent));
             let mut message = explain::divergence(&self.topic, logs, offset, cause, is_key_absent);
-            if cause == Divergence::MissingRecord
-                && copy.iter().all(|copy| {
-                    matches!(
-                        copy.rules.compacted,
-                        Compacted::Unknown | Compacted::PresumablyNot
-                    )
-                })
-            {
+            let is_unsure = |copy: &&PartitionCopy<'_>| {
+                matches!(
+                    copy.rules.compacted,
+                    Compacted::Unknown | Compacted::PresumablyNot
+                )
+            };
+            if cause == Divergence::MissingRecord && copies.iter().all(is_unsure) {
                 message += "; if the topic is compacted, give --config cleanup.policy=compact";
             }
             self.diverge(logs, offset, cause, message);
         } else {
-            self.message = self.caveat(copy).map(str::to_owned);
+            self.message = self.caveat(copies).map(str::to_owned);
         }
     }
 
-    /// What limits an agreement.
-    fn caveat(&self, copy: [&PartitionCopy<'_>; 2]) -> Option<&'static str> {
-        let [a, b] = copy.map(|copy| copy.log.local_start_offset()..copy.log.log_end_offset());
+    /// A reason to doubt that two replicas with no divergence hold the same data.
+    fn caveat(&self, copies: [&PartitionCopy<'_>; 2]) -> Option<&'static str> {
+        let [a, b] = copies.map(|copy| copy.log.local_start_offset()..copy.log.log_end_offset());
         let is_disjoint = a.start.max(b.start) >= a.end.min(b.end);
         let is_inferred = |copy: &&PartitionCopy<'_>| {
             !matches!(copy.rules.compacted, Compacted::Now | Compacted::Formerly)
@@ -190,7 +195,7 @@ impl Comparison {
             )
         } else if is_disjoint && !(a.is_empty() && b.is_empty()) {
             Some("they have no offset in common, so no record was compared")
-        } else if self.records_unmatched > 0 && copy.iter().all(is_inferred) {
+        } else if self.records_unmatched > 0 && copies.iter().all(is_inferred) {
             Some(
                 "only its batches show that the topic is compacted; if it is not, give --config cleanup.policy=delete",
             )

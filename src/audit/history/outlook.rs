@@ -17,7 +17,7 @@ pub struct Outlook {
     pub superseded_by: Option<i64>,
     #[serde(rename = "outlook")]
     pub message: String,
-    /// Where a time decides it: the cleaner's horizon, or retention.
+    /// When the record can go, if a delete horizon or `retention.ms` decides that.
     pub removable_from: Option<i64>,
 }
 
@@ -55,13 +55,14 @@ impl Outlook {
     }
 }
 
-/// Tells the outlook of the records of one live log.
+/// Works out the [`Outlook`] of records in one live log.
 pub(super) struct Forecaster<'a> {
     copy: PartitionCopy<'a>,
-    /// If the log is compacted.
+    /// `None` unless the log is compacted.
     plan: Option<CleanerPlan>,
-    /// The last segment asked about, and its newest timestamp.
-    newest: Cell<Option<(u64, Option<i64>)>>,
+    /// The id and newest timestamp of the last segment asked about, as finding that can read the
+    /// log.
+    last_segment: Cell<Option<(u64, Option<i64>)>>,
 }
 
 impl<'a> Forecaster<'a> {
@@ -76,11 +77,11 @@ impl<'a> Forecaster<'a> {
         Self {
             copy,
             plan,
-            newest: Cell::new(None),
+            last_segment: Cell::new(None),
         }
     }
 
-    /// `successor` is the key's next committed record.
+    /// `successor` is the offset of the key's next committed record.
     pub fn outlook(&self, row: &Row<'_>, successor: Option<i64>) -> Outlook {
         let superseded_by =
             successor.filter(|_| matches!(row.batch.fate, None | Some(Fate::Committed)));
@@ -106,6 +107,7 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// What the cleaner will do with the record, and from what time if that is known.
     fn by_cleaner(
         &self,
         plan: &CleanerPlan,
@@ -113,11 +115,8 @@ impl<'a> Forecaster<'a> {
         superseded_by: Option<i64>,
     ) -> (String, Option<i64>) {
         let (offset, retention) = (row.record.offset, &self.copy.rules.delete_retention_ms);
-        let message = match (
-            row.batch.fate,
-            superseded_by,
-            row.batch.header.delete_horizon(),
-        ) {
+        let horizon = row.batch.header.delete_horizon();
+        let message = match (row.batch.fate, superseded_by, horizon) {
             (Some(Fate::Open), ..) => {
                 "its transaction is open, and the cleaner stops short of it".to_owned()
             }
@@ -153,13 +152,11 @@ impl<'a> Forecaster<'a> {
         (message, None)
     }
 
-    /// What stands between the cleaner and `offset`.
+    /// The end of a sentence that says when the cleaner will reach `offset`.
     fn wait(&self, plan: &CleanerPlan, offset: i64) -> String {
-        let obstacle = |is_local: bool| {
-            let found = plan
-                .obstacles
-                .iter()
-                .find(|obstacle| obstacle.offset.is_some() == is_local);
+        let obstacle = |has_offset: bool| {
+            let mut obstacles = plan.obstacles.iter();
+            let found = obstacles.find(|obstacle| obstacle.offset.is_some() == has_offset);
             found.map_or_else(String::new, |obstacle| format!(": {}", obstacle.message))
         };
         match plan.stage_of(offset) {
@@ -176,14 +173,15 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// When retention will delete `segment`, in words and as a time if that is known.
     fn by_retention(&self, segment: &Segment) -> (String, Option<i64>) {
         let rules = &self.copy.rules;
         let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
-        let newest = match self.newest.get() {
+        let newest = match self.last_segment.get() {
             Some((id, newest)) if id == segment.id() => newest,
             _ => self.copy.log.time_range(segment).newest,
         };
-        self.newest.set(Some((segment.id(), newest)));
+        self.last_segment.set(Some((segment.id(), newest)));
         let time = newest
             .filter(|_| rules.policy.value.delete && age.value >= 0)
             .map(|newest| newest.saturating_add(age.value));
@@ -209,22 +207,15 @@ impl<'a> Forecaster<'a> {
             .chain(by_size)
             .filter(|_| rules.policy.value.delete)
             .collect();
-        match limits.is_empty() {
-            true => (
-                "retention has no limit, so its segment stays".to_owned(),
-                None,
-            ),
-            false => {
-                let message = format!("retention deletes its segment {}", limits.join(" or "));
-                match rules.compacted {
-                    Compacted::Unknown => (
-                        message
-                            + ", unless the topic is compacted; give its cleanup.policy with --config",
-                        None,
-                    ),
-                    _ => (message, time),
-                }
-            }
+        if limits.is_empty() {
+            let message = "retention has no limit, so its segment stays";
+            return (message.to_owned(), None);
         }
+        let message = format!("retention deletes its segment {}", limits.join(" or "));
+        if rules.compacted == Compacted::Unknown {
+            let proviso = "unless the topic is compacted; give its cleanup.policy with --config";
+            return (format!("{message}, {proviso}"), None);
+        }
+        (message, time)
     }
 }

@@ -29,7 +29,7 @@ pub struct HistoryReport<'a> {
 #[derive(Serialize)]
 pub struct Scope {
     pub directories: Vec<String>,
-    /// Empty for all.
+    /// The topics and partitions that the search was limited to. Empty means all.
     pub topics: Vec<String>,
     pub partitions: Vec<i32>,
     pub partition_directories: usize,

@@ -1,4 +1,4 @@
-//! Every trace of one key.
+//! Searches live logs and leftover segments for one key.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -22,7 +22,7 @@ use crate::source::{NotFound, Replica, Selection, Source};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
-    /// A consumer would end up with a value for it.
+    /// A consumer would end up with a value for the key.
     Live,
     DeletedButOnDisk,
     NoTrace,
@@ -31,15 +31,13 @@ pub enum Conclusion {
 
 pub struct History<'a> {
     disk: &'a Disk,
-    /// Those with a version or with damage.
+    /// The logs in which the search found a version of the key, or damage.
     traces: Vec<Trace<'a>>,
-    /// The partition directories that were searched.
+    /// The number of partition directories that were searched.
     pub folders: usize,
     pub bytes: u64,
-    /// Folders that are not partitions, and segment files that are part of none.
+    /// Folders that are not partitions, and segment files that belong to no partition.
     pub not_searched: BTreeSet<PathBuf>,
-    /// Whether a folder could not be listed.
-    is_partial: bool,
     /// Whether some of `not_searched` seem to hold records.
     has_unread_segments: bool,
 }
@@ -58,6 +56,12 @@ struct Version {
     offset: i64,
     fate: Option<Fate>,
     is_tombstone: bool,
+}
+
+/// What a scan finds.
+enum Hit {
+    Version(Version),
+    Damage(Box<Damage>),
 }
 
 impl Version {
@@ -93,15 +97,14 @@ impl<'a> History<'a> {
         }
         let bytes = traces.iter().filter_map(Trace::log).map(Log::size).sum();
         progress.set_length(bytes);
-        let found = find(&traces, key, progress);
-        for (place, item) in found {
-            match item {
-                Ok(version) => traces[place].versions.push(version),
-                Err(damage) => traces[place].damage.push(*damage),
+        for (index, hit) in find(&traces, key, progress) {
+            match hit {
+                Hit::Version(version) => traces[index].versions.push(version),
+                Hit::Damage(damage) => traces[index].damage.push(*damage),
             }
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.damage.is_empty());
-        let is_partial = disk.is_anything_left_out();
+
         let unread = disk.source.unread_segments(&replicas);
         let has_unread_segments = !unread.is_empty();
         let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
@@ -111,7 +114,6 @@ impl<'a> History<'a> {
             folders: replicas.len(),
             bytes,
             not_searched,
-            is_partial,
             has_unread_segments,
         })
     }
@@ -132,20 +134,20 @@ impl<'a> History<'a> {
         let states: Vec<_> = self.traces.iter().map(Trace::is_live).collect();
         match self.version_count() {
             _ if states.contains(&Some(true)) => Conclusion::Live,
-            _ if states.contains(&None) || self.is_partial => Conclusion::Inconclusive,
+            _ if states.contains(&None) || self.disk.is_anything_left_out() => {
+                Conclusion::Inconclusive
+            }
             0 if self.traces.is_empty() && !self.has_unread_segments => Conclusion::NoTrace,
             0 => Conclusion::Inconclusive,
             _ => Conclusion::DeletedButOnDisk,
         }
     }
 
-    /// Reads each version again, so that no value is held for longer than its turn.
+    /// Visits each version with its outlook. Reads them again, so only one value is in memory at a
+    /// time.
     pub fn each_version(&self, mut visit: impl FnMut(&Trace<'_>, &Row<'_>, Outlook)) {
-        for trace in self
-            .traces
-            .iter()
-            .filter(|trace| !trace.versions.is_empty())
-        {
+        let has_versions = |trace: &&Trace<'_>| !trace.versions.is_empty();
+        for trace in self.traces.iter().filter(has_versions) {
             let Some(log) = trace.log() else { continue };
             let forecaster = LazyCell::new(|| {
                 self.disk
@@ -153,23 +155,16 @@ impl<'a> History<'a> {
                     .map(|copy| Forecaster::new(copy, &trace.damage))
             });
             let live = Origin::live(trace.replica);
+            let reason = trace.leftover.as_ref().map(|leftover| leftover.reason);
             let leftover = Origin {
-                leftover: Some(
-                    trace
-                        .leftover
-                        .as_ref()
-                        .map_or(LeftoverReason::BelowLogStart, |left| left.reason),
-                ),
+                leftover: reason.or(Some(LeftoverReason::BelowLogStart)),
                 topic_id: trace.replica.topic_id(),
                 ..live.clone()
             };
-            let offsets: Vec<_> = trace
-                .versions
-                .iter()
-                .map(|version| version.offset)
-                .collect();
+            let offsets = Vec::from_iter(trace.versions.iter().map(|version| version.offset));
+            // The index of the first committed version after the one being visited.
             let mut successor = 0;
-            read_records(log, &offsets, |place, batch, record| {
+            read_records(log, &offsets, |index, batch, record| {
                 let origin = if trace.visible().contains(&record.offset) {
                     &live
                 } else {
@@ -181,7 +176,7 @@ impl<'a> History<'a> {
                     record,
                     decoded: None,
                 };
-                successor = successor.max(place + 1);
+                successor = successor.max(index + 1);
                 successor += trace.versions[successor..]
                     .iter()
                     .take_while(|next| !next.is_committed())
@@ -207,37 +202,28 @@ fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// Each version and each stretch of damage, with the place of its trace.
-fn find(
-    traces: &[Trace<'_>],
-    key: &[u8],
-    progress: &ProgressBar,
-) -> Vec<(usize, Result<Version, Box<Damage>>)> {
-    let scans = traces.iter().enumerate().filter_map(|(place, trace)| {
-        Some((
-            trace.log()?.scan(ALL_OFFSETS).depth(Depth::RecordsInPlace),
-            place,
-        ))
+/// Every version of `key` and every stretch of damage, each with the index of its trace.
+fn find(traces: &[Trace<'_>], key: &[u8], progress: &ProgressBar) -> Vec<(usize, Hit)> {
+    let scans = traces.iter().enumerate().filter_map(|(index, trace)| {
+        let scan = trace.log()?.scan(ALL_OFFSETS);
+        Some((scan.depth(Depth::RecordsInPlace), index))
     });
-    let look = |&place: &usize, found: &mut Vec<_>, event: Event<'_>| match event {
+    let look = |&index: &usize, found: &mut Vec<_>, event: Event<'_>| match event {
         Event::Batch(batch) if batch.header.is_control() => {}
         Event::Batch(batch) => {
-            for record in batch
-                .records
-                .iter()
-                .filter(|record| record.key == Some(key))
-            {
+            let records = batch.records.iter();
+            for record in records.filter(|record| record.key == Some(key)) {
                 let version = Version {
                     offset: record.offset,
                     fate: batch.fate(),
                     is_tombstone: record.value.is_none(),
                 };
-                found.push((place, Ok(version)));
+                found.push((index, Hit::Version(version)));
             }
         }
-        // No consumer would get an unfinished write, but its bytes can hold the key.
+        // Only zeros are passed over. No consumer gets an unfinished write, but it can hold the key.
         Event::Damage(damage) if damage.is_harmless() && damage.fault == Fault::ZeroTail => {}
-        Event::Damage(damage) => found.push((place, Err(Box::new(damage)))),
+        Event::Damage(damage) => found.push((index, Hit::Damage(Box::new(damage)))),
     };
     let mut found = Vec::new();
     let Ok(()) = scan_all(scans, look, |_, piece| {
@@ -256,6 +242,7 @@ impl Trace<'_> {
         }
     }
 
+    /// The offsets that a consumer could read. A leftover has none.
     fn visible(&self) -> Range<i64> {
         let log = self.replica.log().filter(|_| self.leftover.is_none());
         log.map_or(i64::MAX, |log| log.local_start_offset())..i64::MAX

@@ -11,18 +11,20 @@ pub enum RecordKind {
     Control,
 }
 
-/// A record, boiled down on a worker.
+/// Hashes of a record's key and content, with what its batch says of it.
 pub struct RecordDigest {
     pub offset: i64,
-    /// A control record has none.
+    /// `None` for a null key or a control record.
     pub key: Option<Hash>,
-    /// Of all that neither the cleaner nor replication may change, but for the leader epoch.
+    /// A hash of [`fields`], which neither the cleaner nor replication may change.
     pub content: Hash,
     pub kind: RecordKind,
     pub leader_epoch: i32,
     pub producer_id: i64,
     pub fate: Option<Fate>,
+    /// The batch's delete horizon.
     pub horizon: Option<i64>,
+    /// Whether the format is older than magic 2.
     pub is_legacy: bool,
 }
 
@@ -74,13 +76,13 @@ impl RecordDigest {
         }
     }
 
-    /// Whether two leaders wrote this offset.
+    /// Whether two different leaders wrote this offset.
     pub fn forks_from(&self, other: &Self) -> bool {
         self.leader_epoch != other.leader_epoch && self.leader_epoch.min(other.leader_epoch) >= 0
     }
 }
 
-/// The fate of a record that both logs have, by the one that knows.
+/// The fate of a record that both logs have, taken from the log that has its transaction's marker.
 pub fn shared_fate([a, b]: [&RecordDigest; 2]) -> Option<Fate> {
     match (a.fate?, b.fate) {
         (Fate::Open, _) | (Fate::Unknown, Some(Fate::Committed | Fate::Aborted)) => b.fate,

@@ -15,24 +15,25 @@ use crate::util::key_table::{Full, Share};
 pub use digest::{RecordDigest, RecordKind, fields, shared_fate};
 pub use tail::Tail;
 
+/// One offset at which either log has a record.
 pub enum Step<'a> {
     Both([&'a RecordDigest; 2]),
-    /// The side that has the record, and what its absence means on the other.
+    /// The index of the log that has the record, and what is known of its absence from the other.
     Only(usize, &'a RecordDigest, Absence),
 }
 
 #[derive(Clone, Copy)]
 pub struct Absence {
-    /// It may lie in damaged bytes.
+    /// The record may lie in the other log's damaged bytes.
     pub is_unreadable: bool,
-    /// It is a marker, and records of its transaction are there.
+    /// The record is a marker, and the other log has records of the transaction that it ends.
     pub strands_records: bool,
-    /// A later leader wrote that part of the log.
+    /// A later leader wrote that part of the other log.
     pub is_overwritten: bool,
 }
 
-/// Visits the visible records of both logs in offset order, and returns each log's damage. Of a
-/// record that is in both, only one version need be in `share`.
+/// Visits the visible records of both logs in offset order, and returns each log's damage. An
+/// offset is visited if the key of either log's record is in `share`.
 pub fn walk(
     logs: [&Log; 2],
     share: Share,
@@ -57,11 +58,11 @@ pub fn walk(
                 order.is_le().then(|| sides[0].take()).flatten(),
                 order.is_ge().then(|| sides[1].take()).flatten(),
             ];
-            let holder = usize::from(order == Ordering::Greater);
+            let side = usize::from(order == Ordering::Greater);
             let step = match &records {
                 [Some(a), Some(b)] => Step::Both([a, b]),
                 [Some(record), None] | [None, Some(record)] => {
-                    let other = 1 - holder;
+                    let other = 1 - side;
                     let is_newer = |epoch| (0..epoch).contains(&record.leader_epoch);
                     let absence = Absence {
                         is_unreadable: sides[other].has_lost(record.offset),
@@ -69,7 +70,7 @@ pub fn walk(
                         // A follower of a compacted log can record an epoch's start late, but never early.
                         is_overwritten: epochs[other].epoch_at(record.offset).is_some_and(is_newer),
                     };
-                    Step::Only(holder, record, absence)
+                    Step::Only(side, record, absence)
                 }
                 [None, None] => continue,
             };
@@ -96,7 +97,7 @@ impl Output for DigestChunk {
     }
 }
 
-/// Ends early if the receiver has left.
+/// Sends the digests of a log's records in offset order. Ends early if the receiver is dropped.
 fn read(log: &Log, sender: &Sender<DigestChunk>, progress: &ProgressBar) {
     let scan = log
         .scan(log.local_start_offset()..i64::MAX)
@@ -120,13 +121,13 @@ fn read(log: &Log, sender: &Sender<DigestChunk>, progress: &ProgressBar) {
     });
 }
 
-/// One log's place in the walk.
+/// One log's position in the walk.
 struct SideReader {
     chunks: Receiver<DigestChunk>,
     records: vec::IntoIter<RecordDigest>,
     damage: Vec<Damage>,
-    /// The producers whose records have met no marker yet.
-    unmarked: HashSet<i64>,
+    /// The producers with transactional records that no marker has followed yet.
+    open_producers: HashSet<i64>,
 }
 
 impl SideReader {
@@ -135,11 +136,11 @@ impl SideReader {
             chunks,
             records: vec::IntoIter::default(),
             damage: Vec::new(),
-            unmarked: HashSet::new(),
+            open_producers: HashSet::new(),
         }
     }
 
-    /// All damage below the answer is known by then.
+    /// The next record's offset. Once it returns, `damage` has all the damage below that offset.
     #[inline]
     fn next_offset(&mut self) -> Option<i64> {
         while self.records.len() == 0 {
@@ -154,24 +155,24 @@ impl SideReader {
     fn take(&mut self) -> Option<RecordDigest> {
         let record = self.records.next()?;
         if record.fate.is_some() {
-            self.unmarked.insert(record.producer_id);
+            self.open_producers.insert(record.producer_id);
         }
         self.end_transaction(&record);
         Some(record)
     }
 
-    /// Whether `entry` is a marker for records that this side has.
+    /// Ends the producer's open transaction if `record` is a marker. Returns whether one was open.
     #[inline]
     fn end_transaction(&mut self, record: &RecordDigest) -> bool {
-        record.kind == RecordKind::Control && self.unmarked.remove(&record.producer_id)
+        record.kind == RecordKind::Control && self.open_producers.remove(&record.producer_id)
     }
 
     fn has_lost(&self, offset: i64) -> bool {
-        let place = self
+        let index = self
             .damage
             .partition_point(|damage| damage.lost.end <= offset);
         self.damage
-            .get(place)
+            .get(index)
             .is_some_and(|damage| damage.lost.contains(&offset))
     }
 }

@@ -11,16 +11,18 @@ use crate::segment::Marker;
 /// What the longer of two logs holds beyond the other's end.
 #[derive(Default)]
 pub struct Tail {
-    /// The first offset there that has no record, and no damage to blame.
+    /// The first offset that is absent, damage aside.
     pub first_hole: Option<i64>,
-    /// Whether a tombstone or a marker may have been there and gone.
+    /// Whether a tombstone or a marker may have been written here and be gone again.
     pub may_hide_writes: bool,
-    /// Each producer's first marker, as far as none can be missing.
+    /// The outcome of each producer's first marker, up to where a marker may be missing.
     markers: HashMap<i64, Fate>,
 }
 
 impl Tail {
-    /// Unless `may_expire`, only superseded and aborted records can have left holes.
+    /// Reads the batch headers from offset `from` on. `may_expire` says that a tombstone or a
+    /// marker can have expired since; otherwise only superseded and aborted records can have left
+    /// holes.
     pub fn read(log: &Log, from: i64, may_expire: bool) -> Self {
         let (mut tail, mut next) = (Self::default(), from.max(log.local_start_offset()));
         tail.may_hide_writes = next > from;

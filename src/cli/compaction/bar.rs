@@ -8,7 +8,7 @@ const WIDTH: usize = 72;
 /// Beyond this many, the segments of a range are drawn as one.
 const MOST_SEGMENTS: usize = 24;
 
-/// `cells` of a range's pattern, which tells it from the others without colour too.
+/// Draws `cells` of a stage's pattern. The patterns differ, so the bar reads without colour too.
 pub fn swatch(stage: Stage, cells: usize) -> String {
     let (pattern, colour) = match stage {
         Stage::Cleaned => ("█", AnsiColor::Green),
@@ -36,15 +36,11 @@ pub fn draw(plan: &CleanerPlan) -> String {
     };
     // Each part gets one cell, and a space after it, before the rest is shared out.
     let spare = (WIDTH + 1 - 2 * parts.len()) as u128;
-    let total = parts
-        .iter()
-        .map(|&(_, size)| u128::from(size))
-        .sum::<u128>()
-        .max(1);
+    let total: u128 = parts.iter().map(|&(_, size)| u128::from(size)).sum();
     let (mut bytes, mut used) = (0, 0);
     let drawn = parts.iter().map(|&(stage, size)| {
         bytes += u128::from(size);
-        let cells = (bytes * spare / total) as usize - used;
+        let cells = (bytes * spare / total.max(1)) as usize - used;
         used += cells;
         swatch(stage, 1 + cells)
     });

@@ -9,12 +9,14 @@ use super::bar;
 use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage};
 use crate::audit::compaction::{Account, Census, CompactionAudit, PartitionAudit, Verdict};
 use crate::audit::rules::CleanupRules;
-use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
+use crate::cli::output::{BAD, DOUBTFUL, GOOD, STRONG, Table, or_dash};
 use crate::cli::{copies, findings};
 use crate::cluster::Setting;
 use crate::diagnostic::Severity;
 use crate::log::describe_offsets;
 use crate::util::text::{self, count};
+
+const LABEL_WIDTH: usize = 10;
 
 fn look(verdict: Verdict) -> (Style, &'static str) {
     match verdict {
@@ -29,7 +31,7 @@ fn name(row: &PartitionAudit) -> String {
     format!("{}-{}", row.topic, row.partition)
 }
 
-/// A paragraph for each partition that has records, then a line for each.
+/// The report on one copy: a paragraph for each partition that has records, then a table.
 pub fn of_one(audit: &CompactionAudit) -> String {
     if audit.partitions.is_empty() {
         return "no partition here is compacted; -t reports on a topic whatever its policy\n"
@@ -98,7 +100,7 @@ fn cleaner_state(plan: &CleanerPlan) -> String {
     Vec::from_iter(due.into_iter().chain(obstacles)).join(", ")
 }
 
-/// With `rules`, it ends with the settings.
+/// One partition's ranges, counts and next pass, followed by its settings if `rules` is given.
 fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRules>) -> String {
     let (style, verdict) = look(row.verdict);
     let mut out = format!(
@@ -109,9 +111,7 @@ fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRul
     if is_terminal {
         let _ = writeln!(out, "  {}", bar::draw(plan));
     }
-    let mut line = |label: &str, text: String| {
-        let _ = writeln!(out, "  {FAINT}{label:<10}{FAINT:#}  {text}");
-    };
+    let mut add = |label, lines: &[String]| out += &copies::labelled(label, LABEL_WIDTH, lines);
     for range in &plan.ranges {
         let offsets = range.start_offset..range.end_offset;
         let offsets = match offsets.is_empty() {
@@ -130,62 +130,45 @@ fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRul
         } else {
             String::new()
         };
-        line(
-            label,
-            format!(
-                "{swatch}{offsets}, {} in {}",
-                text::size(range.size_bytes),
-                count(range.segments, "segment")
-            ),
-        );
+        let size = text::size(range.size_bytes);
+        let segments = count(range.segments, "segment");
+        add(label, &[format!("{swatch}{offsets}, {size} in {segments}")]);
     }
     let census = &row.census;
-    line("records", records(census));
+    add("records", &[records(census)]);
     if census.tombstones > 0 {
-        line("tombstones", tombstones(census));
+        add("tombstones", &[tombstones(census)]);
     }
-    for (place, rewritten) in census.most_rewritten.iter().enumerate() {
-        line(
-            if place == 0 { "rewritten" } else { "" },
-            format!(
-                "{} of {}",
-                count(rewritten.versions, "version"),
-                rewritten.key
-            ),
-        );
-    }
-    let (size, records) = (
-        text::size(census.reclaimable_bytes),
-        count(census.reclaimable_records, "record"),
-    );
-    let due = if plan.pass_due { "due" } else { "not due" };
-    line(
-        "next pass",
-        match plan.dirty_offsets().is_empty() {
-            true => "has nothing within its reach".to_owned(),
-            false if plan.obstacle(ObstacleKind::Policy).is_some() => {
-                format!("none; if it were compacted, one would free about {size} in {records}")
-            }
-            false => format!(
-                "{due}, at a dirty ratio of {:.2}; would free about {size} in {records}",
-                plan.dirty_ratio
-            ),
-        },
-    );
+    let rewritten = census.most_rewritten.iter();
+    let rewritten =
+        rewritten.map(|top| format!("{} of {}", count(top.versions, "version"), top.key));
+    add("rewritten", &Vec::from_iter(rewritten));
+    add("next pass", &[next_pass(plan, census)]);
     for obstacle in &plan.obstacles {
-        line("held up", obstacle.message.clone());
+        add("held up", std::slice::from_ref(&obstacle.message));
     }
     for (label, is_assumed) in [("settings", false), ("assumed", true)] {
-        let settings = rules
-            .into_iter()
-            .flat_map(settings)
-            .filter(|setting| setting.1 == is_assumed);
-        let settings: Vec<_> = settings.map(|(text, _)| text).collect();
-        for (place, some) in settings.chunks(3).enumerate() {
-            line(if place == 0 { label } else { "" }, some.join(" "));
-        }
+        let all = rules.into_iter().flat_map(settings);
+        let chosen = all.filter_map(|(text, assumed)| (assumed == is_assumed).then_some(text));
+        let chosen: Vec<_> = chosen.collect();
+        let lines = chosen.chunks(3).map(|some| some.join(" "));
+        add(label, &Vec::from_iter(lines));
     }
     out + "\n"
+}
+
+fn next_pass(plan: &CleanerPlan, census: &Census) -> String {
+    let size = text::size(census.reclaimable_bytes);
+    let records = count(census.reclaimable_records, "record");
+    if plan.dirty_offsets().is_empty() {
+        "has nothing within its reach".to_owned()
+    } else if plan.obstacle(ObstacleKind::Policy).is_some() {
+        format!("none; if it were compacted, one would free about {size} in {records}")
+    } else {
+        let due = if plan.pass_due { "due" } else { "not due" };
+        let ratio = plan.dirty_ratio;
+        format!("{due}, at a dirty ratio of {ratio:.2}; would free about {size} in {records}")
+    }
 }
 
 /// Such as `3 aborted` for each number that is not 0.
@@ -205,11 +188,7 @@ fn records(census: &Census) -> String {
         (census.aborted, "aborted"),
         (census.null_keys, "with a null key"),
     ]);
-    [all]
-        .into_iter()
-        .chain(kinds)
-        .collect::<Vec<_>>()
-        .join(", ")
+    Vec::from_iter([all].into_iter().chain(kinds)).join(", ")
 }
 
 fn tombstones(census: &Census) -> String {
@@ -227,7 +206,7 @@ fn tombstones(census: &Census) -> String {
     kinds.collect::<Vec<_>>().join(", ") + &times
 }
 
-/// Each as `name=value`, and whether it is assumed.
+/// Each setting as `name=value`, and whether it is assumed.
 fn settings(rules: &CleanupRules) -> [(String, bool); 7] {
     fn show<T: ToString>(name: &str, setting: &Setting<T>) -> (String, bool) {
         let value = setting
@@ -247,6 +226,7 @@ fn settings(rules: &CleanupRules) -> [(String, bool); 7] {
     ]
 }
 
+/// The report on two copies: the removed records if they were asked for, then a table.
 pub fn of_two(audit: &CompactionAudit) -> String {
     let mut removals = Table::new(&["PARTITION", ">OFFSET", "KEY", "REMOVED"]);
     let mut table = Table::new(&[
@@ -288,7 +268,7 @@ pub fn of_two(audit: &CompactionAudit) -> String {
         .into_iter()
         .filter(|table| !table.is_empty());
     let tables: String = tables.map(|table| table.render() + "\n").collect();
-    // The table has said all that a note would.
+    // The WHY column shows the code of each note, which says as much.
     let mut findings = audit.findings.clone();
     findings.retain(|finding| finding.severity != Severity::Note);
     format!("{tables}{}{}\n", findings::render(&findings), totals(audit))

@@ -1,4 +1,4 @@
-//! Whether the time had come for a tombstone or a marker that is gone.
+//! Whether delete.retention.ms had passed for a tombstone or a marker that is gone.
 
 use jiff::Timestamp;
 
@@ -16,21 +16,24 @@ pub enum Expiry {
     Unknown,
 }
 
-/// What the two copies say about the time between them.
+/// Bounds on when the two copies were made, and so on when the cleaner can have run.
 pub struct ExpiryClock {
+    /// When the earlier copy was made.
     before: Option<i64>,
-    /// The later copy was made no earlier than this,
+    /// The later copy was made no earlier than this.
     after: Option<i64>,
-    /// and no cleaner ran for it later than this.
+    /// The cleaner last ran on the later copy no later than this.
     latest: i64,
-    /// The least `delete.retention.ms` that either copy shows.
+    /// The least `delete.retention.ms` that applied between the copies.
     retention: i64,
-    /// Whether anything that was written or stamped after the earlier copy must still be there.
+    /// Whether `retention` is certain to exceed the time between the copies, so that no tombstone
+    /// or marker can have been written, or given a horizon, and then expired in that time.
     pub outlasts_interval: bool,
 }
 
 impl ExpiryClock {
-    /// `newest_horizon` is from the later copy, where it dates the cleaner's last stamp.
+    /// `newest_horizon` is the later copy's latest delete horizon, which dates a pass of the
+    /// cleaner.
     pub fn new(
         before: &PartitionCopy<'_>,
         after: &PartitionCopy<'_>,
@@ -52,12 +55,7 @@ impl ExpiryClock {
             .filter(|&time| time <= now);
         let last_ran = after.disk.last_ran();
         // A copy of a running broker takes time, so the partition can be newer than the metadata.
-        let last_sign = last_ran.and_then(|_| {
-            [last_ran, stamped, after.last_write()]
-                .into_iter()
-                .flatten()
-                .max()
-        });
+        let last_sign = last_ran.and_then(|_| last_ran.max(stamped).max(after.last_write()));
         let latest = last_sign.unwrap_or(now).saturating_add(SLACK_MS);
         let is_certain = changes.is_some()
             && last_ran.is_some()
@@ -73,18 +71,13 @@ impl ExpiryClock {
     }
 
     pub fn expiry(&self, record: &RecordDigest) -> Expiry {
-        // Without a stamp, the cleaner can have given it one just after the earlier copy.
+        // A batch with no delete horizon can have been given one just after the earlier copy.
         let unstamped = || self.before.map(|time| time.saturating_add(self.retention));
+        let due = record.horizon.or_else(unstamped);
         match record.horizon {
-            horizon
-                if horizon
-                    .or_else(unstamped)
-                    .is_some_and(|due| Some(due) <= self.after) =>
-            {
-                Expiry::Due
-            }
+            _ if due.is_some_and(|due| Some(due) <= self.after) => Expiry::Due,
             Some(horizon) if horizon > self.latest => Expiry::Early,
-            // The old formats go by file times, which a copy does not keep.
+            // Before magic 2, expiry goes by the segment's file time, which a copy does not keep.
             None if self.outlasts_interval && !record.is_legacy => Expiry::Early,
             _ => Expiry::Unknown,
         }
@@ -92,14 +85,12 @@ impl ExpiryClock {
 }
 
 /// The time up to which the copy has all that was written. A follower that is behind goes on to
-/// fetch tombstones that its leader may have stamped long ago.
+/// fetch tombstones whose delete horizon its leader may have set long ago.
 fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
     let last_ran = copy.disk.last_ran()?;
-    let place = copy
-        .replica
-        .assignment(&copy.disk.cluster)
-        .zip(copy.replica.broker_id());
-    match place.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
+    let assignment = copy.replica.assignment(&copy.disk.cluster);
+    let assignment = assignment.zip(copy.replica.broker_id());
+    match assignment.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
         true => Some(last_ran),
         false => Some(copy.last_write()?.min(last_ran)),
     }
@@ -109,17 +100,10 @@ fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
 /// the later metadata log does not reach back that far, or the broker's default applied for a time.
 fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Option<Vec<i64>> {
     let since = before.disk.source.metadata_log()?.log_end_offset();
-    after
-        .disk
-        .source
-        .metadata_log()
-        .filter(|log| log.local_start_offset() <= since)?;
-    let topic = after
-        .disk
-        .cluster
-        .image()?
-        .topics
-        .by_id(&after.replica.topic_id()?)?;
+    let later_log = after.disk.source.metadata_log();
+    later_log.filter(|log| log.local_start_offset() <= since)?;
+    let topics = &after.disk.cluster.image()?.topics;
+    let topic = topics.by_id(&after.replica.topic_id()?)?;
     let changes = topic
         .config_changes
         .iter()

@@ -1,27 +1,27 @@
-//! The rules by which a record may be in one copy and not in the other.
+//! Decides, record by record, whether the cleaner was entitled to remove what is gone.
 
-use std::ops::Range;
-
-use super::expiry::{Expiry, ExpiryClock};
-use super::totals::{Accounting, RemovalReason};
+use super::expiry::Expiry;
+use super::interval::Interval;
+use super::totals::{RemovalReason, Totals};
 use crate::audit::compaction::problem::Problem;
-use crate::audit::disk::PartitionCopy;
-use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate};
-use crate::audit::rules::{Compacted, has_cleaner_checkpoint};
-use crate::log::{Damage, Fate, Log};
+use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, shared_fate};
+use crate::audit::rules::Compacted;
+use crate::log::{Damage, Fate};
 use crate::util::key_table::{Full, KeyTable};
 
+/// The index of the earlier copy in the walk.
 const BEFORE: usize = 0;
 
-/// What is known of a key so far.
+/// What the walk has seen of one key so far.
 #[derive(Default)]
 pub struct KeyAccount {
-    /// Its newest record, if that is gone and waits for a successor to explain it.
+    /// The key's newest record, if the later copy lacks it and no newer record explains that yet.
     removed: Option<Removed>,
+    /// The offset of `removed`.
     offset: i64,
-    /// The newest of its records that is in the later copy.
+    /// The key's newest committed record in the later copy.
     kept: Option<RecordKind>,
-    /// Whether `gone`, or a later record, is of a transaction that may or may not have committed.
+    /// Whether `removed`, or a newer record, is in a transaction whose outcome is unknown.
     is_unsettled: bool,
 }
 
@@ -31,334 +31,207 @@ enum Removed {
     Tombstone(Expiry),
 }
 
-pub struct RemovalJudge {
-    before: Range<i64>,
-    after: Range<i64>,
-    /// The earlier copy's. What lay above it may never have been acknowledged.
-    high_watermark: i64,
-    active_base: i64,
-    /// Offsets below the later log start that nothing shows a broker to have deleted.
-    unexplained_start: Range<i64>,
-    compacted: Compacted,
-    is_same_broker: bool,
-    clock: ExpiryClock,
-    tail: Tail,
-    /// The first offset without a record among those written to the active segment since.
-    active_hole: Option<i64>,
+/// Judges the records of one pass over the keys.
+pub struct RemovalJudge<'a> {
+    pub interval: &'a Interval,
+    pub totals: &'a mut Totals,
 }
 
-impl RemovalJudge {
-    pub fn new(
-        before: &PartitionCopy<'_>,
-        after: &PartitionCopy<'_>,
-        newest_horizon: Option<i64>,
-    ) -> Self {
-        let offsets = |log: &Log| log.local_start_offset()..log.log_end_offset();
-        let clock = ExpiryClock::new(before, after, newest_horizon);
-        let brokers = before.replica.broker_id().zip(after.replica.broker_id());
-        let active = after.log.segments().last();
-        let active_base = active.map_or(i64::MAX, |active| active.base_offset());
-        let newest_writes = active_base.max(before.log.log_end_offset());
-        Self {
-            before: offsets(before.log),
-            after: offsets(after.log),
-            high_watermark: before.log.high_watermark().unwrap_or(i64::MAX),
-            active_base,
-            active_hole: Tail::read(after.log, newest_writes, true).first_hole,
-            unexplained_start: unexplained_start(before, after),
-            compacted: compacted_between(before, after),
-            is_same_broker: brokers.is_none_or(|(before, after)| before == after),
-            tail: Tail::read(
-                after.log,
-                before.log.log_end_offset(),
-                !clock.outlasts_interval,
-            ),
-            clock,
-        }
-    }
-
-    pub fn step(
-        &self,
-        step: Step<'_>,
-        table: &mut KeyTable<KeyAccount>,
-        accounting: &mut Accounting,
-    ) -> Result<(), Full> {
+impl RemovalJudge<'_> {
+    pub fn step(&mut self, step: Step<'_>, table: &mut KeyTable<KeyAccount>) -> Result<(), Full> {
         match step {
             Step::Both(both @ [before, after]) => {
                 if table.share().covers(before.key) {
-                    self.compare(before, after, accounting);
+                    self.compare(before, after);
                 }
                 match table.share().covers(after.key) {
-                    true => self.on_present(after, shared_fate(both), table, accounting),
+                    true => self.on_present(after, shared_fate(both), table),
                     false => Ok(()),
                 }
             }
-            Step::Only(BEFORE, record, absence) => {
-                self.on_missing(record, absence, table, accounting)
-            }
+            Step::Only(BEFORE, record, absence) => self.on_missing(record, absence, table),
             Step::Only(_, record, absence) => {
-                accounting.account.new += u64::from(record.kind != RecordKind::Control);
-                if let Some(problem) = self.problem_of_new_record(record, absence) {
-                    accounting.problems.add(problem, record.offset);
+                self.totals.account.new += u64::from(record.kind != RecordKind::Control);
+                if let Some(problem) = self.interval.problem_of_new_record(record, absence) {
+                    self.totals.problems.add(problem, record.offset);
                 }
-                self.on_present(record, record.fate, table, accounting)
+                self.on_present(record, record.fate, table)
             }
         }
     }
 
-    fn compare(&self, before: &RecordDigest, after: &RecordDigest, accounting: &mut Accounting) {
+    /// Checks that a record which both copies have is unchanged.
+    fn compare(&mut self, before: &RecordDigest, after: &RecordDigest) {
         let is_data = u64::from(before.kind != RecordKind::Control);
         let problem = match before.content == after.content {
-            true if !before.forks_from(after) => return accounting.account.kept += is_data,
+            true if !before.forks_from(after) => return self.totals.account.kept += is_data,
             _ if before.forks_from(after) && after.leader_epoch > before.leader_epoch => {
-                self.truncation(before.offset)
+                self.interval.truncation(before.offset)
             }
             _ => Problem::Altered,
         };
-        accounting.account.altered += is_data;
-        accounting.problems.add(problem, before.offset);
+        self.totals.account.altered += is_data;
+        self.totals.problems.add(problem, before.offset);
     }
 
-    fn truncation(&self, offset: i64) -> Problem {
-        if offset < self.high_watermark {
-            Problem::Truncated
-        } else {
-            Problem::TailTruncated
-        }
-    }
-
-    /// What is wrong with a record that only the later copy has.
-    fn problem_of_new_record(&self, record: &RecordDigest, absence: Absence) -> Option<Problem> {
-        Some(match record.offset {
-            offset if offset >= self.before.end => return None,
-            _ if absence.is_unreadable => Problem::Unreadable,
-            _ if !self.is_same_broker => Problem::OtherReplica,
-            offset if offset < self.before.start => Problem::StartUnexplained,
-            _ => Problem::Added,
-        })
-    }
-
-    /// A record that the later copy has.
+    /// Handles a record that the later copy has.
     fn on_present(
-        &self,
+        &mut self,
         record: &RecordDigest,
         fate: Option<Fate>,
         table: &mut KeyTable<KeyAccount>,
-        accounting: &mut Accounting,
     ) -> Result<(), Full> {
-        let Some(key) = record.key.filter(|_| self.compacted != Compacted::Never) else {
+        let may_compact = self.interval.compacted != Compacted::Never;
+        let Some(key) = record.key.filter(|_| may_compact) else {
             return Ok(());
         };
         match fate {
             None | Some(Fate::Committed) => {
-                let newest = table.state(key)?;
-                self.supersede(newest, record.offset, accounting);
-                newest.kept = Some(record.kind);
+                let state = table.state(key)?;
+                self.supersede(state, record.offset);
+                state.kept = Some(record.kind);
             }
             Some(Fate::Unknown) => table.state(key)?.is_unsettled = true,
-            // The cleaner maps neither of these.
+            // The cleaner puts neither in its offset map, so they supersede nothing.
             Some(Fate::Aborted | Fate::Open) => {}
         }
         Ok(())
     }
 
-    /// A record that only the earlier copy has.
+    /// Handles a record that only the earlier copy has.
     fn on_missing(
-        &self,
+        &mut self,
         record: &RecordDigest,
         absence: Absence,
         table: &mut KeyTable<KeyAccount>,
-        accounting: &mut Accounting,
     ) -> Result<(), Full> {
-        let (offset, fate) = (record.offset, self.tail.fate_of(record));
-        let outcome = match self.outcome_without_cleaner(record, absence) {
+        let (offset, fate) = (record.offset, self.interval.tail.fate_of(record));
+        let outcome = match self.interval.outcome_without_cleaner(record, absence) {
             Some(outcome) => outcome,
-            None if record.kind == RecordKind::Control => match self.clock.expiry(record) {
-                _ if absence.strands_records => Err(Problem::MarkerLost),
-                Expiry::Due => Ok(RemovalReason::TombstoneExpired),
-                Expiry::Early => Err(Problem::BeforeHorizon),
-                Expiry::Unknown => Err(Problem::ExpiryUnknown),
-            },
+            None if record.kind == RecordKind::Control => {
+                match self.interval.clock.expiry(record) {
+                    _ if absence.strands_records => Err(Problem::MarkerLost),
+                    Expiry::Due => Ok(RemovalReason::TombstoneExpired),
+                    Expiry::Early => Err(Problem::BeforeHorizon),
+                    Expiry::Unknown => Err(Problem::ExpiryUnknown),
+                }
+            }
             None => match (record.key, fate) {
                 (_, Some(Fate::Open)) => Err(Problem::OutOfReach),
                 (_, Some(Fate::Aborted)) => Ok(RemovalReason::Aborted),
                 (None, _) => Ok(RemovalReason::NullKey),
                 (Some(key), _) => {
-                    self.await_successor(record, fate, table.state(key)?, accounting);
+                    self.await_successor(record, fate, table.state(key)?);
                     return Ok(());
                 }
             },
         };
         match (record.kind, outcome) {
             (RecordKind::Control, _) => {
-                accounting.account.markers_removed += 1;
+                self.totals.account.markers_removed += 1;
                 if let Err(problem) = outcome {
-                    accounting.problems.add(problem, offset);
+                    self.totals.problems.add(problem, offset);
                 }
             }
-            _ => self.settle(offset, outcome, accounting),
+            _ => self.settle(offset, outcome),
         }
-        // Its absence has a finding, and must not count against the records that it superseded.
+        // This record's loss is reported already. It still explains the older ones of its key.
         if let (Err(_), Some(key), None | Some(Fate::Committed)) = (outcome, record.key, fate)
-            && self.compacted != Compacted::Never
+            && self.interval.compacted != Compacted::Never
         {
-            self.supersede(table.state(key)?, offset, accounting);
+            self.supersede(table.state(key)?, offset);
         }
         Ok(())
     }
 
-    /// The outcome for a missing record, where the cleaner's rules do not come into it.
-    fn outcome_without_cleaner(
-        &self,
-        record: &RecordDigest,
-        absence: Absence,
-    ) -> Option<Result<RemovalReason, Problem>> {
-        Some(Err(match record.offset {
-            offset if self.unexplained_start.contains(&offset) => Problem::StartUnexplained,
-            offset if offset < self.after.start => return Some(Ok(RemovalReason::BelowLogStart)),
-            _ if absence.is_unreadable => Problem::Unreadable,
-            offset if offset >= self.after.end || absence.is_overwritten => self.truncation(offset),
-            _ if self.compacted == Compacted::Never => Problem::NotCompacted,
-            offset if offset >= self.active_base && self.is_same_broker => Problem::OutOfReach,
-            _ => return None,
-        }))
-    }
-
+    /// Puts off judging a missing record until a newer one of its key is met, or the log ends.
     fn await_successor(
-        &self,
+        &mut self,
         record: &RecordDigest,
         fate: Option<Fate>,
-        newest: &mut KeyAccount,
-        accounting: &mut Accounting,
+        state: &mut KeyAccount,
     ) {
         let is_unsettled = fate == Some(Fate::Unknown);
-        match newest.removed {
-            // It supersedes the older one only if it was committed.
-            Some(_) if is_unsettled => {
-                self.settle(newest.offset, Err(Problem::UnseenWrites), accounting)
-            }
-            _ => self.supersede(newest, record.offset, accounting),
+        match state.removed {
+            // This record supersedes the older one only if its transaction committed.
+            Some(_) if is_unsettled => self.settle(state.offset, Err(Problem::UnseenWrites)),
+            _ => self.supersede(state, record.offset),
         }
-        (newest.offset, newest.is_unsettled) = (record.offset, is_unsettled);
-        newest.removed = Some(match record.kind {
-            RecordKind::Tombstone => Removed::Tombstone(self.clock.expiry(record)),
+        (state.offset, state.is_unsettled) = (record.offset, is_unsettled);
+        state.removed = Some(match record.kind {
+            RecordKind::Tombstone => Removed::Tombstone(self.interval.clock.expiry(record)),
             _ => Removed::Value,
         });
     }
 
-    fn supersede(&self, newest: &mut KeyAccount, superseded_by: i64, accounting: &mut Accounting) {
-        if let Some(removed) = newest.removed.take() {
-            self.settle(
-                newest.offset,
-                Ok(RemovalReason::Superseded { superseded_by }),
-                accounting,
-            );
+    /// Explains the key's missing record, if it has one, by the newer record at `superseded_by`.
+    fn supersede(&mut self, state: &mut KeyAccount, superseded_by: i64) {
+        let (interval, offset) = (self.interval, state.offset);
+        if let Some(removed) = state.removed.take() {
+            self.settle(offset, Ok(RemovalReason::Superseded { superseded_by }));
             let needs_successor =
                 matches!(removed, Removed::Value | Removed::Tombstone(Expiry::Early))
-                    && !newest.is_unsettled;
-            if needs_successor && superseded_by >= self.active_base && !self.tail.may_hide_writes {
-                accounting
-                    .problems
-                    .add(Problem::RemovedEarly, newest.offset);
+                    && !state.is_unsettled;
+            if needs_successor
+                && superseded_by >= interval.active_base
+                && !interval.tail.may_hide_writes
+            {
+                self.totals.problems.add(Problem::RemovedEarly, offset);
             }
         }
-        newest.is_unsettled = false;
+        state.is_unsettled = false;
     }
 
     /// Judges the records that nothing superseded.
-    pub fn finish(
-        &self,
-        table: &KeyTable<KeyAccount>,
-        damage: &[Vec<Damage>; 2],
-        accounting: &mut Accounting,
-    ) {
-        let damage_end = damage
-            .iter()
-            .flatten()
-            .filter(|d| !d.lost.is_empty())
-            .map(|d| d.lost.end)
+    pub fn finish(&mut self, table: &KeyTable<KeyAccount>, damage: &[Vec<Damage>; 2]) {
+        let lost = damage.iter().flatten().map(|damage| &damage.lost);
+        let damage_end = lost
+            .filter(|lost| !lost.is_empty())
+            .map(|lost| lost.end)
             .max();
-        for newest in table.states() {
-            let Some(removed) = newest.removed else {
+        let may_hide_writes = self.interval.tail.may_hide_writes;
+        for state in table.states() {
+            let Some(removed) = state.removed else {
                 continue;
             };
-            let outcome = match (removed, newest.kept) {
+            let outcome = match (removed, state.kept) {
                 (Removed::Tombstone(Expiry::Due), None | Some(RecordKind::Tombstone)) => {
                     Ok(RemovalReason::TombstoneExpired)
                 }
-                _ if damage_end > Some(newest.offset) => Err(Problem::Unreadable),
-                _ if newest.is_unsettled => Err(Problem::UnseenWrites),
-                // A successor that came and went would have taken the older record too.
+                _ if damage_end > Some(state.offset) => Err(Problem::Unreadable),
+                _ if state.is_unsettled => Err(Problem::UnseenWrites),
+                // A newer record that came and went would have superseded the kept one too.
                 (Removed::Tombstone(_), Some(RecordKind::Value)) => Err(Problem::KeyResurrected),
                 (Removed::Value, Some(_)) => Err(Problem::ValueLost),
-                _ if self.tail.may_hide_writes
-                    && removed != Removed::Tombstone(Expiry::Unknown) =>
-                {
+                _ if may_hide_writes && removed != Removed::Tombstone(Expiry::Unknown) => {
                     Err(Problem::UnseenWrites)
                 }
                 (Removed::Value, None) => Err(Problem::ValueLost),
                 (Removed::Tombstone(Expiry::Early), _) => Err(Problem::BeforeHorizon),
                 (Removed::Tombstone(_), _) => Err(Problem::ExpiryUnknown),
             };
-            self.settle(newest.offset, outcome, accounting);
+            self.settle(state.offset, outcome);
         }
-        let (hole, problem) = match self.compacted {
-            Compacted::Never => (self.tail.first_hole, Problem::NotCompacted),
-            _ => (self.active_hole, Problem::ActiveGap),
+        let (hole, problem) = match self.interval.compacted {
+            Compacted::Never => (self.interval.tail.first_hole, Problem::NotCompacted),
+            _ => (self.interval.active_hole, Problem::ActiveGap),
         };
         if let Some(offset) = hole.filter(|_| table.share().covers(None)) {
-            accounting.problems.add(problem, offset);
+            self.totals.problems.add(problem, offset);
         }
     }
 
-    fn settle(
-        &self,
-        offset: i64,
-        outcome: Result<RemovalReason, Problem>,
-        accounting: &mut Accounting,
-    ) {
-        let outcome = match outcome {
-            Ok(reason)
-                if reason != RemovalReason::BelowLogStart && self.compacted != Compacted::Now =>
-            {
-                Err(Problem::PolicyUnknown)
-            }
-            outcome => outcome,
+    /// Counts a missing data record under its reason, or as unexplained with a problem.
+    fn settle(&mut self, offset: i64, outcome: Result<RemovalReason, Problem>) {
+        let needs_cleaner = outcome.is_ok_and(|reason| reason != RemovalReason::BelowLogStart);
+        let outcome = match needs_cleaner && self.interval.compacted != Compacted::Now {
+            true => Err(Problem::PolicyUnknown),
+            false => outcome,
         };
         if let Err(problem) = outcome {
-            accounting.problems.add(problem, offset);
+            self.totals.problems.add(problem, offset);
         }
-        accounting.remove(offset, outcome.unwrap_or(RemovalReason::Unexplained));
+        self.totals
+            .remove(offset, outcome.unwrap_or(RemovalReason::Unexplained));
     }
-}
-
-/// `Now` or `Never` where the copies settle it.
-fn compacted_between(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Compacted {
-    let checkpoints = [before, after].map(|copy| copy.log.checkpoints().first_dirty);
-    let has_moved = checkpoints[0].is_some() && checkpoints[1] > checkpoints[0];
-    match (before.rules.compacted, after.rules.compacted) {
-        (Compacted::Now | Compacted::Apparently, _) | (_, Compacted::Now) => Compacted::Now,
-        _ if has_moved => Compacted::Now,
-        // A batch that lost a record between the copies cannot vouch for itself.
-        (_, Compacted::Apparently) => Compacted::Unknown,
-        // A first pass that is cut short leaves cleaned batches and no checkpoint.
-        (_, Compacted::PresumablyNot)
-            if has_cleaner_checkpoint(after.replica) && !after.log.shows_compaction() =>
-        {
-            Compacted::Never
-        }
-        (_, compacted) => compacted,
-    }
-}
-
-/// Where retention does not apply, only DeleteRecords moves the log start.
-fn unexplained_start(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Range<i64> {
-    let start = after.log.local_start_offset();
-    if before.rules.has_retention() || after.rules.has_retention() {
-        return start..start;
-    }
-    let checkpointed = after.log.checkpoints().log_start;
-    after
-        .missing_start()
-        .unwrap_or(checkpointed.unwrap_or(0)..start)
 }

@@ -1,6 +1,7 @@
 //! Accounts for every record of an earlier copy in a later one.
 
 mod expiry;
+mod interval;
 mod judge;
 mod totals;
 
@@ -9,43 +10,40 @@ use crate::audit::key::ReportedKey;
 use crate::audit::lookup::read_records;
 use crate::audit::pair::walk;
 use crate::util::key_table::Work;
+use interval::Interval;
 use judge::RemovalJudge;
 pub use totals::Account;
-use totals::{Accounting, Removal, RemovalReason};
+use totals::{Removal, RemovalReason, Totals};
 
-/// With `itemise`, lists every removed record.
+/// Finds each record of `before` in `after`, or the reason why it is gone. `newest_horizon` is the
+/// latest delete horizon in `after`. With `itemise`, lists every removed record.
 pub fn reconcile(
     before: &PartitionCopy<'_>,
     after: &PartitionCopy<'_>,
     newest_horizon: Option<i64>,
     itemise: bool,
     work: &Work,
-) -> Accounting {
-    let judge = RemovalJudge::new(before, after, newest_horizon);
-    let empty = Accounting {
+) -> Totals {
+    let interval = &Interval::new(before, after, newest_horizon);
+    let empty = Totals {
         removals: itemise.then(Vec::new),
-        ..Accounting::default()
+        ..Totals::default()
     };
-    let mut accounting = work.in_passes(empty, |table, accounting| {
-        let damage = walk(
-            [before.log, after.log],
-            table.share(),
-            &work.progress,
-            |step| judge.step(step, table, accounting),
-        )?;
-        judge.finish(table, &damage, accounting);
-        [accounting.damage, _] = damage;
+    let mut totals = work.in_passes(empty, |table, totals| {
+        let mut judge = RemovalJudge { interval, totals };
+        let (logs, share) = ([before.log, after.log], table.share());
+        let damage = walk(logs, share, &work.progress, |step| judge.step(step, table))?;
+        judge.finish(table, &damage);
+        [totals.damage, _] = damage;
         Ok(())
     });
-    let account = &mut accounting.account;
+    let account = &mut totals.account;
     account.records_before = account.kept + account.altered + account.removed;
-    account.removals = accounting
-        .removals
-        .take()
-        .map(|removals| with_keys(before, removals));
-    accounting
+    account.removals = totals.removals.take().map(|list| with_keys(before, list));
+    totals
 }
 
+/// Reads the keys of the removed records, of which the walk kept only hashes.
 fn with_keys(before: &PartitionCopy<'_>, mut removals: Vec<(i64, RemovalReason)>) -> Vec<Removal> {
     removals.sort_unstable_by_key(|&(offset, _)| offset);
     let offsets: Vec<_> = removals.iter().map(|&(offset, _)| offset).collect();
@@ -55,8 +53,8 @@ fn with_keys(before: &PartitionCopy<'_>, mut removals: Vec<(i64, RemovalReason)>
         reason,
     });
     let mut removals: Vec<_> = removals.collect();
-    read_records(before.log, &offsets, |place, _, record| {
-        removals[place].key = ReportedKey::new(before.topic(), record.key)
+    read_records(before.log, &offsets, |index, _, record| {
+        removals[index].key = ReportedKey::new(before.topic(), record.key)
     });
     removals
 }

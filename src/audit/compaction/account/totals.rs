@@ -17,18 +17,18 @@ pub enum RemovalReason {
     Aborted,
     NullKey,
     BelowLogStart,
-    /// It has a finding.
+    /// There is no legal reason, and a finding says so.
     Unexplained,
 }
 
-/// Of data records.
+/// What became of the earlier copy's data records. Only `markers_removed` counts control records.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Account {
     pub records_before: u64,
-    /// Unchanged.
+    /// Records that are the same in both copies.
     pub kept: u64,
     pub altered: u64,
-    /// In the later copy alone.
+    /// Records that only the later copy has.
     pub new: u64,
     pub removed: u64,
     pub removed_by: RemovedBy,
@@ -70,17 +70,17 @@ impl RemovalReason {
     }
 }
 
-/// All that the accounting finds.
+/// The account as it builds up, with the problems met on the way.
 #[derive(Clone, Default)]
-pub struct Accounting {
+pub struct Totals {
     pub account: Account,
     pub problems: Problems,
-    /// In the earlier copy.
+    /// The earlier copy's damage. The census reports the later copy's.
     pub damage: Vec<Damage>,
     pub removals: Option<Vec<(i64, RemovalReason)>>,
 }
 
-impl Accounting {
+impl Totals {
     pub fn remove(&mut self, offset: i64, reason: RemovalReason) {
         let by = &mut self.account.removed_by;
         *match reason {
