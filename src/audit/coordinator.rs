@@ -1,4 +1,4 @@
-//! Reads a coordinator's partition as the coordinator does when it loads it.
+//! Reads `__consumer_offsets` and `__transaction_state` as their coordinators do at start-up.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -12,7 +12,7 @@ use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTI
 use crate::source::Source;
 
 #[derive(Default)]
-struct Latest {
+struct LatestRecord {
     offset: i64,
     value: Option<Vec<u8>>,
 }
@@ -33,9 +33,9 @@ pub fn load(
         TRANSACTION_STATE
     };
     // Nearly all records are superseded, and those need no decoding.
-    let mut records: Vec<_> = latest(log, caveats).into_iter().collect();
+    let mut records: Vec<_> = latest_by_key(log, caveats).into_iter().collect();
     records.sort_unstable_by_key(|(_, latest)| latest.offset);
-    for (key, Latest { value, .. }) in &records {
+    for (key, LatestRecord { value, .. }) in &records {
         match coordinator.record(key, value.as_deref()) {
             Ok((key, value)) => visit(&key, value.as_ref()),
             Err(error) => caveats.skip(topic, error),
@@ -43,8 +43,9 @@ pub fn load(
     }
 }
 
-fn latest(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, Latest> {
-    let mut latest: HashMap<Vec<u8>, Latest> = HashMap::new();
+/// The newest committed record of each key.
+fn latest_by_key(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, LatestRecord> {
+    let mut latest: HashMap<Vec<u8>, LatestRecord> = HashMap::new();
     let mut in_doubt = false;
     caveats.check_tail(log);
     log.scan(log.visible(Isolation::ReadUncommitted))
@@ -85,9 +86,11 @@ fn latest(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, Latest> {
 /// in just one of its partitions.
 #[derive(Debug, Serialize)]
 pub struct CoordinatorPartitions {
-    pub held: Vec<i32>,
+    /// The numbers of the partitions that are here and can be listed.
+    #[serde(rename = "held")]
+    pub present: Vec<i32>,
     pub total: i64,
-    /// Nothing here says how many there are.
+    /// Whether `total` is Kafka's default, for want of a metadata log or a setting.
     pub total_is_assumed: bool,
 }
 
@@ -97,27 +100,29 @@ impl CoordinatorPartitions {
             .topic(topic)
             .iter()
             .filter(|partition| partition.log().is_some());
-        let held: Vec<_> = readable
+        let present: Vec<_> = readable
             .map(|partition| partition.name().partition)
             .collect();
         let count = cluster.settings(topic, None, None).partition_count();
-        let is_uncreated = cluster
+        let was_never_created = cluster
             .image()
             .is_some_and(|image| !image.has_gaps && image.topics.by_name(topic).is_none());
         let (total, total_is_assumed) = match count {
-            Some(count) if !(is_uncreated && held.is_empty()) => (count.value, count.is_assumed()),
+            Some(count) if !(was_never_created && present.is_empty()) => {
+                (count.value, count.is_assumed())
+            }
             _ => (0, false),
         };
-        let at_least = held.last().map_or(0, |&last| i64::from(last) + 1);
+        let at_least = present.last().map_or(0, |&last| i64::from(last) + 1);
         Self {
-            held,
+            present,
             total: total.max(at_least),
             total_is_assumed,
         }
     }
 
     pub fn is_whole(&self) -> bool {
-        self.held.len() as i64 == self.total
+        self.present.len() as i64 == self.total
     }
 }
 
@@ -131,7 +136,7 @@ impl fmt::Display for CoordinatorPartitions {
         write!(
             f,
             "{} of {assumed}{} partitions",
-            self.held.len(),
+            self.present.len(),
             self.total
         )
     }

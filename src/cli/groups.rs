@@ -3,7 +3,7 @@
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
-use crate::audit::groups::{AssignedPartition, Groups, Report};
+use crate::audit::groups::{AssignedPartition, Groups, GroupsReport};
 use crate::cluster::StaticConfig;
 use crate::util::text;
 
@@ -49,7 +49,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
-fn render(report: &Report) -> String {
+fn render(report: &GroupsReport) -> String {
     let tables = [offsets_table(report), members_table(report)]
         .into_iter()
         .filter(|table| !table.is_empty());
@@ -65,7 +65,7 @@ fn render(report: &Report) -> String {
         .join("\n")
 }
 
-fn offsets_table(report: &Report) -> Table {
+fn offsets_table(report: &GroupsReport) -> Table {
     let mut table = Table::new(&[
         "GROUP",
         "PARTITION",
@@ -96,7 +96,7 @@ fn offsets_table(report: &Report) -> Table {
     table
 }
 
-fn members_table(report: &Report) -> Table {
+fn members_table(report: &GroupsReport) -> Table {
     let mut table = Table::new(&["GROUP", "TYPE", "CLIENT", "INSTANCE", "HOST", "ASSIGNMENT"]);
     for group in &report.groups {
         if group.members.is_empty() {

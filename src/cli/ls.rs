@@ -6,7 +6,7 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
 use crate::cluster::StaticConfig;
-use crate::query::inventory::{Inventory, Span, TopicRow};
+use crate::query::inventory::{Inventory, SizeAndAge, TopicRow};
 use crate::source::METADATA_TOPIC;
 use crate::util::text::{self, count};
 
@@ -39,7 +39,7 @@ Examples:
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open_with_leftovers()?;
     let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
-    let inventory = Inventory::take(&source, &args.narrow.selection(), &cluster, args.segments)?;
+    let inventory = Inventory::new(&source, &args.narrow.selection(), &cluster, args.segments)?;
     if args.json {
         output::print_json(&inventory)?;
     } else {
@@ -59,7 +59,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::found_if(source.warnings().is_anything_left_out()))
 }
 
-/// The largest first.
+/// The largest topic first.
 fn topics(inventory: &Inventory) -> Table {
     let mut table = Table::new(&[
         "TOPIC",
@@ -72,7 +72,7 @@ fn topics(inventory: &Inventory) -> Table {
         "RETENTION",
     ]);
     let mut topics: Vec<_> = inventory.topics.iter().collect();
-    topics.sort_by_key(|topic| Reverse(topic.span.size_bytes));
+    topics.sort_by_key(|topic| Reverse(topic.stats.size_bytes));
     for topic in topics {
         let name = [
             topic.topic.clone(),
@@ -81,7 +81,7 @@ fn topics(inventory: &Inventory) -> Table {
         ];
         table.row(
             name.into_iter()
-                .chain(cells(&topic.span))
+                .chain(cells(&topic.stats))
                 .chain(settings(topic)),
         );
     }
@@ -143,7 +143,7 @@ fn partitions(inventory: &Inventory) -> Table {
         table.row(
             offsets
                 .into_iter()
-                .chain(cells(&row.span))
+                .chain(cells(&row.stats))
                 .chain([remarks.join("; ")]),
         );
     }
@@ -156,7 +156,7 @@ fn segments(inventory: &Inventory) -> Table {
         for segment in row.segments.iter().flatten() {
             let name = format!("{}-{}", row.topic, row.partition);
             let place = [name, segment.file.clone(), segment.end_offset.to_string()];
-            table.row(place.into_iter().chain(cells(&segment.span)));
+            table.row(place.into_iter().chain(cells(&segment.stats)));
         }
     }
     table
@@ -176,12 +176,12 @@ fn leftovers(inventory: &Inventory) -> Table {
     table
 }
 
-fn cells(span: &Span) -> [String; 3] {
+fn cells(stats: &SizeAndAge) -> [String; 3] {
     let time = |time: Option<i64>| or_dash(time.map(text::time));
     [
-        text::size(span.size_bytes),
-        time(span.first_timestamp),
-        time(span.max_timestamp),
+        text::size(stats.size_bytes),
+        time(stats.first_timestamp),
+        time(stats.max_timestamp),
     ]
 }
 

@@ -3,7 +3,7 @@
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
-use crate::audit::txns::{self, Report, Transaction, TxnState};
+use crate::audit::txns::{self, TxnRow, TxnState, TxnsReport};
 use crate::cluster::StaticConfig;
 use crate::util::text;
 
@@ -41,7 +41,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let warnings = caveats.messages();
     warnings.iter().for_each(output::warn);
     if args.json {
-        output::print_json(&Report {
+        output::print_json(&TxnsReport {
             open,
             copy_timestamp: source.copy_time(&cluster),
             warnings,
@@ -63,7 +63,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
-fn table(open: &[Transaction]) -> Table {
+fn table(open: &[TxnRow]) -> Table {
     let mut table = Table::new(&[
         "PARTITION",
         ">FIRST",
@@ -89,7 +89,7 @@ fn table(open: &[Transaction]) -> Table {
     table
 }
 
-fn verdict(txn: &Transaction) -> String {
+fn verdict(txn: &TxnRow) -> String {
     let style = match txn.state {
         TxnState::Ongoing => GOOD,
         TxnState::Hanging => BAD,

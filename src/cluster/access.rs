@@ -1,4 +1,4 @@
-//! Who may do what, and how fast: ACLs, quotas and SCRAM users.
+//! ACLs, client quotas and SCRAM users.
 
 use std::collections::BTreeMap;
 
@@ -56,11 +56,11 @@ impl Acl {
     }
 }
 
-/// Whom a quota binds: a name for each of `user`, `client-id` or `ip`, with `None` for the default.
+/// Whom a quota applies to: a name for `user`, `client-id` or `ip`, with `None` for the default.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Entity(pub BTreeMap<String, Option<String>>);
+pub struct QuotaEntity(pub BTreeMap<String, Option<String>>);
 
-impl Entity {
+impl QuotaEntity {
     pub(super) fn read(data: &Struct) -> Option<Self> {
         let part = |part: &Struct| Some((part.string("entityType")?, part.string("entityName")));
         data.structs("entity")
@@ -70,7 +70,7 @@ impl Entity {
     }
 }
 
-/// That a user has a credential. The credential itself is not kept.
+/// A user who has a SCRAM credential. The credential itself is not kept.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct ScramUser {
     pub name: String,
@@ -86,7 +86,7 @@ impl ScramUser {
     }
 }
 
-/// The name of a field's code, where `names` starts at the code `first`.
+/// Kafka's name for the numeric code in `field`. `names[0]` is the name of the code `first`.
 pub(super) fn enum_name(
     data: &Struct,
     field: &str,

@@ -24,7 +24,7 @@ impl Caveats {
         self.warnings.push(what.to_string());
     }
 
-    /// Warns if the log once went further, as the newest records would have had the last word.
+    /// Warns if the log once went further, as the missing records may supersede those read.
     pub fn check_tail(&mut self, log: &Log) {
         if let Some(tail) = log.missing_tail() {
             let (folder, tail) = (log.folder().display(), describe_offsets(&tail));

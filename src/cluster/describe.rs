@@ -1,19 +1,19 @@
-//! The metadata as a report: what was asked for, without its secrets.
+//! The report of `metadata`: the selected parts of the image, with secrets redacted.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::access::{Acl, Entity, ScramUser};
-use super::image::{Config, Resource};
+use super::access::{Acl, QuotaEntity, ScramUser};
+use super::config::Config;
 use super::topics::{Assignment, OffsetAndTimestamp, Topic};
 use super::{Metadata, Node};
 use crate::payload::internal::{REDACTED, is_secret_config};
 
 #[derive(Serialize)]
-pub struct Description<'a> {
+pub struct ClusterDescription<'a> {
     pub cluster_id: Option<&'a str>,
-    /// The last record covered.
+    /// The last record of the metadata log that the description includes.
     #[serde(flatten)]
     pub last: OffsetAndTimestamp,
     pub snapshot: Option<String>,
@@ -21,8 +21,8 @@ pub struct Description<'a> {
     pub brokers: Vec<&'a Node>,
     pub controllers: Vec<&'a Node>,
     pub features: &'a BTreeMap<String, i16>,
-    pub topics: Vec<TopicRow<'a>>,
-    pub deleted_topics: Vec<TopicRow<'a>>,
+    pub topics: Vec<TopicDescription<'a>>,
+    pub deleted_topics: Vec<TopicDescription<'a>>,
     pub configs: Vec<ConfigRow<'a>>,
     pub acls: Vec<&'a Acl>,
     pub quotas: Vec<QuotaRow<'a>>,
@@ -30,19 +30,19 @@ pub struct Description<'a> {
     pub warnings: Vec<String>,
 }
 
-impl Description<'_> {
-    /// The deleted ones too.
-    pub fn all_topics(&self) -> impl Iterator<Item = &TopicRow<'_>> {
+impl ClusterDescription<'_> {
+    /// The live topics, and then the deleted ones.
+    pub fn all_topics(&self) -> impl Iterator<Item = &TopicDescription<'_>> {
         self.topics.iter().chain(&self.deleted_topics)
     }
 }
 
 #[derive(Serialize)]
-pub struct TopicRow<'a> {
+pub struct TopicDescription<'a> {
     pub name: &'a str,
     pub id: &'a str,
     pub config: BTreeMap<&'a str, &'a str>,
-    /// Those selected.
+    /// The selected partitions.
     pub partitions: Vec<&'a Assignment>,
     #[serde(skip)]
     pub all_partitions: &'a BTreeMap<i32, Assignment>,
@@ -54,7 +54,7 @@ pub struct TopicRow<'a> {
 #[derive(Serialize)]
 pub struct ChangeRow<'a> {
     #[serde(flatten)]
-    pub stamp: OffsetAndTimestamp,
+    pub at: OffsetAndTimestamp,
     pub name: &'a str,
     pub old: Option<&'a str>,
     pub new: Option<&'a str>,
@@ -62,31 +62,31 @@ pub struct ChangeRow<'a> {
 
 #[derive(Serialize)]
 pub struct ConfigRow<'a> {
-    pub resource: Resource,
+    pub resource: &'static str,
     pub name: &'a str,
     pub config: BTreeMap<&'a str, &'a str>,
 }
 
 #[derive(Serialize)]
 pub struct QuotaRow<'a> {
-    pub entity: &'a Entity,
+    pub entity: &'a QuotaEntity,
     pub values: &'a BTreeMap<String, f64>,
 }
 
 /// What a description includes. An empty list stands for all topics, or all partitions.
-pub struct Scope {
+pub struct DescribeOptions {
     pub topics: Vec<String>,
     pub partitions: Vec<i32>,
     pub show_secrets: bool,
 }
 
-impl Scope {
+impl DescribeOptions {
     /// `None` if the metadata covers no record.
     pub fn describe<'a>(
         &self,
         metadata: &'a Metadata,
         cluster_id: Option<&'a str>,
-    ) -> Option<Description<'a>> {
+    ) -> Option<ClusterDescription<'a>> {
         let image = &metadata.image;
         let mut acls: Vec<_> = image.acls.values().collect();
         acls.sort();
@@ -94,11 +94,11 @@ impl Scope {
             .configs
             .iter()
             .map(|((resource, name), config)| ConfigRow {
-                resource: *resource,
+                resource,
                 name,
                 config: self.config(config),
             });
-        Some(Description {
+        Some(ClusterDescription {
             cluster_id,
             last: metadata.last?,
             snapshot: metadata
@@ -132,7 +132,7 @@ impl Scope {
         })
     }
 
-    fn topic<'a>(&self, topic: &'a Topic) -> Option<TopicRow<'a>> {
+    fn topic<'a>(&self, topic: &'a Topic) -> Option<TopicDescription<'a>> {
         if !self.topics.is_empty() && !self.topics.contains(&topic.name) {
             return None;
         }
@@ -146,13 +146,13 @@ impl Scope {
                     .map(|value| self.value(&change.name, value))
             };
             ChangeRow {
-                stamp: change.stamp,
+                at: change.at,
                 name: &change.name,
                 old: value(&change.old),
                 new: value(&change.new),
             }
         });
-        Some(TopicRow {
+        Some(TopicDescription {
             name: &topic.name,
             id: &topic.id,
             config: self.config(&topic.config),

@@ -2,37 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
-use super::access::{Acl, Entity, ScramUser};
+use super::access::{Acl, QuotaEntity, ScramUser};
+use super::config::{Config, lists_compact, set};
 use super::nodes::Node;
-use super::topics::{OffsetAndTimestamp, Topics, lists_compact};
+use super::topics::{OffsetAndTimestamp, Topics};
 use crate::payload::internal::{Message, Struct};
-
-/// Settings by name.
-pub type Config = BTreeMap<String, String>;
-
-/// What settings can belong to, besides a topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Resource {
-    /// Named by its id. An empty name stands for all brokers.
-    Broker,
-    ClientMetrics,
-    Group,
-    Unknown,
-}
-
-impl Resource {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Broker => "broker",
-            Self::ClientMetrics => "client_metrics",
-            Self::Group => "group",
-            Self::Unknown => "unknown",
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Image {
@@ -40,30 +14,32 @@ pub struct Image {
     pub controllers: BTreeMap<i32, Node>,
     pub features: BTreeMap<String, i16>,
     pub topics: Topics,
-    /// With their secrets.
-    pub configs: BTreeMap<(Resource, String), Config>,
-    /// By id.
+    /// The dynamic settings of everything but topics, secrets included, by resource type and name.
+    /// A broker's name is its id, and an empty name stands for all brokers.
+    pub configs: BTreeMap<(&'static str, String), Config>,
+    /// By ACL id.
     pub acls: BTreeMap<String, Acl>,
-    pub quotas: BTreeMap<Entity, BTreeMap<String, f64>>,
+    pub quotas: BTreeMap<QuotaEntity, BTreeMap<String, f64>>,
     pub scram_users: BTreeSet<ScramUser>,
     /// Whether a dynamic `log.cleanup.policy` was ever seen to include compaction.
     pub default_has_been_compact: bool,
-    /// Whether some of the records that led here were lost.
+    /// Whether records of the metadata log were lost, so that this image may be wrong.
     pub has_gaps: bool,
 }
 
 impl Image {
-    /// Replays one record. `stamp` is `None` for those of a snapshot, which have no place in time.
-    /// Returns `None`, having changed nothing, where it lacks a field or names something unknown.
-    pub fn apply(&mut self, message: &Message, stamp: Option<OffsetAndTimestamp>) -> Option<()> {
+    /// Replays one record. `at` is `None` for a snapshot's records, which have no place in the log.
+    /// Returns `None`, having changed nothing, if the record lacks a field or names an unknown
+    /// topic, partition or broker.
+    pub fn apply(&mut self, message: &Message, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let data = &message.data;
         match message.kind {
-            "TOPIC_RECORD" => self.topics.create(data, stamp)?,
-            "REMOVE_TOPIC_RECORD" => self.topics.remove(data, stamp)?,
+            "TOPIC_RECORD" => self.topics.create(data, at)?,
+            "REMOVE_TOPIC_RECORD" => self.topics.remove(data, at)?,
             "PARTITION_RECORD" => self.topics.set_partition(data)?,
             "PARTITION_CHANGE_RECORD" => self.topics.change_partition(data)?,
             "CLEAR_ELR_RECORD" => self.topics.clear_eligible_leaders(data.str("topicName")?),
-            "CONFIG_RECORD" => self.configure(data, stamp)?,
+            "CONFIG_RECORD" => self.configure(data, at)?,
             "REGISTER_BROKER_RECORD" => {
                 Node::register(&mut self.brokers, data.int("brokerId")?, data)
             }
@@ -99,7 +75,7 @@ impl Image {
                     .filter(|_| data.bool("remove") == Some(false));
                 set_within(
                     &mut self.quotas,
-                    Entity::read(data)?,
+                    QuotaEntity::read(data)?,
                     data.str("key")?,
                     value,
                 );
@@ -113,18 +89,18 @@ impl Image {
         Some(())
     }
 
-    fn configure(&mut self, data: &Struct, stamp: Option<OffsetAndTimestamp>) -> Option<()> {
+    fn configure(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let (owner, name, value) = (
             data.str("resourceName")?,
             data.str("name")?,
             data.string("value"),
         );
         let resource = match data.int("resourceType")? {
-            2_i8 => return self.topics.configure(owner, name, value, stamp),
-            4 => Resource::Broker,
-            16 => Resource::ClientMetrics,
-            32 => Resource::Group,
-            _ => Resource::Unknown,
+            2_i8 => return self.topics.configure(owner, name, value, at),
+            4 => "broker",
+            16 => "client_metrics",
+            32 => "group",
+            _ => "unknown",
         };
         self.default_has_been_compact |=
             name == "log.cleanup.policy" && value.as_deref().is_some_and(lists_compact);
@@ -135,23 +111,15 @@ impl Image {
     /// The dynamic settings of one broker, or with `None` the defaults of all.
     pub fn broker_config(&self, id: Option<i32>) -> Option<&Config> {
         let name = id.map(|id| id.to_string()).unwrap_or_default();
-        self.configs.get(&(Resource::Broker, name))
+        self.configs.get(&("broker", name))
     }
 
-    /// Adds what a snapshot forgets, from a replay of the log before it.
+    /// Adds the history that a snapshot drops, taken from a replay of the log before the snapshot.
     pub fn inherit_history(&mut self, earlier: Self) {
         self.default_has_been_compact |= earlier.default_has_been_compact;
         self.has_gaps |= earlier.has_gaps;
         self.topics.inherit_history(earlier.topics);
     }
-}
-
-/// Sets an entry, or with `None` removes it.
-pub(super) fn set<T>(map: &mut BTreeMap<String, T>, name: &str, value: Option<T>) {
-    match value {
-        Some(value) => map.insert(name.to_owned(), value),
-        None => map.remove(name),
-    };
 }
 
 /// Sets an entry of an inner map, which exists only while it has entries.

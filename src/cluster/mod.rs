@@ -2,6 +2,7 @@
 
 mod access;
 mod caveats;
+mod config;
 mod describe;
 mod image;
 mod nodes;
@@ -11,11 +12,12 @@ mod snapshot;
 mod topics;
 
 pub use caveats::Caveats;
-pub use describe::{Description, Scope};
+pub use config::CleanupPolicy;
+pub use describe::{ClusterDescription, DescribeOptions};
 pub use image::Image;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
-pub use settings::{CleanupPolicy, Setting, SettingSource, Settings, StaticConfig};
+pub use settings::{Setting, SettingSource, Settings, StaticConfig};
 pub use snapshot::{Snapshot, SnapshotId};
 pub use topics::{Assignment, NO_LEADER, OffsetAndTimestamp};
 
@@ -32,7 +34,7 @@ impl Cluster {
     /// Reads the newest snapshot and the log after it.
     pub fn load(metadata_log: Option<&Log>, static_config: StaticConfig) -> Self {
         Self {
-            metadata: metadata_log.map(|log| Metadata::state(log, Until::End)),
+            metadata: metadata_log.map(|log| Metadata::load(log, Until::End)),
             static_config,
         }
     }
@@ -40,7 +42,7 @@ impl Cluster {
     /// Reads the whole metadata log, to know of older deleted topics and cleanup policies too.
     pub fn load_with_history(metadata_log: Option<&Log>, static_config: StaticConfig) -> Self {
         Self {
-            metadata: metadata_log.map(|log| Metadata::with_history(log, Until::End)),
+            metadata: metadata_log.map(|log| Metadata::load_with_history(log, Until::End)),
             static_config,
         }
     }

@@ -42,6 +42,7 @@ impl Node {
         nodes.insert(id, node);
     }
 
+    /// Applies a `BrokerRegistrationChangeRecord`: 1 sets a flag, -1 clears it and 0 keeps it.
     pub(super) fn change(&mut self, data: &Struct) {
         match data.int("fenced") {
             Some(1_i8) => self.fenced = true,

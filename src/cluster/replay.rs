@@ -20,21 +20,22 @@ pub enum Until {
 }
 
 impl Until {
-    pub fn includes(self, stamp: OffsetAndTimestamp) -> bool {
+    pub fn includes(self, at: OffsetAndTimestamp) -> bool {
         match self {
             Self::End => true,
-            Self::Offset(offset) => stamp.offset <= offset,
-            Self::Time(time) => stamp.timestamp <= time,
+            Self::Offset(offset) => at.offset <= offset,
+            Self::Time(time) => at.timestamp <= time,
         }
     }
 }
 
+/// The result of a replay: the image, and what it was built from.
 #[derive(Debug, Default)]
 pub struct Metadata {
     pub image: Image,
-    /// The snapshot that the state was built on.
+    /// The snapshot that the image was built on.
     pub snapshot: Option<PathBuf>,
-    /// The last record covered.
+    /// The last record that the image includes.
     pub last: Option<OffsetAndTimestamp>,
     /// The offset from which creations, changes and deletions of topics are known.
     pub history_from: i64,
@@ -42,8 +43,8 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// The state alone, from the newest snapshot that is whole and not too new.
-    pub fn state(log: &Log, until: Until) -> Self {
+    /// Replays from the newest intact snapshot that is not past `until`.
+    pub fn load(log: &Log, until: Until) -> Self {
         let mut caveats = Caveats::default();
         let snapshots = snapshots(log);
         let mut usable = snapshots
@@ -57,9 +58,10 @@ impl Metadata {
         replay.run(log, until)
     }
 
-    /// The same state, and all that the older parts of the log remember.
-    pub fn with_history(log: &Log, until: Until) -> Self {
-        let mut metadata = Self::state(log, until);
+    /// Like [`Self::load`], and also replays the log before that snapshot, which alone records
+    /// deleted topics and earlier settings.
+    pub fn load_with_history(log: &Log, until: Until) -> Self {
+        let mut metadata = Self::load(log, until);
         let (start, end) = (log.local_start_offset(), metadata.history_from);
         let snapshots = snapshots(log);
         let mut older = snapshots
@@ -86,10 +88,10 @@ impl Metadata {
     }
 }
 
-/// Oldest first, each with the last record that it covers.
+/// The snapshots beside `log`, oldest first, each with the last record that it covers.
 fn snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
     let mut decoder = decoder();
-    // The one at offset 0 comes from formatting, and the controller repeats it in the log.
+    // The snapshot at offset 0 is from `kafka-storage.sh format`, and the log repeats its records.
     let snapshots = Snapshot::list(log.folder())
         .into_iter()
         .filter(|snapshot| snapshot.id.end_offset > 0);
@@ -143,23 +145,23 @@ impl Replay {
                 Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
                 Event::Damage(damage) => damage.lost.clone(),
             };
-            self.lose_if_any(log, next_offset..offsets.start);
+            self.lose_offsets(log, next_offset..offsets.start);
             next_offset = next_offset.max(offsets.end);
             match event {
                 Event::Damage(damage) if damage.is_harmless() => {}
                 Event::Damage(damage) => self.lose(damage.to_string()),
                 Event::Batch(batch) => {
                     for record in batch.records.iter() {
-                        let stamp = OffsetAndTimestamp {
+                        let at = OffsetAndTimestamp {
                             offset: record.offset,
                             timestamp: record.timestamp,
                         };
-                        if !until.includes(stamp) {
+                        if !until.includes(at) {
                             return ControlFlow::Break(());
                         }
-                        self.metadata.last = Some(stamp);
+                        self.metadata.last = Some(at);
                         if !batch.header.is_control() {
-                            self.record(&record, Some(stamp));
+                            self.record(&record, Some(at));
                         }
                     }
                 }
@@ -167,7 +169,7 @@ impl Replay {
             ControlFlow::Continue(())
         });
         if stopped.is_none() {
-            self.lose_if_any(log, next_offset..end.min(log.log_end_offset()));
+            self.lose_offsets(log, next_offset..end.min(log.log_end_offset()));
         }
         if self.transaction.is_some_and(|records| !records.is_empty()) {
             self.metadata
@@ -177,7 +179,7 @@ impl Replay {
         self.metadata
     }
 
-    fn record(&mut self, record: &Record, stamp: Option<OffsetAndTimestamp>) {
+    fn record(&mut self, record: &Record, at: Option<OffsetAndTimestamp>) {
         let bytes = record.value.unwrap_or_default();
         let message = match internal::metadata(bytes) {
             Ok(message) => message,
@@ -187,27 +189,27 @@ impl Replay {
             ("BEGIN_TRANSACTION_RECORD", _) => self.transaction = Some(Vec::new()),
             ("ABORT_TRANSACTION_RECORD", _) => self.transaction = None,
             ("END_TRANSACTION_RECORD", _) => self.commit(),
-            (_, Some(records)) => records.push((bytes.to_vec(), stamp)),
-            (_, None) => self.apply(&message, stamp),
+            (_, Some(records)) => records.push((bytes.to_vec(), at)),
+            (_, None) => self.apply(&message, at),
         }
     }
 
     fn commit(&mut self) {
-        for (bytes, stamp) in self.transaction.take().unwrap_or_default() {
+        for (bytes, at) in self.transaction.take().unwrap_or_default() {
             if let Ok(message) = internal::metadata(&bytes) {
-                self.apply(&message, stamp);
+                self.apply(&message, at);
             }
         }
     }
 
-    fn apply(&mut self, message: &Message, stamp: Option<OffsetAndTimestamp>) {
-        if self.metadata.image.apply(message, stamp).is_none() {
+    fn apply(&mut self, message: &Message, at: Option<OffsetAndTimestamp>) {
+        if self.metadata.image.apply(message, at).is_none() {
             let why = format_args!("a {} for something that does not exist", message.kind);
             self.metadata.caveats.skip("the metadata log", why);
         }
     }
 
-    fn lose_if_any(&mut self, log: &Log, missing: Range<i64>) {
+    fn lose_offsets(&mut self, log: &Log, missing: Range<i64>) {
         if !missing.is_empty() {
             let (folder, missing) = (log.folder().display(), describe_offsets(&missing));
             self.lose(format!("{folder}: no segment or snapshot holds {missing}"));
@@ -217,7 +219,8 @@ impl Replay {
     fn lose(&mut self, what: String) {
         self.metadata.caveats.lose(what);
         self.metadata.image.has_gaps = true;
-        // The end of an open transaction may be among the lost, and all that follows would wait for it.
+        // An open transaction's end may be among the lost records. Unless it is committed now, no
+        // later record would ever be applied.
         self.commit();
     }
 }

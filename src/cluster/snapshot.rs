@@ -11,7 +11,7 @@ use crate::storage::{self, Map};
 /// From a name such as `00000000000000000042-0000000001.checkpoint`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotId {
-    /// The first offset of the log that it does not cover.
+    /// The first offset of the log that the snapshot does not cover.
     pub end_offset: i64,
     pub epoch: i32,
 }
@@ -48,7 +48,7 @@ impl Snapshot {
         snapshots
     }
 
-    /// The time of the last record that it covers, if its header can be read.
+    /// The time of the last record that the snapshot covers, if its header can be read.
     pub fn timestamp(&self, decoder: &mut Decoder) -> Option<i64> {
         let file = Map::open(&self.path).ok()?;
         let header = Header::parse(&file).ok()?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::image::{Config, set};
+use super::config::{Config, lists_compact, set};
 use crate::payload::internal::Struct;
 
 pub const NO_LEADER: i32 = -1;
@@ -21,27 +21,27 @@ pub struct Topic {
     pub name: String,
     pub id: String,
     pub partitions: BTreeMap<i32, Assignment>,
-    /// The overrides, with their secrets.
+    /// The topic's overrides of the broker's settings, secrets included.
     pub config: Config,
-    /// `None` if that was before the part of the log that was read.
+    /// `None` if the topic is older than the part of the log that was read.
     pub created: Option<OffsetAndTimestamp>,
     pub deleted: Option<OffsetAndTimestamp>,
-    /// Those after its creation, oldest first.
+    /// Changes to the overrides since the topic was created, oldest first.
     pub config_changes: Vec<ConfigChange>,
-    /// Whether an override was ever seen to ask for compaction.
+    /// Whether a `cleanup.policy` override was ever seen to include compaction.
     pub has_been_compact: bool,
 }
 
 #[derive(Debug)]
 pub struct ConfigChange {
-    pub stamp: OffsetAndTimestamp,
+    pub at: OffsetAndTimestamp,
     pub name: String,
     /// `None` where there was, or is, no override.
     pub old: Option<String>,
     pub new: Option<String>,
 }
 
-/// Where one partition lives.
+/// One partition's leader and replicas, by broker id.
 #[derive(Debug, Default, Serialize)]
 pub struct Assignment {
     pub partition: i32,
@@ -77,7 +77,7 @@ impl Assignment {
 #[derive(Debug, Default)]
 pub struct Topics {
     by_id: HashMap<String, Topic>,
-    /// The ids of those that exist, by name.
+    /// The ids of the topics that are not deleted, by name.
     live: BTreeMap<String, String>,
 }
 
@@ -104,7 +104,7 @@ impl Topics {
             .values()
             .filter(|topic| topic.deleted.is_some())
             .collect();
-        topics.sort_by_key(|topic| topic.deleted.map(|stamp| stamp.offset));
+        topics.sort_by_key(|topic| topic.deleted.map(|at| at.offset));
         topics
     }
 
@@ -146,17 +146,17 @@ impl Topics {
         topic: &str,
         name: &str,
         new: Option<String>,
-        stamp: Option<OffsetAndTimestamp>,
+        at: Option<OffsetAndTimestamp>,
     ) -> Option<()> {
         let topic = self.by_id.get_mut(self.live.get(topic)?)?;
         topic.has_been_compact |=
             name == "cleanup.policy" && new.as_deref().is_some_and(lists_compact);
         let old = topic.config.get(name).cloned();
         set(&mut topic.config, name, new.clone());
-        // A new topic's overrides come before its partitions.
-        if let Some(stamp) = stamp.filter(|_| !topic.partitions.is_empty() && old != new) {
+        // The overrides that a topic is created with come before its partitions, and are no change.
+        if let Some(at) = at.filter(|_| !topic.partitions.is_empty() && old != new) {
             topic.config_changes.push(ConfigChange {
-                stamp,
+                at,
                 name: name.to_owned(),
                 old,
                 new,
@@ -173,7 +173,7 @@ impl Topics {
             ..Assignment::default()
         };
         set_replica_lists(&mut assignment, data);
-        // The last leader stays in the ISR, or is remembered apart once the ISR may be empty.
+        // The last leader stays in the ISR, or is remembered in `lastKnownElr` if the ISR is empty.
         let remembered = data.ints("lastKnownElr").unwrap_or_default();
         assignment.last_leader = match (assignment.leader, &assignment.isr[..], &remembered[..]) {
             (leader @ 0.., ..) | (_, &[leader], _) | (.., &[leader]) => Some(leader),
@@ -224,7 +224,7 @@ impl Topics {
     }
 }
 
-/// Takes the lists that the record has, and leaves the others.
+/// Replaces the lists that the record has. A `PartitionChangeRecord` omits those that stay the same.
 fn set_replica_lists(assignment: &mut Assignment, data: &Struct) {
     for (field, list) in [
         ("replicas", &mut assignment.replicas),
@@ -243,11 +243,4 @@ fn set_replica_lists(assignment: &mut Assignment, data: &Struct) {
     if let Some(directories) = data.uuids("directories") {
         assignment.directories = directories;
     }
-}
-
-/// Whether a `cleanup.policy` includes compaction.
-pub(super) fn lists_compact(policy: &str) -> bool {
-    policy
-        .split(',')
-        .any(|part| part.trim().eq_ignore_ascii_case("compact"))
 }

@@ -1,15 +1,24 @@
 //! What a source holds: offsets, times and sizes, from the ends of its segments.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Settings};
-use crate::log::{Log, Segment};
+use crate::log::{LeftoverReason, Log, Segment};
 use crate::source::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
 use crate::util::text;
+
+/// Every reason, in the order in which a folder's leftovers are listed.
+const LEFTOVER_ORDER: [LeftoverReason; 7] = [
+    LeftoverReason::DeletedPartition,
+    LeftoverReason::StrayReplica,
+    LeftoverReason::FutureReplica,
+    LeftoverReason::DeletedSegment,
+    LeftoverReason::UnfinishedCleaning,
+    LeftoverReason::Superseded,
+    LeftoverReason::BelowLogStart,
+];
 
 #[derive(Serialize)]
 pub struct Inventory {
@@ -22,9 +31,9 @@ pub struct Inventory {
 
 /// The size and age of one or more `.log` files.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Span {
+pub struct SizeAndAge {
     pub size_bytes: u64,
-    /// Of the first visible record.
+    /// The time of the first visible record.
     pub first_timestamp: Option<i64>,
     pub max_timestamp: Option<i64>,
 }
@@ -35,12 +44,12 @@ pub struct TopicRow {
     pub partition_count: usize,
     pub segment_count: usize,
     #[serde(flatten)]
-    pub span: Span,
+    pub stats: SizeAndAge,
     pub cleanup_policy: String,
     /// -1 for no limit, as in Kafka.
     pub retention_ms: i64,
     pub retention_bytes: i64,
-    /// The settings for which Kafka's defaults were taken.
+    /// The settings for which Kafka's defaults were assumed.
     pub assumed: Vec<&'static str>,
 }
 
@@ -57,7 +66,7 @@ pub struct PartitionRow {
     pub log_end_offset: i64,
     pub segment_count: usize,
     #[serde(flatten)]
-    pub span: Span,
+    pub stats: SizeAndAge,
     /// Why data that is older than its retention is still here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept_because: Option<String>,
@@ -71,7 +80,7 @@ pub struct SegmentRow {
     pub base_offset: i64,
     pub end_offset: i64,
     #[serde(flatten)]
-    pub span: Span,
+    pub stats: SizeAndAge,
 }
 
 /// The segments of one folder that are left over for one reason.
@@ -86,18 +95,18 @@ pub struct LeftoverRow {
 }
 
 impl Inventory {
-    pub fn take(
+    pub fn new(
         source: &Source,
         selection: &Selection,
         cluster: &Cluster,
-        segments: bool,
+        with_segments: bool,
     ) -> Result<Self, NotFound> {
         let replicas = source.select_replicas(selection)?;
         let live = source
             .partitions()
             .iter()
             .filter(|p| selection.matches(p.name()));
-        // Chosen here, so that the warnings about the choice come in order.
+        // Replicas are chosen on one thread, so that warnings about the choices come in order.
         let chosen: Vec<_> = live
             .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
             .collect();
@@ -107,10 +116,11 @@ impl Inventory {
         let partitions: Vec<_> = chosen
             .par_iter()
             .map(|&(replica, log)| {
-                let spans = Span::of_segments(log);
-                let mut row = PartitionRow::of_spans(replica, log, &spans, segments);
+                let per_segment = SizeAndAge::of_segments(log);
+                let mut row = PartitionRow::with_stats(replica, log, &per_segment, with_segments);
                 if row.topic != METADATA_TOPIC {
-                    row.kept_because = kept_because(log, &spans, &replica.settings(cluster), now);
+                    row.kept_because =
+                        kept_because(log, &per_segment, &replica.settings(cluster), now);
                 }
                 row
             })
@@ -126,7 +136,7 @@ impl Inventory {
             .flat_map(|replica| LeftoverRow::all(replica))
             .collect();
         Ok(Self {
-            size_bytes: partitions.iter().map(|row| row.span.size_bytes).sum(),
+            size_bytes: partitions.iter().map(|row| row.stats.size_bytes).sum(),
             leftover_bytes: leftovers.iter().map(|row| row.size_bytes).sum(),
             topics: topics.collect(),
             partitions,
@@ -135,8 +145,14 @@ impl Inventory {
     }
 }
 
-/// Retention deletes whole segments, oldest first, each by its newest timestamp.
-fn kept_because(log: &Log, spans: &[Span], settings: &Settings<'_>, now: i64) -> Option<String> {
+/// Why data is still here that retention or compaction should have removed. Retention deletes whole
+/// segments, oldest first, each by its newest timestamp, and the cleaner skips the active segment.
+fn kept_because(
+    log: &Log,
+    per_segment: &[SizeAndAge],
+    settings: &Settings<'_>,
+    now: i64,
+) -> Option<String> {
     /// Clocks differ, and the time of the copy is only known roughly.
     const SLACK_MS: i64 = 3_600_000;
     let (policy, retention) = (
@@ -145,13 +161,13 @@ fn kept_because(log: &Log, spans: &[Span], settings: &Settings<'_>, now: i64) ->
     );
     let is_older =
         |time: Option<i64>, age: i64| time.is_some_and(|time| time < now.saturating_sub(age));
-    let active = spans.last()?;
+    let active = per_segment.last()?;
     if policy.delete && retention >= 0 {
-        let mut segments = log.segments().iter().zip(spans);
-        if let Some((segment, span)) =
-            segments.find(|(_, span)| span.max_timestamp > Some(now.saturating_add(SLACK_MS)))
+        let mut segments = log.segments().iter().zip(per_segment);
+        if let Some((segment, stats)) =
+            segments.find(|(_, stats)| stats.max_timestamp > Some(now.saturating_add(SLACK_MS)))
         {
-            let (time, base) = (text::time(span.max_timestamp?), segment.base_offset());
+            let (time, base) = (text::time(stats.max_timestamp?), segment.base_offset());
             return Some(format!(
                 "a timestamp in the future ({time}) keeps all from offset {base} on"
             ));
@@ -168,7 +184,7 @@ fn kept_because(log: &Log, spans: &[Span], settings: &Settings<'_>, now: i64) ->
     is_overdue.then(|| "the active segment has not rolled, so the cleaner cannot reach it".into())
 }
 
-impl Span {
+impl SizeAndAge {
     fn of_segments(log: &Log) -> Vec<Self> {
         log.segments()
             .iter()
@@ -206,7 +222,7 @@ impl TopicRow {
             ("retention.ms", ms.is_assumed()),
             ("retention.bytes", bytes.is_assumed()),
         ];
-        let spans = partitions.iter().map(|row| row.span);
+        let per_partition = partitions.iter().map(|row| row.stats);
         Self {
             topic: partitions[0].topic.clone(),
             cleanup_policy: policy.value.to_string(),
@@ -218,9 +234,12 @@ impl TopicRow {
                 .collect(),
             partition_count: partitions.len(),
             segment_count: partitions.iter().map(|row| row.segment_count).sum(),
-            span: Span {
-                first_timestamp: spans.clone().filter_map(|span| span.first_timestamp).min(),
-                ..spans.fold(Span::default(), Span::followed_by)
+            stats: SizeAndAge {
+                first_timestamp: per_partition
+                    .clone()
+                    .filter_map(|stats| stats.first_timestamp)
+                    .min(),
+                ..per_partition.fold(SizeAndAge::default(), SizeAndAge::followed_by)
             },
         }
     }
@@ -228,19 +247,24 @@ impl TopicRow {
 
 impl PartitionRow {
     pub fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
-        Self::of_spans(replica, log, &Span::of_segments(log), with_segments)
+        Self::with_stats(replica, log, &SizeAndAge::of_segments(log), with_segments)
     }
 
-    fn of_spans(replica: &Replica, log: &Log, spans: &[Span], with_segments: bool) -> Self {
+    fn with_stats(
+        replica: &Replica,
+        log: &Log,
+        per_segment: &[SizeAndAge],
+        with_segments: bool,
+    ) -> Self {
         let segments = log
             .segments()
             .iter()
-            .zip(spans)
-            .map(|(segment, &span)| SegmentRow {
+            .zip(per_segment)
+            .map(|(segment, &stats)| SegmentRow {
                 file: segment.file_name(),
                 base_offset: segment.base_offset(),
                 end_offset: segment.end_offset(),
-                span,
+                stats,
             });
         Self {
             topic: replica.name().topic.clone(),
@@ -251,33 +275,34 @@ impl PartitionRow {
             local_start_offset: log.local_start_offset(),
             high_watermark: log.high_watermark(),
             log_end_offset: log.log_end_offset(),
-            segment_count: spans.len(),
+            segment_count: per_segment.len(),
             kept_because: None,
             segments: with_segments.then(|| segments.collect()),
-            span: spans
+            stats: per_segment
                 .iter()
                 .copied()
-                .fold(Span::default(), Span::followed_by),
+                .fold(SizeAndAge::default(), SizeAndAge::followed_by),
         }
     }
 }
 
 impl LeftoverRow {
+    /// One row for each reason that applies to the folder.
     fn all(replica: &Replica) -> impl Iterator<Item = Self> {
-        let mut by_reason = BTreeMap::<_, (usize, u64)>::new();
-        for leftover in replica.leftovers() {
-            let total = by_reason.entry(leftover.reason).or_default();
-            *total = (total.0 + 1, total.1 + leftover.size());
-        }
-        by_reason
-            .into_iter()
-            .map(|(reason, (segment_count, size_bytes))| Self {
+        let leftovers = replica.leftovers();
+        LEFTOVER_ORDER.into_iter().filter_map(move |reason| {
+            let segments = leftovers
+                .iter()
+                .filter(|leftover| leftover.reason == reason);
+            let sizes: Vec<_> = segments.map(|leftover| leftover.size()).collect();
+            (!sizes.is_empty()).then(|| Self {
                 topic: replica.name().topic.clone(),
                 partition: replica.name().partition,
                 path: replica.path().display().to_string(),
                 reason: reason.name(),
-                segment_count,
-                size_bytes,
+                segment_count: sizes.len(),
+                size_bytes: sizes.iter().sum(),
             })
+        })
     }
 }

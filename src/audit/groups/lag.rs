@@ -1,14 +1,14 @@
-//! Committed offsets set against the logs that are here.
+//! A group's lag: its committed offsets compared with the ends of the logs that are here.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::state::{Commit, Group};
+use super::state::{CommittedOffset, Group};
 use crate::source::Source;
 
 #[derive(Debug, Serialize)]
-pub struct Position<'a> {
+pub struct OffsetRow<'a> {
     pub group: &'a str,
     pub topic: &'a str,
     pub partition: i32,
@@ -20,17 +20,17 @@ pub struct Position<'a> {
     pub commit_timestamp: i64,
     pub leader_epoch: Option<i32>,
     pub metadata: &'a str,
-    /// The member that has the partition.
+    /// The member to which the partition is assigned.
     pub member_id: Option<&'a str>,
 }
 
 impl Group {
     /// In topic and partition order.
-    pub fn positions<'a>(
+    pub fn offset_rows<'a>(
         &'a self,
         name: &'a str,
         source: &'a Source,
-    ) -> impl Iterator<Item = Position<'a>> {
+    ) -> impl Iterator<Item = OffsetRow<'a>> {
         let members = self.members.values();
         let owners = members.flat_map(|m| {
             m.assignment
@@ -42,7 +42,7 @@ impl Group {
             .iter()
             .map(move |((topic, partition), commit)| {
                 let ends = log_ends(source, topic, *partition, commit);
-                Position {
+                OffsetRow {
                     group: name,
                     topic,
                     partition: *partition,
@@ -61,8 +61,14 @@ impl Group {
     }
 }
 
-/// `None` also where the log here belongs to another topic of the same name.
-fn log_ends(source: &Source, topic: &str, partition: i32, commit: &Commit) -> Option<(i64, i64)> {
+/// The log start and log end offsets. `None` if the partition is not here in full, or belongs to
+/// another topic of the same name.
+fn log_ends(
+    source: &Source,
+    topic: &str,
+    partition: i32,
+    commit: &CommittedOffset,
+) -> Option<(i64, i64)> {
     let replica = source.partition(topic, partition)?.replica();
     let is_other_topic = commit
         .topic_id

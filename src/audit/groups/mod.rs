@@ -14,12 +14,12 @@ use super::coordinator::CoordinatorPartitions;
 use crate::cluster::{Caveats, Cluster};
 use crate::payload::internal::CONSUMER_OFFSETS;
 use crate::source::{Selection, Source, TopicPartition};
-use lag::Position;
+use lag::OffsetRow;
 use state::{Group, Member};
 
 #[derive(Serialize)]
-pub struct Report<'a> {
-    pub offsets: Vec<Position<'a>>,
+pub struct GroupsReport<'a> {
+    pub offsets: Vec<OffsetRow<'a>>,
     pub groups: Vec<GroupRow<'a>>,
     coordinator_partitions: &'a CoordinatorPartitions,
     warnings: Vec<String>,
@@ -66,7 +66,7 @@ impl<'a> Groups<'a> {
 
     /// Reports the groups in `names`, or all if it is empty, that have an offset or an assignment
     /// in `selection`. Fails if a group or a topic that was asked for is unknown.
-    pub fn report(&self, names: &[String], selection: &Selection) -> Result<Report<'_>> {
+    pub fn report(&self, names: &[String], selection: &Selection) -> Result<GroupsReport<'_>> {
         if let Some(name) = names.iter().find(|name| !self.by_name.contains_key(*name)) {
             bail!("there is no group {name:?} here");
         }
@@ -77,9 +77,9 @@ impl<'a> Groups<'a> {
             if !names.is_empty() && !names.contains(name) {
                 continue;
             }
-            let positions = group.positions(name, self.source);
+            let offset_rows = group.offset_rows(name, self.source);
             let before = offsets.len();
-            offsets.extend(positions.filter(|row| is_selected(row.topic, row.partition)));
+            offsets.extend(offset_rows.filter(|row| is_selected(row.topic, row.partition)));
             let mut assigned = group.members.values().flat_map(|member| &member.assignment);
             if selection.is_everything()
                 || offsets.len() > before
@@ -100,7 +100,7 @@ impl<'a> Groups<'a> {
                 "there is no topic {topic:?} here, and no group has an offset in it"
             );
         }
-        Ok(Report {
+        Ok(GroupsReport {
             offsets,
             groups,
             coordinator_partitions: &self.coordinator_partitions,

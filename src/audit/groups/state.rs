@@ -39,10 +39,10 @@ pub struct Group {
     pub protocol_type: Option<String>,
     /// A classic group's generation, or another group's epoch.
     pub epoch: Option<i32>,
-    /// By id, as of the last rebalance.
+    /// By member id, as of the last rebalance.
     pub members: BTreeMap<String, Member>,
     /// By topic and partition.
-    pub offsets: BTreeMap<(String, i32), Commit>,
+    pub offsets: BTreeMap<(String, i32), CommittedOffset>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -57,13 +57,13 @@ pub struct Member {
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct AssignedPartition {
-    /// Its id, where the group stores that and the name is unknown.
+    /// The topic's name, or its id if the group stores ids and the name is unknown.
     pub topic: String,
     pub partition: i32,
 }
 
 #[derive(Debug)]
-pub struct Commit {
+pub struct CommittedOffset {
     pub offset: i64,
     pub leader_epoch: Option<i32>,
     pub metadata: String,
@@ -72,7 +72,7 @@ pub struct Commit {
     pub topic_id: Option<String>,
 }
 
-/// Every group that has members, an epoch or committed offsets, by name.
+/// Every group that has an epoch or committed offsets, by name.
 pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> BTreeMap<String, Group> {
     // Groups of the new protocols name topics by id.
     let names_here: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
@@ -100,8 +100,8 @@ pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> BTreeM
     groups
 }
 
-/// Each key comes once, so a tombstone has nothing to undo. A group that was deleted, or that
-/// changed its protocol, has one for each of its old records.
+/// Adds one record to its group. Only the newest record of each key comes here, so a tombstone has
+/// nothing to undo: a group that was deleted, or changed its protocol, has one for each old key.
 fn apply(
     groups: &mut BTreeMap<String, Group>,
     key: &Message,
@@ -111,7 +111,8 @@ fn apply(
     let name = key.data.str("group").or_else(|| key.data.str("groupId"))?;
     let partition = || key.data.string("topic").zip(key.data.int("partition"));
     let Some(value) = value.map(|value| &value.data) else {
-        // But for this: an offset has two forms of key, and the new one deletes both.
+        // The exception: a committed offset has two forms of key, and a tombstone for the new form
+        // deletes both.
         return groups
             .get_mut(name)?
             .offsets
@@ -127,7 +128,7 @@ fn apply(
         _ => {
             return group
                 .offsets
-                .insert(partition()?, Commit::read(value)?)
+                .insert(partition()?, CommittedOffset::read(value)?)
                 .map(drop);
         }
     };
@@ -197,7 +198,7 @@ fn assignment(data: &Struct, name: impl Fn(&Struct) -> Option<String>) -> Vec<As
     assignment
 }
 
-impl Commit {
+impl CommittedOffset {
     fn read(data: &Struct) -> Option<Self> {
         Some(Self {
             offset: data.int("offset")?,

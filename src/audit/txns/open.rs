@@ -10,27 +10,28 @@ use crate::log::{Batch, Depth, Event, FileKind, FileName, Log, describe_offsets}
 use crate::segment::Marker;
 use crate::storage;
 
+/// A transaction that has no marker in the partition.
 #[derive(Debug, Default)]
-pub struct Open {
+pub struct OpenTxn {
     pub producer_id: i64,
     pub producer_epoch: i16,
-    /// Below the log start, if retention has overtaken it.
+    /// Below the log start if retention has deleted the first records.
     pub first_offset: i64,
-    /// Of its first batch that is still here, by the producer's clock.
+    /// The time of the transaction's first batch that is still here, by the producer's clock.
     pub first_timestamp: Option<i64>,
-    /// Its own records that are still here.
+    /// How many of the transaction's records are still here.
     pub records: u64,
-    /// Everyone's data records from its first offset on.
+    /// All producers' data records from `first_offset` on, which `read_committed` hides.
     pub hidden_records: u64,
-    /// Its marker may be among lost offsets.
-    pub in_doubt: bool,
+    /// Whether a marker may be among lost offsets, so that the transaction may have ended.
+    pub marker_may_be_lost: bool,
 }
 
 /// In offset order.
-pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
+pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<OpenTxn> {
     let (start, producers) =
         newest_snapshot(log, caveats).unwrap_or((log.local_start_offset(), Vec::new()));
-    let mut open: BTreeMap<i64, Open> = producers.iter().filter_map(from_snapshot).collect();
+    let mut open: BTreeMap<i64, OpenTxn> = producers.iter().filter_map(from_snapshot).collect();
     let mut next_offset = start;
     log.scan(start..i64::MAX)
         .depth(Depth::Batches)
@@ -47,15 +48,16 @@ pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
                     log.folder().display(),
                     describe_offsets(&gap)
                 ));
-                open.values_mut().for_each(|txn| txn.in_doubt = true);
+                open.values_mut()
+                    .for_each(|txn| txn.marker_may_be_lost = true);
             }
             next_offset = next_offset.max(offsets.end);
             match event {
-                Event::Batch(batch) => follow(&mut open, &batch),
+                Event::Batch(batch) => track_batch(&mut open, &batch),
                 Event::Damage(damage) if damage.is_harmless() => {}
                 Event::Damage(damage) => {
                     open.values_mut()
-                        .for_each(|txn| txn.in_doubt |= damage.may_hold_marker);
+                        .for_each(|txn| txn.marker_may_be_lost |= damage.may_hold_marker);
                     caveats.lose(damage);
                 }
             }
@@ -64,20 +66,20 @@ pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<Open> {
     caveats.check_tail(log);
     let mut open: Vec<_> = open.into_values().collect();
     open.sort_by_key(|txn| txn.first_offset);
-    measure(log, &mut open, start, caveats);
+    count_records(log, &mut open, start, caveats);
     open
 }
 
-/// Its offset and its producers.
+/// The offset and the producers of the newest readable producer snapshot within the log.
 fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<ProducerEntry>)> {
     let entries = storage::list(log.folder()).ok()?;
     let mut names: Vec<_> = entries
         .iter()
         .filter_map(|entry| FileName::parse(&entry.name))
         .collect();
-    let held = log.local_start_offset()..=log.log_end_offset();
+    let in_log = log.local_start_offset()..=log.log_end_offset();
     names.retain(|name| {
-        *name == FileName::new(name.offset, FileKind::Snapshot) && held.contains(&name.offset)
+        *name == FileName::new(name.offset, FileKind::Snapshot) && in_log.contains(&name.offset)
     });
     names.sort_unstable();
     names.iter().rev().find_map(|name| {
@@ -95,7 +97,7 @@ fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<Produce
     })
 }
 
-fn from_snapshot(producer: &ProducerEntry) -> Option<(i64, Open)> {
+fn from_snapshot(producer: &ProducerEntry) -> Option<(i64, OpenTxn)> {
     let ProducerEntry {
         producer_id,
         producer_epoch,
@@ -104,16 +106,17 @@ fn from_snapshot(producer: &ProducerEntry) -> Option<(i64, Open)> {
     let first_offset = producer.txn_first_offset?;
     Some((
         producer_id,
-        Open {
+        OpenTxn {
             producer_id,
             producer_epoch,
             first_offset,
-            ..Open::default()
+            ..OpenTxn::default()
         },
     ))
 }
 
-fn follow(open: &mut BTreeMap<i64, Open>, batch: &Batch) {
+/// Opens a transaction at its first batch, and closes it at its marker.
+fn track_batch(open: &mut BTreeMap<i64, OpenTxn>, batch: &Batch) {
     let (producer_id, first_offset) = (batch.header.producer_id, batch.header.base_offset);
     if batch.header.is_control() {
         if batch
@@ -124,21 +127,23 @@ fn follow(open: &mut BTreeMap<i64, Open>, batch: &Batch) {
             open.remove(&producer_id);
         }
     } else if batch.header.is_transactional() {
-        let txn = open.entry(producer_id).or_insert(Open {
+        let txn = open.entry(producer_id).or_insert(OpenTxn {
             producer_id,
             first_offset,
-            ..Open::default()
+            ..OpenTxn::default()
         });
         txn.producer_epoch = batch.header.producer_epoch;
     }
 }
 
-/// Counts records from the first open transaction on. Damage from `reported` on is known already.
-fn measure(log: &Log, open: &mut [Open], reported: i64, caveats: &mut Caveats) {
+/// Fills in each transaction's record counts and first timestamp. The caller has already reported
+/// any damage from the offset `reported` on.
+fn count_records(log: &Log, open: &mut [OpenTxn], reported: i64, caveats: &mut Caveats) {
     let Some(first) = open.first() else { return };
     let start = first.first_offset.max(log.local_start_offset());
-    let places: BTreeMap<_, _> = open.iter().map(|txn| txn.producer_id).zip(0..).collect();
-    // The records so far, and that count where each transaction began.
+    let index_of_producer: BTreeMap<_, _> =
+        open.iter().map(|txn| txn.producer_id).zip(0..).collect();
+    // `total` counts the records scanned, and `before[i]` is its value where `open[i]` began.
     let (mut total, mut before) = (0, Vec::new());
     log.scan(start..i64::MAX)
         .depth(Depth::Batches)
@@ -154,10 +159,10 @@ fn measure(log: &Log, open: &mut [Open], reported: i64, caveats: &mut Caveats) {
                     let begun = open.partition_point(|txn| txn.first_offset <= header.last_offset);
                     before.resize(begun, total);
                     total += records;
-                    let own = places
+                    let own = index_of_producer
                         .get(&header.producer_id)
                         .filter(|_| header.is_transactional());
-                    if let Some(txn) = own.and_then(|&place: &usize| open[..begun].get_mut(place)) {
+                    if let Some(txn) = own.and_then(|&index: &usize| open[..begun].get_mut(index)) {
                         txn.records += records;
                         txn.first_timestamp.get_or_insert(header.max_timestamp);
                     }

@@ -7,11 +7,12 @@ use anyhow::{Context, bail, ensure};
 use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output;
-use crate::cluster::{Description, Metadata, Scope, Until};
+use crate::cluster::{ClusterDescription, DescribeOptions, Metadata, Until};
 use crate::source::Source;
 use crate::util::text;
 
-/// No metadata log has this many records, and no cluster is from before 2001.
+/// `--at` takes a smaller number for an offset: no metadata log has this many records, and no
+/// cluster is from before 2001.
 const SMALLEST_TIME: i64 = 1_000_000_000_000;
 
 /// Show brokers, topics, settings and ACLs from the KRaft metadata log, now or in the past
@@ -59,25 +60,25 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             report::place(earliest)
         );
     }
-    let metadata = Metadata::with_history(log, until);
+    let metadata = Metadata::load_with_history(log, until);
     metadata.caveats.messages().iter().for_each(output::warn);
     let cluster_id = source
         .log_dirs()
         .iter()
         .find_map(|dir| dir.meta()?.cluster_id.as_deref());
     let is_whole_cluster = args.narrow.selection().is_everything();
-    let scope = Scope {
+    let options = DescribeOptions {
         topics: args.narrow.topics,
         partitions: args.narrow.partitions,
         show_secrets: args.show_secrets,
     };
-    let description = scope
+    let description = options
         .describe(&metadata, cluster_id)
         .context(match args.at {
             Some(_) => "the metadata log has no record that old",
             None => "the metadata log has no records",
         })?;
-    check_found(&scope, &description)?;
+    check_found(&options, &description)?;
     match args.json {
         true => output::print_json(&description)?,
         false => output::print(&report::render(&description, is_whole_cluster))?,
@@ -87,15 +88,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
-fn check_found(scope: &Scope, cluster: &Description) -> anyhow::Result<()> {
-    for name in &scope.topics {
+fn check_found(options: &DescribeOptions, cluster: &ClusterDescription) -> anyhow::Result<()> {
+    for name in &options.topics {
         ensure!(
             cluster.all_topics().any(|topic| topic.name == name),
             "the metadata has no topic {name:?}, and none was deleted from offset {} on",
             cluster.history_from_offset
         );
     }
-    for number in &scope.partitions {
+    for number in &options.partitions {
         ensure!(
             cluster
                 .all_topics()

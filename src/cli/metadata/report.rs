@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::cli::output::{Table, or_dash};
-use crate::cluster::{Description, NO_LEADER, Node, OffsetAndTimestamp};
+use crate::cluster::{ClusterDescription, NO_LEADER, Node, OffsetAndTimestamp};
 use crate::util::text;
 
-/// Either the `whole` cluster, or its topics in detail.
-pub fn render(cluster: &Description, whole: bool) -> String {
+/// An overview of the `whole` cluster, or else the selected topics with their partitions.
+pub fn render(cluster: &ClusterDescription, whole: bool) -> String {
     let tables = match whole {
         true => vec![
             nodes(cluster),
@@ -38,11 +38,11 @@ pub fn render(cluster: &Description, whole: bool) -> String {
         .join("\n")
 }
 
-pub fn place(stamp: OffsetAndTimestamp) -> String {
-    format!("offset {}, {}", stamp.offset, text::time(stamp.timestamp))
+pub fn place(at: OffsetAndTimestamp) -> String {
+    format!("offset {}, {}", at.offset, text::time(at.timestamp))
 }
 
-fn nodes(cluster: &Description) -> Table {
+fn nodes(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["NODE", "ROLE", "STATE", "RACK", "ENDPOINTS"]);
     let mut add = |node: &Node, role: &str, state: &str| {
         let endpoints = node
@@ -72,7 +72,7 @@ fn nodes(cluster: &Description) -> Table {
     table
 }
 
-fn features(cluster: &Description) -> Table {
+fn features(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["FEATURE", ">LEVEL"]);
     for (name, level) in cluster.features {
         table.row([name.clone(), level.to_string()]);
@@ -80,7 +80,7 @@ fn features(cluster: &Description) -> Table {
     table
 }
 
-fn topics(cluster: &Description) -> Table {
+fn topics(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&[
         "TOPIC",
         "ID",
@@ -105,7 +105,7 @@ fn topics(cluster: &Description) -> Table {
     table
 }
 
-fn partitions(cluster: &Description) -> Table {
+fn partitions(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&[
         "PARTITION",
         ">LEADER",
@@ -140,11 +140,11 @@ fn partitions(cluster: &Description) -> Table {
     table
 }
 
-fn history(cluster: &Description, with_creations: bool) -> Table {
+fn history(cluster: &ClusterDescription, with_creations: bool) -> Table {
     let mut events = Vec::new();
     for topic in cluster.all_topics() {
-        let mut add = |stamp: Option<OffsetAndTimestamp>, event: String| {
-            events.extend(stamp.map(|stamp| (stamp, topic.name, event)))
+        let mut add = |at: Option<OffsetAndTimestamp>, event: String| {
+            events.extend(at.map(|at| (at, topic.name, event)))
         };
         add(
             topic.created.filter(|_| with_creations),
@@ -152,26 +152,23 @@ fn history(cluster: &Description, with_creations: bool) -> Table {
         );
         for change in &topic.config_changes {
             let [old, new] = [change.old, change.new].map(|value| value.unwrap_or("(default)"));
-            add(
-                Some(change.stamp),
-                format!("{}: {old} -> {new}", change.name),
-            );
+            add(Some(change.at), format!("{}: {old} -> {new}", change.name));
         }
         add(topic.deleted, format!("deleted; its id was {}", topic.id));
     }
-    events.sort_by_key(|(stamp, ..)| stamp.offset);
+    events.sort_by_key(|(at, ..)| at.offset);
     let mut table = Table::new(&["TIME", ">OFFSET", "EVENT"]);
-    for (stamp, topic, event) in events {
+    for (at, topic, event) in events {
         table.row([
-            text::time(stamp.timestamp),
-            stamp.offset.to_string(),
+            text::time(at.timestamp),
+            at.offset.to_string(),
             format!("{topic} {event}"),
         ]);
     }
     table
 }
 
-fn configs(cluster: &Description) -> Table {
+fn configs(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["RESOURCE", "NAME", "DYNAMIC SETTING"]);
     for row in &cluster.configs {
         let owner = if row.name.is_empty() {
@@ -180,13 +177,13 @@ fn configs(cluster: &Description) -> Table {
             row.name
         };
         for (name, value) in &row.config {
-            table.row([row.resource.name(), owner, &format!("{name}={value}")]);
+            table.row([row.resource, owner, &format!("{name}={value}")]);
         }
     }
     table
 }
 
-fn acls(cluster: &Description) -> Table {
+fn acls(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&[
         "PRINCIPAL",
         "HOST",
@@ -210,7 +207,7 @@ fn acls(cluster: &Description) -> Table {
     table
 }
 
-fn users(cluster: &Description) -> Table {
+fn users(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["CLIENT", "QUOTA OR CREDENTIAL"]);
     for quota in &cluster.quotas {
         let entity = quota

@@ -1,21 +1,19 @@
-//! The settings that are used here: their names, types and defaults.
+//! The Kafka settings that this tool uses: their names, types and defaults.
 
-use super::CleanupPolicy;
-use crate::cluster::image::Config;
-use crate::cluster::topics::lists_compact;
+use crate::cluster::config::{CleanupPolicy, Config, lists_compact};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 
 /// A type that settings can have.
-pub trait Parse: Copy {
+pub trait ConfigValue: Copy {
     const EXPECTED: &str;
 
-    /// `name` tells the unit.
+    /// The end of `name` gives the unit, as in `log.retention.hours`. Times become milliseconds.
     fn parse(name: &str, text: &str) -> Option<Self>;
 }
 
-impl Parse for i64 {
+impl ConfigValue for i64 {
     const EXPECTED: &str = "a whole number";
 
     fn parse(name: &str, text: &str) -> Option<Self> {
@@ -28,7 +26,7 @@ impl Parse for i64 {
     }
 }
 
-impl Parse for f64 {
+impl ConfigValue for f64 {
     const EXPECTED: &str = "a number from 0 to 1";
 
     fn parse(_: &str, text: &str) -> Option<Self> {
@@ -38,7 +36,7 @@ impl Parse for f64 {
     }
 }
 
-impl Parse for bool {
+impl ConfigValue for bool {
     const EXPECTED: &str = "true or false";
 
     fn parse(_: &str, text: &str) -> Option<Self> {
@@ -46,7 +44,7 @@ impl Parse for bool {
     }
 }
 
-impl Parse for CleanupPolicy {
+impl ConfigValue for CleanupPolicy {
     const EXPECTED: &str = "delete, compact or compact,delete";
 
     fn parse(_: &str, text: &str) -> Option<Self> {
@@ -61,17 +59,17 @@ impl Parse for CleanupPolicy {
     }
 }
 
-/// A setting's names for a topic and then for a broker, strongest first, and Kafka's default.
-pub struct Key<T>(&'static [&'static str], pub T);
+/// A setting's names in order of precedence (a topic's, then a broker's), and Kafka's default.
+pub struct ConfigKey<T>(&'static [&'static str], pub T);
 
-pub const CLEANUP_POLICY: Key<CleanupPolicy> = Key(
+pub const CLEANUP_POLICY: ConfigKey<CleanupPolicy> = ConfigKey(
     &["cleanup.policy", "log.cleanup.policy"],
     CleanupPolicy {
         compact: false,
         delete: true,
     },
 );
-pub const RETENTION_MS: Key<i64> = Key(
+pub const RETENTION_MS: ConfigKey<i64> = ConfigKey(
     &[
         "retention.ms",
         "log.retention.ms",
@@ -80,9 +78,11 @@ pub const RETENTION_MS: Key<i64> = Key(
     ],
     168 * HOUR,
 );
-pub const RETENTION_BYTES: Key<i64> = Key(&["retention.bytes", "log.retention.bytes"], -1);
-pub const SEGMENT_MS: Key<i64> = Key(&["segment.ms", "log.roll.ms", "log.roll.hours"], 168 * HOUR);
-pub const SEGMENT_BYTES: Key<i64> = Key(
+pub const RETENTION_BYTES: ConfigKey<i64> =
+    ConfigKey(&["retention.bytes", "log.retention.bytes"], -1);
+pub const SEGMENT_MS: ConfigKey<i64> =
+    ConfigKey(&["segment.ms", "log.roll.ms", "log.roll.hours"], 168 * HOUR);
+pub const SEGMENT_BYTES: ConfigKey<i64> = ConfigKey(
     &[
         "internal.segment.bytes",
         "segment.bytes",
@@ -90,39 +90,41 @@ pub const SEGMENT_BYTES: Key<i64> = Key(
     ],
     1 << 30,
 );
-pub const DELETE_RETENTION_MS: Key<i64> = Key(
+pub const DELETE_RETENTION_MS: ConfigKey<i64> = ConfigKey(
     &["delete.retention.ms", "log.cleaner.delete.retention.ms"],
     24 * HOUR,
 );
-pub const MIN_COMPACTION_LAG_MS: Key<i64> = Key(
+pub const MIN_COMPACTION_LAG_MS: ConfigKey<i64> = ConfigKey(
     &["min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"],
     0,
 );
-pub const MAX_COMPACTION_LAG_MS: Key<i64> = Key(
+pub const MAX_COMPACTION_LAG_MS: ConfigKey<i64> = ConfigKey(
     &["max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
     i64::MAX,
 );
-pub const MIN_CLEANABLE_DIRTY_RATIO: Key<f64> = Key(
+pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = ConfigKey(
     &[
         "min.cleanable.dirty.ratio",
         "log.cleaner.min.cleanable.ratio",
     ],
     0.5,
 );
-pub const REMOTE_STORAGE_ENABLE: Key<bool> = Key(&["remote.storage.enable"], false);
-pub const CLEANER_ENABLE: Key<bool> = Key(&["log.cleaner.enable"], true);
-pub const OFFSETS_PARTITIONS: Key<i64> = Key(&["offsets.topic.num.partitions"], 50);
-pub const TRANSACTION_PARTITIONS: Key<i64> = Key(&["transaction.state.log.num.partitions"], 50);
+pub const REMOTE_STORAGE_ENABLE: ConfigKey<bool> = ConfigKey(&["remote.storage.enable"], false);
+pub const CLEANER_ENABLE: ConfigKey<bool> = ConfigKey(&["log.cleaner.enable"], true);
+pub const OFFSETS_PARTITIONS: ConfigKey<i64> = ConfigKey(&["offsets.topic.num.partitions"], 50);
+pub const TRANSACTION_PARTITIONS: ConfigKey<i64> =
+    ConfigKey(&["transaction.state.log.num.partitions"], 50);
 
-impl<T: Parse> Key<T> {
-    /// Where `config` has this setting: under which name, and as what text.
+impl<T: ConfigValue> ConfigKey<T> {
+    /// The name under which `config` has this setting, and the value.
     pub fn find<'a>(&self, config: &'a Config) -> Option<(&'static str, &'a str)> {
         self.0
             .iter()
             .find_map(|&name| Some((name, config.get(name)?.trim())))
     }
 
-    /// A broker stores any name that it is given, but heeds only its own.
+    /// The key with only its `log.*` names. A broker stores a dynamic setting under a topic's name
+    /// for it too, but ignores it.
     pub fn for_broker(&self) -> Self {
         let first = self.0.iter().position(|name| name.starts_with("log."));
         Self(&self.0[first.unwrap_or(self.0.len())..], self.1)
@@ -154,7 +156,7 @@ pub struct BadSetting {
 pub struct StaticConfig(pub(super) Config);
 
 impl StaticConfig {
-    /// Checks the settings that are used here, and ignores all others.
+    /// Checks the settings that this tool uses, and ignores all others.
     pub fn new(config: Config) -> Result<Self, BadSetting> {
         for key in [
             RETENTION_MS,

@@ -2,18 +2,17 @@
 
 mod keys;
 
-use std::fmt;
-
 use serde::Serialize;
 
 pub use keys::StaticConfig;
 use keys::*;
 
+use super::config::{CleanupPolicy, lists_compact};
 use super::image::Image;
-use super::topics::{Topic, lists_compact};
+use super::topics::Topic;
 use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 
-/// From the strongest to the weakest.
+/// Where a setting's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SettingSource {
@@ -41,29 +40,6 @@ impl<T> Setting<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CleanupPolicy {
-    pub compact: bool,
-    pub delete: bool,
-}
-
-impl fmt::Display for CleanupPolicy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match (self.compact, self.delete) {
-            (true, true) => "compact,delete",
-            (true, false) => "compact",
-            (false, true) => "delete",
-            (false, false) => "none",
-        })
-    }
-}
-
-impl Serialize for CleanupPolicy {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
 /// One topic's settings on one broker. Limits are in milliseconds and bytes, and -1 means none.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings<'a> {
@@ -71,17 +47,16 @@ pub struct Settings<'a> {
     topic: Option<&'a Topic>,
     image: Option<&'a Image>,
     broker: Option<i32>,
-    given: &'a StaticConfig,
+    static_config: &'a StaticConfig,
 }
 
 impl<'a> Settings<'a> {
-    /// With a `topic_id`, this finds a deleted topic too, and never another topic of the same name.
-    pub fn new(
+    pub(super) fn new(
         name: &'a str,
         topic_id: Option<&str>,
         broker: Option<i32>,
         image: Option<&'a Image>,
-        given: &'a StaticConfig,
+        static_config: &'a StaticConfig,
     ) -> Self {
         let topic = image.and_then(|image| match topic_id {
             Some(id) => image.topics.by_id(id),
@@ -92,17 +67,17 @@ impl<'a> Settings<'a> {
             topic,
             image,
             broker,
-            given,
+            static_config,
         }
     }
 
-    /// If not, the topic may have overrides that no value here reflects.
+    /// Whether the metadata log has the topic. If not, it may have overrides that are unknown here.
     pub fn knows_overrides(&self) -> bool {
         self.topic.is_some()
     }
 
     pub fn cleanup_policy(&self) -> Setting<CleanupPolicy> {
-        // Kafka creates these two with an override.
+        // Kafka creates these two topics with `cleanup.policy=compact`.
         if self.topic.is_none() && [CONSUMER_OFFSETS, TRANSACTION_STATE].contains(&self.name) {
             return Setting {
                 value: CleanupPolicy {
@@ -155,7 +130,8 @@ impl<'a> Settings<'a> {
         self.get(CLEANER_ENABLE)
     }
 
-    /// How many partitions the topic has, where anything tells.
+    /// How many partitions the topic has, by the metadata log or, for a coordinator's topic, by the
+    /// broker's settings.
     pub fn partition_count(&self) -> Option<Setting<i64>> {
         match (self.topic, self.name) {
             (Some(topic), _) => Some(Setting {
@@ -184,14 +160,15 @@ impl<'a> Settings<'a> {
                 .all(|change| change.name != "cleanup.policy");
         let default_compacts = image.default_has_been_compact
             || CLEANUP_POLICY
-                .find(&self.given.0)
+                .find(&self.static_config.0)
                 .is_some_and(|(_, text)| lists_compact(text));
         let compacted = topic.has_been_compact || (default_compacts && !always_overridden);
         (compacted || !image.has_gaps).then_some(compacted)
     }
 
-    fn get<T: Parse>(&self, key: Key<T>) -> Setting<T> {
+    fn get<T: ConfigValue>(&self, key: ConfigKey<T>) -> Setting<T> {
         let dynamic = |id| self.image?.broker_config(id);
+        // In order of precedence.
         let layers = [
             (SettingSource::Topic, self.topic.map(|topic| &topic.config)),
             (
@@ -199,7 +176,7 @@ impl<'a> Settings<'a> {
                 self.broker.and_then(|id| dynamic(Some(id))),
             ),
             (SettingSource::Cluster, dynamic(None)),
-            (SettingSource::Given, Some(&self.given.0)),
+            (SettingSource::Given, Some(&self.static_config.0)),
         ];
         let found = layers.into_iter().find_map(|(source, config)| {
             let (name, text) = match source {

@@ -25,12 +25,12 @@ fn image(settings: &[(u8, &str, &str, &str)]) -> Image {
     });
     let mut image = Image::default();
     for (offset, record) in (0..).zip([topic, partition].into_iter().chain(configs)) {
-        let stamp = OffsetAndTimestamp {
+        let at = OffsetAndTimestamp {
             offset,
             timestamp: 0,
         };
         image
-            .apply(&internal::metadata(&record).unwrap(), Some(stamp))
+            .apply(&internal::metadata(&record).unwrap(), Some(at))
             .unwrap();
     }
     image

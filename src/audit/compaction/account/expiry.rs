@@ -107,7 +107,7 @@ fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> O
     let changes = topic
         .config_changes
         .iter()
-        .filter(|change| change.name == DELETE_RETENTION_MS && change.stamp.offset >= since);
+        .filter(|change| change.name == DELETE_RETENTION_MS && change.at.offset >= since);
     changes
         .map(|change| change.new.as_ref()?.trim().parse().ok())
         .collect()

@@ -1,0 +1,206 @@
+//! Judges an open transaction by what the transaction coordinators know of its producer.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::open::OpenTxn;
+use crate::audit::coordinator::{self, CoordinatorPartitions};
+use crate::cluster::{Caveats, Cluster};
+use crate::log::Log;
+use crate::payload::internal::{Coordinator, Struct, TRANSACTION_STATE};
+use crate::source::{Replica, Source, TopicPartition};
+use crate::util::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TxnState {
+    /// The coordinator will end it.
+    Ongoing,
+    /// Nothing will ever end it.
+    Hanging,
+    Unknown,
+}
+
+impl TxnState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ongoing => "ongoing",
+            Self::Hanging => "hanging",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// The newest record of one transactional id in `__transaction_state`.
+pub struct TransactionMetadata {
+    pub transactional_id: String,
+    producer_id: i64,
+    producer_epoch: i16,
+    pub status: String,
+    partitions: Vec<TopicPartition>,
+    pub start_timestamp: Option<i64>,
+    timeout_ms: i64,
+}
+
+impl TransactionMetadata {
+    fn read(key: &Struct, value: &Struct) -> Option<Self> {
+        let mut partitions = Vec::new();
+        for topic in value.structs("transactionPartitions") {
+            let (name, numbers) = (topic.str("topic")?, topic.ints("partitionIds")?);
+            partitions.extend(
+                numbers
+                    .into_iter()
+                    .map(|number| TopicPartition::new(name, number)),
+            );
+        }
+        Some(Self {
+            transactional_id: key.string("transactionalId")?,
+            producer_id: value.int("producerId")?,
+            producer_epoch: value.int("producerEpoch")?,
+            status: value.string("transactionStatus")?,
+            partitions,
+            start_timestamp: value
+                .int("transactionStartTimestampMs")
+                .filter(|&time| time >= 0),
+            timeout_ms: value.int("transactionTimeoutMs")?,
+        })
+    }
+
+    /// Whether the coordinator still owes this partition a marker.
+    pub fn owes_marker(&self, partition: &TopicPartition) -> bool {
+        (self.status == "Ongoing" || self.status.starts_with("Prepare"))
+            && self.partitions.contains(partition)
+    }
+}
+
+/// The state of every transaction coordinator whose partition is in the source.
+pub struct Coordinators<'a> {
+    cluster: &'a Cluster,
+    /// By producer id, each with the reason, if any, why a newer record may be missing here.
+    producers: HashMap<i64, (TransactionMetadata, Option<String>)>,
+    /// The reason, if any, why a producer that is not in `producers` may still have a coordinator.
+    why_incomplete: Option<String>,
+    pub caveats: Caveats,
+}
+
+impl<'a> Coordinators<'a> {
+    pub fn load(source: &Source, cluster: &'a Cluster) -> Self {
+        let partitions = CoordinatorPartitions::of(TRANSACTION_STATE, source, cluster);
+        let mut all = Self {
+            cluster,
+            producers: HashMap::new(),
+            why_incomplete: (!partitions.is_whole() || partitions.present.is_empty()).then(|| {
+                format!(
+                    "its coordinator may be elsewhere: {TRANSACTION_STATE} has {partitions} here"
+                )
+            }),
+            caveats: Caveats::default(),
+        };
+        for partition in source.topic(TRANSACTION_STATE) {
+            if let Some(log) = partition.log() {
+                all.add(partition.replica(), log);
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, replica: &Replica, log: &Log) {
+        let (mut producers, mut caveats) = (Vec::new(), Caveats::default());
+        coordinator::load(Coordinator::Transaction, log, &mut caveats, |key, value| {
+            let Some(value) = value.map(|value| &value.data) else {
+                return;
+            };
+            // A producer whose epochs have run out gets a new id in the middle of a commit.
+            for id in ["producerId", "previousProducerId"]
+                .into_iter()
+                .filter_map(|field| value.int(field))
+            {
+                producers
+                    .extend(TransactionMetadata::read(&key.data, value).map(|known| (id, known)));
+            }
+        });
+        let why_uncertain = match caveats.is_complete() && reaches_its_end(log) {
+            true => self.why_out_of_sync(replica),
+            false => Some(format!("some of {} could not be read", replica.name())),
+        };
+        self.producers.extend(
+            producers
+                .into_iter()
+                .map(|(id, known)| (id, (known, why_uncertain.clone()))),
+        );
+        // The cleaner keeps the first segment's name, so a later start means that files are gone.
+        let lost_start = (log.local_start_offset() > 0)
+            .then(|| format!("the start of {} is missing", replica.name()));
+        self.why_incomplete = self.why_incomplete.take().or(why_uncertain).or(lost_start);
+        self.caveats.extend(caveats);
+    }
+
+    /// Says so if the metadata log shows that this replica may lack committed records.
+    fn why_out_of_sync(&self, replica: &Replica) -> Option<String> {
+        let (assignment, broker) = replica.assignment(self.cluster).zip(replica.broker_id())?;
+        let lags = !assignment.is_complete_on(broker);
+        lags.then(|| {
+            format!(
+                "broker {broker}'s replica of {} was out of sync",
+                replica.name()
+            )
+        })
+    }
+
+    pub fn metadata(&self, producer_id: i64) -> Option<&TransactionMetadata> {
+        Some(&self.producers.get(&producer_id)?.0)
+    }
+
+    /// The state of a transaction that is open in `log`, and the reason for it.
+    ///
+    /// Aborting a transaction that is not hanging breaks its atomicity, so any uncertainty means unknown.
+    pub fn judge(&self, replica: &Replica, log: &Log, txn: &OpenTxn) -> (TxnState, String) {
+        let (known, why_uncertain) = match self.producers.get(&txn.producer_id) {
+            Some((known, why_uncertain)) => (Some(known), why_uncertain),
+            None => (None, &self.why_incomplete),
+        };
+        if let Some(known) = known.filter(|known| known.owes_marker(replica.name())) {
+            let reason = match known.status.as_str() {
+                "Ongoing" => format!(
+                    "its coordinator aborts it at the age of {}",
+                    text::duration(known.timeout_ms)
+                ),
+                status => format!("its coordinator is in {status} and has yet to write the marker"),
+            };
+            return (TxnState::Ongoing, reason);
+        }
+        if known.is_some_and(|known| {
+            known.producer_id == txn.producer_id && known.producer_epoch < txn.producer_epoch
+        }) {
+            return (
+                TxnState::Unknown,
+                "this copy of its coordinator's state is older than it".to_owned(),
+            );
+        }
+        let missing = (txn.marker_may_be_lost || !reaches_its_end(log))
+            .then(|| "its marker may be among offsets that are missing".to_owned());
+        if let Some(why_uncertain) = missing
+            .or_else(|| why_uncertain.clone())
+            .or_else(|| self.why_out_of_sync(replica))
+        {
+            return (TxnState::Unknown, why_uncertain);
+        }
+        let reason = match known {
+            Some(known) if known.status == "Ongoing" => {
+                "its coordinator's transaction does not include this partition".to_owned()
+            }
+            Some(known) => format!(
+                "its coordinator is in {} and will write no marker here",
+                known.status
+            ),
+            None => "no coordinator knows its producer".to_owned(),
+        };
+        (TxnState::Hanging, reason)
+    }
+}
+
+/// Whether `log` has the partition's newest records, as far as the disk can tell.
+fn reaches_its_end(log: &Log) -> bool {
+    !log.is_part() && log.missing_tail().is_none()
+}
