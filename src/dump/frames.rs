@@ -1,11 +1,9 @@
 //! Splits a file into batches as Kafka does: by their lengths alone, with no way past damage.
 
-use crate::segment::{Fault, Header};
+use crate::segment::{Fault, Header, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH};
 use crate::util::Cursor;
 
-const MAGIC_AT: usize = 16;
-const SMALLEST_LENGTH: i32 = 14;
-
+/// The bytes of one batch, unchecked.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub position: usize,
@@ -60,7 +58,7 @@ impl<'a> Frames<'a> {
         let stored = zeros_from.map_or(usize::MAX, |end| end.saturating_sub(self.position));
         match self.length() {
             Some(0) if self.rest().iter().take(stored).all(|&byte| byte == 0) => End::Zeros,
-            Some(length @ ..SMALLEST_LENGTH) => End::BadLength(length),
+            Some(length @ ..MIN_LENGTH) => End::BadLength(length),
             _ => End::Short,
         }
     }
@@ -71,7 +69,7 @@ impl<'a> Frames<'a> {
 
     fn length(&self) -> Option<i32> {
         let rest = self.rest();
-        Cursor::at(rest, 8)
+        Cursor::at(rest, LENGTH_AT)
             .i32()
             .filter(|_| rest.len() > MAGIC_AT + 1)
     }
@@ -82,10 +80,10 @@ impl<'a> Iterator for Frames<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Frame<'a>> {
-        let length = self.length().filter(|&length| length >= SMALLEST_LENGTH)?;
+        let length = self.length().filter(|&length| length >= MIN_LENGTH)?;
         let frame = Frame {
             position: self.position,
-            bytes: self.rest().get(..12 + length as usize)?,
+            bytes: self.rest().get(..LOG_OVERHEAD + length as usize)?,
         };
         self.position += frame.bytes.len();
         Some(frame)

@@ -11,18 +11,22 @@
 //! 23 last delta     i32   61 records           key, value
 //! ```
 
-use super::{Codec, Fault, legacy};
+use super::{Codec, Fault};
 use crate::util::Cursor;
 
-/// The offset and the length, which the length does not count.
-pub(super) const LOG_OVERHEAD: usize = 12;
+/// The bytes of the offset and length fields, which a batch's length does not count.
+pub const LOG_OVERHEAD: usize = 12;
+/// The length of the smallest batch: a magic 0 message with a null key and value.
+pub const MIN_LENGTH: i32 = 14;
+pub const LENGTH_AT: usize = 8;
 pub const LEADER_EPOCH_AT: usize = 12;
-pub(super) const MAGIC_AT: usize = 16;
+pub const MAGIC_AT: usize = 16;
 pub(super) const V2_CRC_AT: usize = 17;
 /// Where the bytes under the CRC-32C start.
-pub(super) const V2_SEALED_AT: usize = 21;
+pub(super) const V2_CHECKSUMMED_AT: usize = 21;
 pub(super) const V2_RECORDS_AT: usize = 61;
 
+// The bits of the attributes.
 const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
@@ -56,7 +60,7 @@ impl TimestampType {
 pub struct Header {
     pub base_offset: i64,
     pub last_offset: i64,
-    /// Of the whole batch, offset and length included.
+    /// The bytes of the whole batch, with its offset and length fields.
     pub size: usize,
     pub leader_epoch: i32,
     pub magic: u8,
@@ -74,11 +78,11 @@ impl Header {
     /// Reads the header of the batch that starts `bytes`, and checks that the batch fits in them.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
-        let length = Cursor::at(bytes, 8).i32().ok_or(Fault::Torn)?;
+        let length = Cursor::at(bytes, LENGTH_AT).i32().ok_or(Fault::Torn)?;
         let least = match bytes.get(MAGIC_AT) {
             Some(2) => 49,
             Some(1) => 22,
-            _ => 14,
+            _ => MIN_LENGTH,
         };
         if length < least {
             return Err(Fault::Length(length));
@@ -144,13 +148,7 @@ impl Header {
         })
     }
 
-    /// The header at the start of `bytes`, if a broker could have written it. Reads no CRC.
-    pub fn plausible(bytes: &[u8]) -> Option<Self> {
-        let header = Self::parse(bytes).ok()?;
-        let framed = header.magic == 2 || legacy::fields(&header, bytes).is_some();
-        (framed && header.has_sane_fields()).then_some(header)
-    }
-
+    /// Whether the attributes are known, and the record count fits the offsets.
     pub(super) fn has_sane_fields(&self) -> bool {
         let known = if self.magic == 2 { 0x7f } else { 0x0f };
         self.attributes & !known == 0
@@ -163,7 +161,7 @@ impl Header {
     #[inline]
     pub fn check_crc(&self, batch: &[u8]) -> Result<(), Fault> {
         let computed = match self.magic {
-            2 => crc32c::crc32c(&batch[V2_SEALED_AT..]),
+            2 => crc32c::crc32c(&batch[V2_CHECKSUMMED_AT..]),
             _ => crc32fast::hash(&batch[MAGIC_AT..]),
         };
         if computed == self.crc {
@@ -187,7 +185,7 @@ impl Header {
         self.next_offset().saturating_sub(self.base_offset)
     }
 
-    /// How many records a consumer would get from it.
+    /// How many records a consumer would get from the batch.
     pub fn data_records(&self) -> u64 {
         if self.is_control() {
             0
@@ -197,7 +195,14 @@ impl Header {
     }
 
     pub fn codec(&self) -> Result<Codec, Fault> {
-        Codec::from_id((self.attributes & CODEC) as u8)
+        Ok(match self.attributes & CODEC {
+            0 => Codec::None,
+            1 => Codec::Gzip,
+            2 => Codec::Snappy,
+            3 => Codec::Lz4,
+            4 => Codec::Zstd,
+            id => return Err(Fault::UnknownCodec(id as u8)),
+        })
     }
 
     pub fn is_compressed(&self) -> bool {

@@ -1,14 +1,14 @@
-//! Magic 0 and 1: one message an entry, or a compressed wrapper around many.
+//! Magic 0 and 1, where a batch is one message, or a compressed wrapper around many.
 
-use super::records::{Field, Slot};
+use super::records::{ByteSpan, RecordSlot};
 use super::{Codec, Fault, Header, Inflater, TimestampType};
 use crate::util::Cursor;
 
 const MALFORMED: Fault = Fault::Records("a message's key and value do not fit its length");
 
-/// The key and value of the message that starts `bytes`, if they fill it exactly.
-pub(super) fn fields(header: &Header, bytes: &[u8]) -> Option<(Field, Field)> {
-    fields_at(header, bytes, 0)
+/// Whether the key and value of the message that starts `bytes` fill its length exactly.
+pub(super) fn is_well_formed(header: &Header, bytes: &[u8]) -> bool {
+    read_fields(header, bytes, 0).is_some_and(|(_, _, end)| end == header.size)
 }
 
 /// The header of the message that starts `bytes`, sized by its key and value and not its length.
@@ -20,29 +20,26 @@ pub(super) fn sized_by_fields(bytes: &[u8]) -> Option<Header> {
     Some(Header { size, ..header })
 }
 
-fn fields_at(header: &Header, bytes: &[u8], start: usize) -> Option<(Field, Field)> {
-    let (key, value, end) = read_fields(header, bytes, start)?;
-    (end == start + header.size).then_some((key, value))
-}
-
-/// The key, the value, and where they end.
-fn read_fields(header: &Header, bytes: &[u8], start: usize) -> Option<(Field, Field, usize)> {
+/// The key and value of the message at `start`, and the position after them.
+fn read_fields(header: &Header, bytes: &[u8], start: usize) -> Option<(ByteSpan, ByteSpan, usize)> {
     let mut at = Cursor::at(bytes, start + if header.magic == 0 { 18 } else { 26 });
     let length = at.i32()?;
-    let key = Field::take(&mut at, length.into())?;
+    let key = ByteSpan::take(&mut at, length.into())?;
     let length = at.i32()?;
-    let value = Field::take(&mut at, length.into())?;
+    let value = ByteSpan::take(&mut at, length.into())?;
     Some((key, value, at.position()))
 }
 
-fn slot_at(header: &Header, bytes: &[u8], start: usize) -> Result<Slot, Fault> {
-    let (key, value) = fields_at(header, bytes, start).ok_or(MALFORMED)?;
-    Ok(Slot {
+fn slot_at(header: &Header, bytes: &[u8], start: usize) -> Result<RecordSlot, Fault> {
+    let fields =
+        read_fields(header, bytes, start).filter(|&(_, _, end)| end == start + header.size);
+    let (key, value, _) = fields.ok_or(MALFORMED)?;
+    Ok(RecordSlot {
         offset: header.last_offset,
         timestamp: header.max_timestamp,
         key,
         value,
-        headers: Field::NULL,
+        headers: ByteSpan::NULL,
     })
 }
 
@@ -51,7 +48,7 @@ pub(super) fn read_all<'a>(
     header: &Header,
     batch: &'a [u8],
     inflater: &'a mut Inflater,
-    slots: &mut Vec<Slot>,
+    slots: &mut Vec<RecordSlot>,
 ) -> Result<&'a [u8], Fault> {
     let outer = slot_at(header, batch, 0)?;
     let codec = header.codec()?;
@@ -59,18 +56,18 @@ pub(super) fn read_all<'a>(
         slots.push(outer);
         return Ok(batch);
     }
-    let stored = outer.value.of(batch).ok_or(MALFORMED)?;
+    let stored = outer.value.slice(batch).ok_or(MALFORMED)?;
     let bytes = inflater.inflate(codec, header.magic, stored)?;
     read_inner(bytes, slots)?;
-    place_inner(header, slots)?;
+    apply_wrapper(header, slots)?;
     Ok(bytes)
 }
 
-fn read_inner(bytes: &[u8], slots: &mut Vec<Slot>) -> Result<(), Fault> {
+fn read_inner(bytes: &[u8], slots: &mut Vec<RecordSlot>) -> Result<(), Fault> {
     const BAD: Fault = Fault::Records("a message inside the wrapper is bad");
     let mut start = 0;
     while start < bytes.len() {
-        // Each is read by its own magic: old cleaners left some unlike their wrapper's.
+        // Each message is read by its own magic: old cleaners left some unlike their wrapper's.
         let inner = Header::parse(&bytes[start..]).map_err(|_| BAD)?;
         let message = &bytes[start..start + inner.size];
         if inner.magic == 2 || inner.is_compressed() || inner.check_crc(message).is_err() {
@@ -86,7 +83,7 @@ fn read_inner(bytes: &[u8], slots: &mut Vec<Slot>) -> Result<(), Fault> {
 }
 
 /// Gives inner messages their offsets and times. The wrapper has the last one's offset.
-fn place_inner(wrapper: &Header, slots: &mut [Slot]) -> Result<(), Fault> {
+fn apply_wrapper(wrapper: &Header, slots: &mut [RecordSlot]) -> Result<(), Fault> {
     let empty = Fault::Records("the wrapper is empty");
     let last = slots.last().ok_or(empty)?.offset;
     let shift = match (wrapper.magic, wrapper.last_offset) {

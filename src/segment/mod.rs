@@ -1,17 +1,27 @@
 //! The bytes of a `.log` file: batches, records, and the way past damage.
+//!
+//! A [`Walk`] finds each batch and checks its [`Header`]. A [`Decoder`] gives a batch's [`Records`].
 
+mod bounds;
 mod codec;
+mod decoder;
 mod fault;
 mod header;
+mod inflate;
 mod legacy;
-mod order;
 mod records;
 mod resync;
+mod step;
 mod walk;
 
-pub use codec::{Codec, Inflater};
+pub use bounds::Bounds;
+pub use codec::Codec;
+pub use decoder::Decoder;
 pub use fault::Fault;
-pub use header::{Header, LEADER_EPOCH_AT, TimestampType};
-pub use order::Bounds;
-pub use records::{Decoder, Headers, Marker, OwnedRecords, Record, Records};
-pub use walk::{Place, Skipped, Step, Walk};
+pub use header::{
+    Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH, TimestampType,
+};
+pub use inflate::Inflater;
+pub use records::{Headers, Marker, OwnedRecords, Record, Records};
+pub use step::{Place, Skipped, Step};
+pub use walk::Walk;

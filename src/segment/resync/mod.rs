@@ -5,31 +5,42 @@
 
 mod runs;
 
-use super::header::{LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT, V2_SEALED_AT};
+use super::header::{
+    LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH, V2_CHECKSUMMED_AT, V2_CRC_AT, V2_RECORDS_AT,
+};
 use super::{Bounds, Fault, Header, legacy};
 use crate::util::Cursor;
 
 /// A hole is at least a disk sector.
 const SECTOR: usize = 512;
-/// A length above this is not acted on until something bears it out.
+/// A batch that claims to be larger is not copied or checksummed without more evidence.
 pub(super) const LARGE_BATCH: usize = 1 << 20;
 
-/// The searches of one walk.
+impl Header {
+    /// The header at the start of `bytes`, if a broker could have written it. Reads no CRC.
+    pub fn plausible(bytes: &[u8]) -> Option<Self> {
+        let header = Self::parse(bytes).ok()?;
+        let framed = header.magic == 2 || legacy::is_well_formed(&header, bytes);
+        (framed && header.has_sane_fields()).then_some(header)
+    }
+}
+
+/// Searches one segment for the next batch after damage.
 pub(super) struct Resync<'a> {
     data: &'a [u8],
     bounds: Bounds,
-    /// Bytes that may still go through a CRC in vain. It grows with each byte searched, which keeps
-    /// the time linear when the damage is full of false headers.
-    allowance: usize,
+    /// How many more bytes may be checksummed in vain. It grows with each byte searched, which
+    /// keeps the time linear when the damage is full of false headers.
+    crc_budget: usize,
 }
 
 impl<'a> Resync<'a> {
     pub fn new(data: &'a [u8], bounds: Bounds) -> Self {
-        let allowance = data.len().saturating_mul(4);
+        let crc_budget = data.len().saturating_mul(4);
         Self {
             data,
             bounds,
-            allowance,
+            crc_budget,
         }
     }
 
@@ -39,14 +50,14 @@ impl<'a> Resync<'a> {
         if self.first_nonzero(at) == len {
             return (len, Fault::ZeroTail);
         }
-        let length = Cursor::at(self.data, at + 8).i32().unwrap_or(0);
+        let length = Cursor::at(self.data, at + LENGTH_AT).i32().unwrap_or(0);
         if let Some(message) = legacy::sized_by_fields(&self.data[at..])
             && message.length() != length
-            && self.is_sound(at, &message)
+            && self.has_good_crc(at, &message)
         {
             return (at + message.size, Fault::Length(length));
         }
-        let declared = (length >= 14).then(|| at + LOG_OVERHEAD + length as usize);
+        let declared = (length >= MIN_LENGTH).then(|| at + LOG_OVERHEAD + length as usize);
         let end = match declared {
             Some(end) if end == len || self.is_boundary(end, next_offset) => {
                 self.run_before(at, end, next_offset).unwrap_or(end)
@@ -75,7 +86,7 @@ impl<'a> Resync<'a> {
 
     /// Whether the bytes at `at` start with `next_offset`, as the next batch would even if torn.
     #[inline]
-    pub fn goes_on(&self, at: usize, next_offset: i64) -> bool {
+    pub fn starts_with_offset(&self, at: usize, next_offset: i64) -> bool {
         Cursor::at(self.data, at).i64() == Some(next_offset)
     }
 
@@ -93,7 +104,7 @@ impl<'a> Resync<'a> {
     /// Whether a batch seems to start at `at`, even one that is torn or has a wrong length itself.
     fn is_boundary(&self, at: usize, next_offset: i64) -> bool {
         let is_near = |header| is_near(&header, next_offset);
-        self.header_at(at).is_some() || self.claim(at, next_offset).is_some_and(is_near)
+        self.header_at(at).is_some() || self.surviving_header(at, next_offset).is_some_and(is_near)
     }
 
     /// Tries `test` at each position in `from..to` that has a magic byte and a length.
@@ -114,20 +125,21 @@ impl<'a> Resync<'a> {
         }
     }
 
-    /// What the damaged batch at `at` says of itself, if its header has survived.
-    pub fn claim(&self, at: usize, next_offset: i64) -> Option<Header> {
+    /// The header of the damaged batch at `at`, if that much has survived.
+    pub fn surviving_header(&self, at: usize, next_offset: i64) -> Option<Header> {
         Header::parse_fields(self.data.get(at..)?)
             .ok()
             .filter(|header| header.size >= 26 && header.has_sane_fields())
             .filter(|header| self.bounds.admit(header, next_offset))
     }
 
-    /// Whether a large batch deserves a CRC: its length leads somewhere, or there is time to spare.
+    /// Whether a large batch deserves a CRC: its length leads to a header or to the file's end, or
+    /// the budget allows one.
     pub fn is_worth_checking(&mut self, at: usize, header: &Header) -> bool {
-        self.leads_somewhere(at, header) || self.is_sound(at, header)
+        self.leads_to_header_or_end(at, header) || self.has_good_crc(at, header)
     }
 
-    fn leads_somewhere(&self, at: usize, header: &Header) -> bool {
+    fn leads_to_header_or_end(&self, at: usize, header: &Header) -> bool {
         let end = at + header.size;
         end == self.data.len() || self.header_at(end).is_some()
     }
@@ -136,16 +148,17 @@ impl<'a> Resync<'a> {
     fn is_noise(&self, at: usize, header: &Header, next_offset: i64) -> bool {
         header.size > LARGE_BATCH
             && !is_near(header, next_offset)
-            && !self.leads_somewhere(at, header)
+            && !self.leads_to_header_or_end(at, header)
     }
 
-    fn is_sound(&mut self, at: usize, header: &Header) -> bool {
-        if header.size > self.allowance {
+    /// Whether the CRC is good. Once the budget is spent, no batch counts as good.
+    fn has_good_crc(&mut self, at: usize, header: &Header) -> bool {
+        if header.size > self.crc_budget {
             return false;
         }
         let sound = header.check_crc(&self.data[at..at + header.size]).is_ok();
         if !sound {
-            self.allowance -= header.size;
+            self.crc_budget -= header.size;
         }
         sound
     }
@@ -153,7 +166,7 @@ impl<'a> Resync<'a> {
     /// Where the batch at `at` really ends, up to `bound`, if only its length or magic is wrong.
     fn end_by_crc(&mut self, at: usize, bound: usize, next_offset: i64) -> Option<usize> {
         let stored = Cursor::at(self.data, at + V2_CRC_AT).u32()?;
-        let mut hashed = at + V2_SEALED_AT;
+        let mut hashed = at + V2_CHECKSUMMED_AT;
         let mut from = at + V2_RECORDS_AT;
         let mut crc = 0;
         while from <= bound {
@@ -162,7 +175,7 @@ impl<'a> Resync<'a> {
                     self.is_boundary(at, next_offset).then_some(at)
                 })
                 .unwrap_or(bound);
-            self.allowance = self.allowance.checked_sub((end - hashed) / 4)?;
+            self.crc_budget = self.crc_budget.checked_sub((end - hashed) / 4)?;
             crc = crc32c::crc32c_append(crc, &self.data[hashed..end]);
             if crc == stored {
                 return Some(end);
@@ -189,6 +202,7 @@ impl<'a> Resync<'a> {
         }
     }
 
+    /// Whether zeros have replaced the header at `at`, or a sector before `end`.
     fn is_hole(&self, at: usize, end: usize) -> bool {
         let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
         self.first_nonzero_before(at, end) > at + MAGIC_AT
@@ -211,7 +225,7 @@ impl<'a> Resync<'a> {
     }
 }
 
-/// One segment's offsets differ by an `int` at most.
+/// Whether `header` could be in the segment of `next_offset`, whose offsets differ by an `i32` at most.
 fn is_near(header: &Header, next_offset: i64) -> bool {
     header.base_offset.saturating_sub(next_offset) <= i32::MAX.into()
 }
@@ -229,8 +243,8 @@ mod tests {
         let real = Batch::new([Message::at(5).value(vec![b'x'; 2 * LARGE_BATCH])]).encode();
         let data = [&damage[..], &real].concat();
         let mut resync = Resync::new(&data, Bounds::default());
-        let allowance = resync.allowance;
+        let crc_budget = resync.crc_budget;
         assert_eq!(resync.search(0, 0), damage.len());
-        assert!(resync.allowance >= allowance);
+        assert!(resync.crc_budget >= crc_budget);
     }
 }

@@ -8,14 +8,14 @@ use crate::segment::header::V2_RECORDS_AT;
 use crate::segment::records::{read_headers, read_record};
 use crate::util::Cursor;
 
-/// Headers beyond these many bytes are not followed when guessing whether bytes are a record.
-const HEADERS_GUESSED: usize = 4096;
+/// How many bytes of a record's headers are read to guess whether some bytes are a record.
+const MAX_GUESSED_HEADER_BYTES: usize = 4096;
 
-/// A run this long is taken to be real without reading on.
+/// No value is taken to be longer, so a run of this many bytes counts as real batches.
 const LONGEST_VALUE: usize = 32 << 20;
 
 /// Batches with good CRCs that follow each other.
-struct Run {
+struct BatchRun {
     start: usize,
     end: usize,
     base_offset: i64,
@@ -26,7 +26,7 @@ impl Resync<'_> {
     /// The first real batch after the damage at `at`, or the end of the file.
     pub fn search(&mut self, at: usize, next_offset: i64) -> usize {
         let len = self.data.len();
-        let claimed = self.claim(at, next_offset);
+        let claimed = self.surviving_header(at, next_offset);
         let (from, is_exact) = claimed.map_or((at + 1, false), |h| self.past_records(at, &h));
         let mut found = self.next_run(from..len, next_offset);
         while let Some(run) = found {
@@ -51,9 +51,10 @@ impl Resync<'_> {
         len
     }
 
-    /// Where real batches start before `end`, if a wrong length has led there by chance.
+    /// The first real batch between the damaged batch at `at` and `end`, where its length leads. A
+    /// wrong length can lead to a later batch by chance.
     pub(super) fn run_before(&mut self, at: usize, end: usize, next_offset: i64) -> Option<usize> {
-        let claimed = self.claim(at, next_offset);
+        let claimed = self.surviving_header(at, next_offset);
         let (from, least) = match claimed {
             // A legacy message ends with its value, so batches in that end exactly there too.
             Some(header) if header.magic < 2 => return None,
@@ -62,13 +63,15 @@ impl Resync<'_> {
         };
         let run = self.next_run(from..end, least)?;
         let leads_on = self.header_at(end).is_none_or(|next| {
-            run.next_offset <= next.base_offset || (claimed.is_none() && !self.is_sound(end, &next))
+            run.next_offset <= next.base_offset
+                || (claimed.is_none() && !self.has_good_crc(end, &next))
         });
         // The length of a wrecked header is no reason to doubt a run that ends in more damage.
         (leads_on && (run.end == end || claimed.is_none())).then_some(run.start)
     }
 
-    /// The end of those of the damaged batch's records that are well formed, and whether all are.
+    /// Where the well-formed records of the damaged batch at `at` end, and whether the batch is
+    /// known to end there too.
     fn past_records(&self, at: usize, header: &Header) -> (usize, bool) {
         if header.magic < 2 || header.is_compressed() {
             return (at + 1, false);
@@ -82,7 +85,7 @@ impl Resync<'_> {
             end = record.position();
         }
         // The count may be the damaged field, so something must follow where the records end.
-        let goes_on = self.goes_on(end, header.next_offset());
+        let goes_on = self.starts_with_offset(end, header.next_offset());
         (
             end,
             end == at + header.size || goes_on || self.is_boundary(end, header.next_offset()),
@@ -90,15 +93,15 @@ impl Resync<'_> {
     }
 
     /// The first run in `bytes` that is not part of a record.
-    fn next_run(&mut self, bytes: Range<usize>, next_offset: i64) -> Option<Run> {
+    fn next_run(&mut self, bytes: Range<usize>, next_offset: i64) -> Option<BatchRun> {
         let (mut from, mut records_checked) = (bytes.start, bytes.start);
         loop {
             let (start, header) = self.candidate(from, bytes.end)?;
-            self.allowance = self.allowance.saturating_add((start + 1 - from) * 4);
+            self.crc_budget = self.crc_budget.saturating_add((start + 1 - from) * 4);
             from = start + 1;
             if !self.bounds.admit(&header, next_offset)
                 || self.is_noise(start, &header, next_offset)
-                || !self.is_sound(start, &header)
+                || !self.has_good_crc(start, &header)
             {
                 continue;
             }
@@ -116,8 +119,8 @@ impl Resync<'_> {
         }
     }
 
-    fn run_from(&mut self, start: usize, first: &Header, to: usize) -> Run {
-        let mut run = Run {
+    fn run_from(&mut self, start: usize, first: &Header, to: usize) -> BatchRun {
+        let mut run = BatchRun {
             start,
             end: start + first.size,
             base_offset: first.base_offset,
@@ -126,7 +129,7 @@ impl Resync<'_> {
         let mut claimed_next = first.next_offset();
         while run.end < to.min(start + LONGEST_VALUE)
             && let Some(header) = self.header_at(run.end)
-            && self.is_sound(run.end, &header)
+            && self.has_good_crc(run.end, &header)
         {
             run.end += header.size;
             // Any one base offset may be corrupt, the first too. Unless two agree, take the least.
@@ -142,11 +145,11 @@ impl Resync<'_> {
         run
     }
 
-    /// Whether the run ends as only real batches do: with the file, or at a header that goes on.
-    fn is_anchored(&self, run: &Run) -> bool {
+    /// Whether the run ends as only real batches do: with the file, or before its next offset.
+    fn is_anchored(&self, run: &BatchRun) -> bool {
         run.end == self.data.len()
             || run.end - run.start >= LONGEST_VALUE
-            || self.goes_on(run.end, run.next_offset)
+            || self.starts_with_offset(run.end, run.next_offset)
     }
 
     /// The end of a well-formed record that starts in `from..start` and holds `start..end`.
@@ -160,11 +163,12 @@ impl Resync<'_> {
             let mut record = Cursor::at(self.data, at);
             let record_end = record.count()?.checked_add(record.position())?;
             let possible = (end..=self.data.len()).contains(&record_end) && record.u8()? == 0;
-            (possible && self.record_at(at)).then_some(record_end)
+            (possible && self.is_record_at(at)).then_some(record_end)
         })
     }
 
-    fn record_at(&self, at: usize) -> bool {
+    /// Whether a well-formed magic 2 record starts at `at`.
+    fn is_record_at(&self, at: usize) -> bool {
         let mut record = Cursor::at(self.data, at);
         let mut fields = || {
             let end = record.count()?.checked_add(record.position())?;
@@ -174,15 +178,15 @@ impl Resync<'_> {
                 let length = record.varlong().filter(|&length| length >= -1)?;
                 record.nullable(length)?;
             }
-            let guessed = end.min(record.position() + HEADERS_GUESSED);
+            let guessed = end.min(record.position() + MAX_GUESSED_HEADER_BYTES);
             read_headers(&mut record, guessed)?;
             Some(record.position() == end)
         };
         fields() == Some(true)
     }
 
-    /// Where the value ends, if the bytes on either side of the run show that it is one.
-    fn end_as_value(&self, run: &Run) -> Option<usize> {
+    /// If the bytes around the run show that it is a record's value, where that value ends.
+    fn end_as_value(&self, run: &BatchRun) -> Option<usize> {
         // In magic 0 and 1 nothing follows the value, so the run goes on into real messages.
         let length = run.start.checked_sub(4);
         let length = length.and_then(|at| Cursor::at(self.data, at).u32());
@@ -201,11 +205,12 @@ impl Resync<'_> {
             length.count() == Some(run.end - run.start) && length.position() == run.start
         });
         let mut after = Cursor::at(self.data, run.end);
-        let before_headers = read_headers(&mut after, run.end + HEADERS_GUESSED).is_some() && {
-            let at = after.position();
-            at == self.data.len() || self.record_at(at) || self.header_at(at).is_some()
-        };
-        ((after_its_length || before_headers) && !self.goes_on(run.end, run.next_offset))
+        let before_headers = read_headers(&mut after, run.end + MAX_GUESSED_HEADER_BYTES).is_some()
+            && {
+                let at = after.position();
+                at == self.data.len() || self.is_record_at(at) || self.header_at(at).is_some()
+            };
+        ((after_its_length || before_headers) && !self.starts_with_offset(run.end, run.next_offset))
             .then_some(run.end)
     }
 }

@@ -3,62 +3,21 @@
 mod lz4;
 mod snappy;
 
-use std::fmt;
 use std::io::Read;
 
 use zstd::zstd_safe::{self, DCtx, zstd_sys::ZSTD_ErrorCode};
 
-use super::Fault;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Codec {
-    None,
-    Gzip,
-    Snappy,
-    Lz4,
-    Zstd,
-}
-
-impl Codec {
-    pub fn from_id(id: u8) -> Result<Self, Fault> {
-        let known = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
-        match known.get(usize::from(id)) {
-            Some(&codec) => Ok(codec),
-            None => Err(Fault::UnknownCodec(id)),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Gzip => "gzip",
-            Self::Snappy => "snappy",
-            Self::Lz4 => "lz4",
-            Self::Zstd => "zstd",
-        }
-    }
-
-    fn bad(self, why: impl fmt::Display) -> Fault {
-        let why = why.to_string();
-        Fault::Compression { codec: self, why }
-    }
-}
-
-impl fmt::Display for Codec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+use super::{Codec, Fault};
 
 /// Inflates one batch after another into the same buffer.
 pub struct Inflater {
-    output: Output,
+    output: InflateBuffer,
     zstd: Option<DCtx<'static>>,
 }
 
 impl Inflater {
     pub fn new(limit: usize) -> Self {
-        let output = Output {
+        let output = InflateBuffer {
             bytes: Vec::new(),
             filled: 0,
             // Kafka's own buffers are indexed by an `int`.
@@ -71,6 +30,7 @@ impl Inflater {
         self.output.limit
     }
 
+    /// The uncompressed bytes of `input`. `magic` is the batch's, which LZ4's framing depends on.
     pub fn inflate<'a>(
         &'a mut self,
         codec: Codec,
@@ -91,20 +51,20 @@ impl Inflater {
 }
 
 /// A buffer that stays initialised between batches, so that reuse costs no zeroing.
-struct Output {
+struct InflateBuffer {
     bytes: Vec<u8>,
     filled: usize,
     limit: usize,
 }
 
-impl Output {
+impl InflateBuffer {
     /// One giant batch must not pin its memory for the rest of the run.
-    const KEPT: usize = 8 << 20;
-    const STEP: usize = 64 << 10;
+    const MAX_KEPT: usize = 8 << 20;
+    const GROWTH: usize = 64 << 10;
 
     fn clear(&mut self) {
         self.filled = 0;
-        if self.bytes.len() > Self::KEPT {
+        if self.bytes.len() > Self::MAX_KEPT {
             self.bytes = Vec::new();
         }
     }
@@ -131,15 +91,20 @@ impl Output {
     }
 }
 
+fn bad_stream(codec: Codec, why: impl ToString) -> Fault {
+    let why = why.to_string();
+    Fault::Compression { codec, why }
+}
+
 /// Reads every member and, like the JDK, ignores other bytes after the last.
-fn gzip(mut input: &[u8], output: &mut Output) -> Result<(), Fault> {
+fn gzip(mut input: &[u8], output: &mut InflateBuffer) -> Result<(), Fault> {
     loop {
         let mut member = flate2::bufread::GzDecoder::new(input);
         loop {
-            match member.read(output.room(Output::STEP)) {
+            match member.read(output.room(InflateBuffer::GROWTH)) {
                 Ok(0) => break,
                 Ok(count) => output.advance(count)?,
-                Err(error) => return Err(Codec::Gzip.bad(error)),
+                Err(error) => return Err(bad_stream(Codec::Gzip, error)),
             }
         }
         input = member.into_inner();
@@ -151,15 +116,15 @@ fn gzip(mut input: &[u8], output: &mut Output) -> Result<(), Fault> {
 
 /// Java writes no content size, so guess and grow. One call reads every frame and, unlike the
 /// streaming calls, needs no window whose size the input would choose.
-fn zstd(context: &mut DCtx<'_>, input: &[u8], output: &mut Output) -> Result<(), Fault> {
+fn zstd(context: &mut DCtx<'_>, input: &[u8], output: &mut InflateBuffer) -> Result<(), Fault> {
     const TOO_SMALL: usize = (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
-    let mut wanted = Output::STEP;
+    let mut wanted = InflateBuffer::GROWTH;
     loop {
         match context.decompress(output.room(wanted), input) {
             Ok(count) => return output.advance(count),
             Err(TOO_SMALL) if output.is_at_limit() => return Err(Fault::OverLimit(output.limit)),
             Err(TOO_SMALL) => wanted = output.bytes.len() * 2,
-            Err(code) => return Err(Codec::Zstd.bad(zstd_safe::get_error_name(code))),
+            Err(code) => return Err(bad_stream(Codec::Zstd, zstd_safe::get_error_name(code))),
         }
     }
 }

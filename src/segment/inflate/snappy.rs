@@ -1,7 +1,7 @@
 //! Snappy: Java's xerial framing, or one raw block from librdkafka.
 
-use super::{Codec, Output};
-use crate::segment::Fault;
+use super::{InflateBuffer, bad_stream};
+use crate::segment::{Codec, Fault};
 use crate::util::Cursor;
 
 const XERIAL: &[u8] = b"\x82SNAPPY\0";
@@ -10,11 +10,11 @@ const XERIAL_HEADER: usize = 16;
 /// Three bytes of input give at most 64 of output.
 const BEST_RATIO: usize = 22;
 
-pub(super) fn inflate(input: &[u8], output: &mut Output) -> Result<(), Fault> {
+pub(super) fn inflate(input: &[u8], output: &mut InflateBuffer) -> Result<(), Fault> {
     if !input.starts_with(XERIAL) {
         return block(input, output);
     }
-    let cut_short = || Codec::Snappy.bad("it is cut short");
+    let cut_short = || bad_stream(Codec::Snappy, "it is cut short");
     let mut at = Cursor::new(input);
     while !at.is_empty() {
         if at.rest().starts_with(XERIAL) {
@@ -27,11 +27,14 @@ pub(super) fn inflate(input: &[u8], output: &mut Output) -> Result<(), Fault> {
     Ok(())
 }
 
-fn block(input: &[u8], output: &mut Output) -> Result<(), Fault> {
-    let bad = |error: snap::Error| Codec::Snappy.bad(error);
+fn block(input: &[u8], output: &mut InflateBuffer) -> Result<(), Fault> {
+    let bad = |error: snap::Error| bad_stream(Codec::Snappy, error);
     let size = snap::raw::decompress_len(input).map_err(bad)?;
     if size > input.len().saturating_mul(BEST_RATIO) {
-        return Err(Codec::Snappy.bad("a block claims more than it can hold"));
+        return Err(bad_stream(
+            Codec::Snappy,
+            "a block claims more than it can hold",
+        ));
     }
     if output.filled + size > output.limit {
         return Err(Fault::OverLimit(output.limit));

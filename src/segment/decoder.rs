@@ -1,0 +1,110 @@
+//! Turns a batch of any magic into checked records.
+
+use super::header::V2_RECORDS_AT;
+use super::records::{RecordSlot, read_record};
+use super::{Fault, Header, Inflater, Records, TimestampType, legacy};
+use crate::util::Cursor;
+
+/// Decodes batches into buffers that it reuses.
+pub struct Decoder {
+    inflater: Inflater,
+    slots: Vec<RecordSlot>,
+}
+
+impl Decoder {
+    /// `limit` caps the bytes that one batch may take once decoded.
+    pub fn new(limit: usize) -> Self {
+        Self {
+            inflater: Inflater::new(limit),
+            slots: Vec::new(),
+        }
+    }
+
+    /// Checks every record of `batch`, so that a batch is served whole or not at all.
+    pub fn decode<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+    ) -> Result<Records<'a>, Fault> {
+        self.slots.clear();
+        let bytes = if header.magic == 2 {
+            let limit = self.inflater.limit();
+            let stored = &batch[V2_RECORDS_AT..];
+            // Kafka does not open the stream of a batch that it has emptied.
+            let bytes = match header.count {
+                0 if header.is_compressed() => &[],
+                _ => self.inflater.inflate(header.codec()?, 2, stored)?,
+            };
+            read_v2(header, bytes, limit, &mut self.slots)?;
+            bytes
+        } else {
+            legacy::read_all(header, batch, &mut self.inflater, &mut self.slots)?
+        };
+        let slots = &self.slots;
+        Ok(Records { bytes, slots })
+    }
+
+    /// Completes a legacy wrapper's header from its messages. A wrapper that does not decode gets
+    /// a count of 0, and fails when it is opened.
+    #[inline]
+    pub(super) fn complete_header(&mut self, header: Header, batch: &[u8]) -> Header {
+        if !header.is_wrapper() {
+            return header;
+        }
+        let Ok(records) = self.decode(&header, batch) else {
+            return Header { count: 0, ..header };
+        };
+        let offsets = || records.iter().map(|record| record.offset);
+        let newest = records.iter().map(|record| record.timestamp).max();
+        Header {
+            base_offset: offsets().next().unwrap_or(header.base_offset),
+            last_offset: offsets().next_back().unwrap_or(header.last_offset),
+            max_timestamp: newest.unwrap_or(-1),
+            count: records.len() as i32,
+            ..header
+        }
+    }
+}
+
+/// The fewest bytes that a record takes: a length, attributes, two deltas, two lengths and a count.
+const SMALLEST_RECORD: usize = 7;
+
+/// Fills `slots` with the records of a magic 2 batch, whose inflated bytes are `bytes`.
+fn read_v2(
+    header: &Header,
+    bytes: &[u8],
+    limit: usize,
+    slots: &mut Vec<RecordSlot>,
+) -> Result<(), Fault> {
+    const WRONG_COUNT: Fault = Fault::Records("the record count does not fit the bytes");
+    let count = usize::try_from(header.count)
+        .ok()
+        .filter(|&count| count <= bytes.len() / SMALLEST_RECORD)
+        .ok_or(WRONG_COUNT)?;
+    if count * size_of::<RecordSlot>() > limit.max(1 << 20) {
+        return Err(Fault::OverLimit(limit));
+    }
+    let appended = header.timestamp_type() == TimestampType::LogAppend;
+    let mut at = Cursor::new(bytes);
+    let mut least = header.base_offset;
+    for _ in 0..count {
+        let Some(mut slot) = read_record(&mut at) else {
+            return Err(Fault::Records("a record is malformed or missing"));
+        };
+        slot.offset = header.base_offset.saturating_add(slot.offset);
+        if slot.offset < least || slot.offset > header.last_offset {
+            return Err(Fault::Records("a record's offset is out of order"));
+        }
+        least = slot.offset.saturating_add(1);
+        slot.timestamp = match appended {
+            true => header.max_timestamp,
+            false => header.base_timestamp.wrapping_add(slot.timestamp),
+        };
+        slots.push(slot);
+    }
+    if at.is_empty() {
+        Ok(())
+    } else {
+        Err(WRONG_COUNT)
+    }
+}
