@@ -7,11 +7,11 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Registry;
-use super::schema::{Format, Schema};
+use super::schema::{Schema, SchemaType};
 use crate::storage;
 
 impl Registry {
-    /// Takes in the schema files in and below `folder`.
+    /// Adds the schema files in and below `folder`.
     pub fn add_folder(&mut self, folder: &Path) -> io::Result<()> {
         for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
             let entry = entry?;
@@ -59,10 +59,10 @@ fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
     }
     let json = serde_json::from_str::<Value>(&text).ok();
     let format = match (extension, &json) {
-        ("avsc", _) => Format::Avro,
-        ("proto", _) | ("", None) => Format::Protobuf,
-        (_, Some(json)) if is_avro(json) => Format::Avro,
-        _ => Format::Json,
+        ("avsc", _) => SchemaType::Avro,
+        ("proto", _) | ("", None) => SchemaType::Protobuf,
+        (_, Some(json)) if is_avro(json) => SchemaType::Avro,
+        _ => SchemaType::Json,
     };
     let schema = Schema {
         schema_type: Some(format),

@@ -1,8 +1,13 @@
-//! Payloads that are JSON already.
+//! Payloads that are JSON already, and the depth limit on all JSON that is decoded.
 
 use serde::de::IgnoredAny;
 
-use super::{MAX_DEPTH, too_deep};
+/// How deep decoded JSON may nest. It bounds our stack, and common parsers stop not far beyond.
+pub const MAX_DEPTH: usize = 100;
+
+pub fn too_deep() -> String {
+    format!("it nests more than {MAX_DEPTH} levels deep")
+}
 
 /// Checks that `bytes` are one JSON document.
 pub fn validate(bytes: &[u8]) -> Result<&str, String> {

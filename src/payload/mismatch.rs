@@ -11,7 +11,7 @@ pub struct SchemaMismatch {
     field: Option<String>,
 }
 
-pub type Decoded<T = ()> = Result<T, SchemaMismatch>;
+pub type Result<T = ()> = std::result::Result<T, SchemaMismatch>;
 
 impl SchemaMismatch {
     /// Names the field at fault, unless one further in is named already.
@@ -41,12 +41,12 @@ impl fmt::Display for SchemaMismatch {
 
 pub const ENDS_EARLY: &str = "it ends too early";
 
-pub fn take<'a>(input: &mut Cursor<'a>, length: impl TryInto<usize>) -> Decoded<&'a [u8]> {
+pub fn take<'a>(input: &mut Cursor<'a>, length: impl TryInto<usize>) -> Result<&'a [u8]> {
     let length = length.try_into().map_err(|_| "a length is negative")?;
     Ok(input.take(length).ok_or(ENDS_EARLY)?)
 }
 
-pub fn varint(input: &mut Cursor) -> Decoded<u64> {
+pub fn varint(input: &mut Cursor) -> Result<u64> {
     let start = input.position();
     match input.unsigned_varlong() {
         Some(value) => Ok(value),
@@ -55,10 +55,10 @@ pub fn varint(input: &mut Cursor) -> Decoded<u64> {
     }
 }
 
-pub fn zigzag(input: &mut Cursor) -> Decoded<i64> {
+pub fn zigzag(input: &mut Cursor) -> Result<i64> {
     varint(input).map(unzigzag)
 }
 
-pub fn utf8(bytes: &[u8]) -> Decoded<&str> {
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
     simdutf8::basic::from_utf8(bytes).map_err(|_| "a string is not UTF-8".into())
 }

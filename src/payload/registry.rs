@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::Origin;
+use super::SchemaHints;
 use super::schema::{DEFAULT_CONTEXT, Schema};
 
 /// How a payload names its schema.
@@ -28,7 +28,7 @@ impl SchemaKey {
 #[derive(Debug, Default)]
 pub struct Registry {
     schemas: Vec<Schema>,
-    /// The newest schema in each context, as every context counts its ids from 1.
+    /// For each id or GUID, its newest schema in each context: every context counts ids from 1.
     by_key: HashMap<SchemaKey, Vec<usize>>,
     by_subject: HashMap<String, Vec<usize>>,
     /// Schema files, by the name under which another schema would refer to them.
@@ -41,7 +41,7 @@ struct RecordKey {
 }
 
 impl Registry {
-    /// Takes in the next record of a `_schemas` topic.
+    /// Adds the next record of a `_schemas` topic.
     ///
     /// Deletions are ignored, soft or hard: records outlive the schema that they were written with.
     pub fn add_record(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
@@ -78,17 +78,18 @@ impl Registry {
         self.schemas.push(schema);
     }
 
-    pub(super) fn find(&self, key: SchemaKey, origin: Origin) -> Result<&Schema, String> {
+    pub(super) fn find(&self, key: SchemaKey, hints: SchemaHints) -> Result<&Schema, String> {
         let claims = self.by_key.get(&key).ok_or_else(|| self.missing(key))?;
         match (key, claims.as_slice()) {
             (SchemaKey::Guid(_), [.., only]) | (_, [only]) => Ok(&self.schemas[*only]),
-            _ => self.choose_context(claims, origin),
+            _ => self.choose_context(claims, hints),
         }
     }
 
-    /// Prefers the context that has this id under the topic's own subject, then the default one.
-    fn choose_context(&self, claims: &[usize], origin: Origin) -> Result<&Schema, String> {
-        let subject = [origin.topic, origin.part.subject_suffix()].concat();
+    /// Chooses among the schemas that share an id in several contexts: the one under the topic's
+    /// own subject, or else the one in the default context.
+    fn choose_context(&self, claims: &[usize], hints: SchemaHints) -> Result<&Schema, String> {
+        let subject = [hints.topic, hints.part.subject_suffix()].concat();
         let all = || claims.iter().map(|&position| &self.schemas[position]);
         let mut likely: Vec<_> = all()
             .filter(|claim| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::log::{ALL_OFFSETS, Event};
 use crate::payload::internal;
-use crate::payload::{Origin, Part, Registry};
+use crate::payload::{PayloadDecoder, RecordPart, Registry, SchemaHints};
 use crate::segment::{Header, Record};
 use crate::source::{OpenError, Partition, Source, Warnings};
 
@@ -29,6 +29,7 @@ pub struct DecodedField {
     pub error: Option<String>,
 }
 
+/// A record's key and value as JSON.
 #[derive(Clone, Debug, Default)]
 pub struct Decoded {
     pub key: DecodedField,
@@ -37,8 +38,9 @@ pub struct Decoded {
     pub redacted: bool,
 }
 
+/// Decodes the records of any topic: Kafka's own by their layouts, and others by their schemas.
 pub struct Decoder {
-    registry: Registry,
+    payloads: PayloadDecoder,
     show_secrets: bool,
 }
 
@@ -55,7 +57,7 @@ impl Decoder {
             add_path(&mut registry, path, source)?;
         }
         Ok(Self {
-            registry,
+            payloads: PayloadDecoder::new(registry),
             show_secrets: options.show_secrets,
         })
     }
@@ -67,8 +69,8 @@ impl Decoder {
         match internal::decode_record(topic, record.key, record.value, self.show_secrets) {
             Some(decoded) => decoded.into(),
             None => Decoded {
-                key: self.payload(topic, batch, record, Part::Key),
-                value: self.payload(topic, batch, record, Part::Value),
+                key: self.payload(topic, batch, record, RecordPart::Key),
+                value: self.payload(topic, batch, record, RecordPart::Value),
                 redacted: false,
             },
         }
@@ -79,23 +81,23 @@ impl Decoder {
         topic: &str,
         batch: &Header,
         record: &Record<'_>,
-        part: Part,
+        part: RecordPart,
     ) -> DecodedField {
         let bytes = match part {
-            Part::Key => record.key,
-            Part::Value => record.value,
+            RecordPart::Key => record.key,
+            RecordPart::Value => record.value,
         };
         let header = record
             .headers
             .filter(|(name, _)| *name == part.schema_header())
             .last();
-        let origin = Origin {
+        let hints = SchemaHints {
             topic,
             part,
             header: header.and_then(|(_, value)| value),
             batch_records: usize::try_from(batch.count).unwrap_or(1),
         };
-        let Some(payload) = bytes.and_then(|bytes| self.registry.decode(origin, bytes)) else {
+        let Some(payload) = bytes.and_then(|bytes| self.payloads.decode(hints, bytes)) else {
             return DecodedField::default();
         };
         let (json, error) = match payload.json {
@@ -110,7 +112,7 @@ impl Decoder {
     }
 }
 
-/// Takes in what `--schemas` names: Kafka's data if there is any, or else schema files.
+/// Adds the schemas at a `--schemas` path: from Kafka's logs if it has any, or else from files.
 fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result<()> {
     let before = registry.len();
     match Source::open(&[path], beside.store().options(), beside.warnings().clone()) {
@@ -159,8 +161,8 @@ impl Decoded {
     }
 }
 
-impl From<internal::Decoded> for Decoded {
-    fn from(decoded: internal::Decoded) -> Self {
+impl From<internal::RecordJson> for Decoded {
+    fn from(decoded: internal::RecordJson) -> Self {
         let field = |json: Option<serde_json::Value>| DecodedField {
             json: json.map(|json| json.to_string()),
             ..DecodedField::default()

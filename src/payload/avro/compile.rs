@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use super::Avro;
 use crate::payload::Registry;
-use crate::payload::schema::{MAX_REFERENCES, Schema as Stored};
+use crate::payload::schema::{MAX_REFERENCES, Schema as StoredSchema};
 
 impl Avro {
-    pub fn compile(registry: &Registry, stored: &Stored) -> Result<Self, String> {
+    pub fn compile(registry: &Registry, stored: &StoredSchema) -> Result<Self, String> {
         accept_any_name();
-        let mut parts = Parts {
+        let mut parts = SchemaParts {
             registry,
             seen: HashSet::new(),
             in_order: Vec::new(),
@@ -31,15 +31,15 @@ impl Avro {
     }
 }
 
-/// The schemas that make up one, each after those that it uses.
-struct Parts<'a> {
+/// A schema and all that it refers to, each after those that it uses.
+struct SchemaParts<'a> {
     registry: &'a Registry,
     seen: HashSet<usize>,
     in_order: Vec<Value>,
 }
 
-impl Parts<'_> {
-    fn add(&mut self, stored: &Stored) -> Result<(), String> {
+impl SchemaParts<'_> {
+    fn add(&mut self, stored: &StoredSchema) -> Result<(), String> {
         if !self.seen.insert(stored.position) {
             return Ok(());
         }

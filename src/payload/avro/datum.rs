@@ -1,6 +1,6 @@
 //! Avro's binary encoding, turned into JSON as it is read.
 //!
-//! Every step writes something, so the writer's limits on length and depth also bound our time
+//! Every step writes something, so the builder's limits on length and depth also bound our time
 //! and stack.
 
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Schema, UnionSchema, UuidSchema};
@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 use jiff::civil::Time;
 
 use super::Avro;
-use crate::payload::mismatch::{Decoded, ENDS_EARLY, take, utf8, zigzag};
-use crate::payload::writer::{Writer, instant, local};
+use crate::payload::builder::{JsonBuilder, instant, local};
+use crate::payload::mismatch::{ENDS_EARLY, Result, take, utf8, zigzag};
 use crate::util::Cursor;
 
 /// Nanoseconds in each unit of time.
@@ -19,7 +19,12 @@ const MICRO: i64 = 1_000;
 const NANO: i64 = 1;
 
 impl Avro {
-    pub(super) fn datum(&self, schema: &Schema, input: &mut Cursor, out: &mut Writer) -> Decoded {
+    pub(super) fn datum(
+        &self,
+        schema: &Schema,
+        input: &mut Cursor,
+        out: &mut JsonBuilder,
+    ) -> Result {
         match self.definition(schema) {
             Schema::Record(record) => {
                 out.begin_object()?;
@@ -49,7 +54,7 @@ impl Avro {
     }
 
     /// A union is its bare value, unless only the type's name would tell two records apart.
-    fn union(&self, union: &UnionSchema, input: &mut Cursor, out: &mut Writer) -> Decoded {
+    fn union(&self, union: &UnionSchema, input: &mut Cursor, out: &mut JsonBuilder) -> Result {
         let branches = union.variants();
         let branch = self.definition(choose(branches, input, "union branch")?);
         let is_record = |branch: &&Schema| matches!(self.definition(branch), Schema::Record(_));
@@ -72,7 +77,7 @@ impl Avro {
     }
 }
 
-fn scalar(schema: &Schema, input: &mut Cursor, out: &mut Writer) -> Decoded {
+fn scalar(schema: &Schema, input: &mut Cursor, out: &mut JsonBuilder) -> Result {
     match schema {
         Schema::Null => out.null(),
         Schema::Boolean => match input.array().ok_or(ENDS_EARLY)? {
@@ -121,17 +126,17 @@ fn scalar(schema: &Schema, input: &mut Cursor, out: &mut Writer) -> Decoded {
     }
 }
 
-fn int(input: &mut Cursor) -> Decoded<i32> {
+fn int(input: &mut Cursor) -> Result<i32> {
     let long = zigzag(input)?;
     i32::try_from(long).map_err(|_| format!("{long} is too large for an int").into())
 }
 
-fn bytes<'a>(input: &mut Cursor<'a>) -> Decoded<&'a [u8]> {
+fn bytes<'a>(input: &mut Cursor<'a>) -> Result<&'a [u8]> {
     let length = zigzag(input)?;
     take(input, length)
 }
 
-fn choose<'a, T>(choices: &'a [T], input: &mut Cursor, what: &str) -> Decoded<&'a T> {
+fn choose<'a, T>(choices: &'a [T], input: &mut Cursor, what: &str) -> Result<&'a T> {
     let index = zigzag(input)?;
     let choice = usize::try_from(index)
         .ok()
@@ -140,7 +145,7 @@ fn choose<'a, T>(choices: &'a [T], input: &mut Cursor, what: &str) -> Decoded<&'
 }
 
 /// Walks the blocks of an array or map.
-fn for_each_item(input: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Decoded) -> Decoded {
+fn for_each_item(input: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Result) -> Result {
     loop {
         let count = zigzag(input)?;
         if count == 0 {
@@ -156,7 +161,7 @@ fn for_each_item(input: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Decode
     }
 }
 
-fn uuid(bytes: &[u8], out: &mut Writer) -> Decoded {
+fn uuid(bytes: &[u8], out: &mut JsonBuilder) -> Result {
     match apache_avro::Uuid::from_slice(bytes) {
         Ok(uuid) => out.text(uuid),
         Err(_) => out.base64(bytes),
@@ -167,9 +172,9 @@ fn uuid(bytes: &[u8], out: &mut Writer) -> Decoded {
 fn time<T: std::fmt::Display>(
     input: &mut Cursor,
     unit: i64,
-    out: &mut Writer,
+    out: &mut JsonBuilder,
     convert: impl Fn(SignedDuration) -> Option<T>,
-) -> Decoded {
+) -> Result {
     let count = zigzag(input)?;
     let nanos = i128::from(count) * i128::from(unit);
     match SignedDuration::try_from_nanos_i128(nanos).and_then(convert) {

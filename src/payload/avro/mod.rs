@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, Schema};
 
-use super::mismatch::Decoded;
-use super::writer::Writer;
+use super::builder::JsonBuilder;
+use super::mismatch::Result;
 use crate::util::Cursor;
 
 /// An Avro schema, with those that it refers to.
@@ -20,7 +20,7 @@ pub struct Avro {
 }
 
 impl Avro {
-    pub fn decode(&self, body: &[u8], mut out: Writer) -> Decoded<String> {
+    pub fn decode(&self, body: &[u8], mut out: JsonBuilder) -> Result<String> {
         let mut unread = 0;
         // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
         match &self.root {

@@ -11,7 +11,7 @@ use super::{
 
 /// A key and value, each `None` where it is null or has no format to decode.
 #[derive(Debug, Default, PartialEq)]
-pub struct Decoded {
+pub struct RecordJson {
     pub key: Option<Json>,
     pub value: Option<Json>,
     /// Secrets were taken out of the value, so its raw bytes must be withheld too.
@@ -24,14 +24,14 @@ pub fn decode_record(
     key: Option<&[u8]>,
     value: Option<&[u8]>,
     show_secrets: bool,
-) -> Option<Decoded> {
+) -> Option<RecordJson> {
     Some(match topic {
         CONSUMER_OFFSETS => coordinator_record(Coordinator::Group, key, value),
         TRANSACTION_STATE => coordinator_record(Coordinator::Transaction, key, value),
         SHARE_GROUP_STATE => coordinator_record(Coordinator::Share, key, value),
-        REMOTE_LOG_METADATA => Decoded {
+        REMOTE_LOG_METADATA => RecordJson {
             value: value.map(|raw| value_json(message::remote_log(raw), raw)),
-            ..Decoded::default()
+            ..RecordJson::default()
         },
         _ if METADATA_TOPICS.contains(&topic) => value
             .map(|raw| metadata_record(raw, show_secrets))
@@ -41,9 +41,9 @@ pub fn decode_record(
 }
 
 /// Decodes a transaction marker or one of KRaft's control records.
-pub fn decode_control(key: Option<&[u8]>, value: Option<&[u8]>) -> Decoded {
+pub fn decode_control(key: Option<&[u8]>, value: Option<&[u8]>) -> RecordJson {
     let kind = message::control_type(key.unwrap_or_default());
-    Decoded {
+    RecordJson {
         key: key.map(|raw| match kind {
             Ok((_, Some(name))) => json!({"type": name}),
             Ok((id, None)) => undecoded(DecodeError::UnknownType(id), raw),
@@ -58,13 +58,13 @@ fn coordinator_record(
     coordinator: Coordinator,
     key: Option<&[u8]>,
     value: Option<&[u8]>,
-) -> Decoded {
+) -> RecordJson {
     let decoded_key = coordinator.key(key.unwrap_or_default());
     let id = decoded_key
         .as_ref()
         .map(|key| key.id)
         .map_err(|error| *error);
-    Decoded {
+    RecordJson {
         key: key.map(|raw| match decoded_key {
             Ok(key) => json!({"type": key.kind, "data": key.data.to_json(UnknownTags::Show)}),
             Err(error) => undecoded(error, raw),
@@ -74,7 +74,7 @@ fn coordinator_record(
     }
 }
 
-fn metadata_record(raw: &[u8], show_secrets: bool) -> Decoded {
+fn metadata_record(raw: &[u8], show_secrets: bool) -> RecordJson {
     let (value, redacted) = match message::metadata(raw) {
         message if show_secrets => (value_json(message, raw), false),
         Ok(mut message) => {
@@ -83,7 +83,7 @@ fn metadata_record(raw: &[u8], show_secrets: bool) -> Decoded {
         }
         Err(error) => (json!({"error": error.to_string(), "raw": REDACTED}), true),
     };
-    Decoded {
+    RecordJson {
         key: None,
         value: Some(value),
         redacted,

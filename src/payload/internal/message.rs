@@ -90,6 +90,7 @@ pub fn remote_log(value: &[u8]) -> Result<Message<'_>> {
     framed(value, |frame| (frame <= 1).then_some(&REMOTE_LOG))
 }
 
+/// Reads a value that starts with three varints: its frame version, record type and version.
 fn framed(value: &[u8], layouts: fn(i16) -> Option<&'static Layouts>) -> Result<Message<'_>> {
     let mut input = Cursor::new(value);
     let mut next = || {
@@ -116,7 +117,8 @@ pub fn control(id: i16, value: &[u8]) -> Result<Message<'_>> {
     read(&CONTROL, id, split_i16(value)?.0, value, Trailing::Ignore)
 }
 
-/// The writers of topics in which the key starts with the type, and the value with its version.
+/// Kafka's coordinators. In their topics a key starts with the record type, and a value with its
+/// version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Coordinator {
     Group,
@@ -168,7 +170,7 @@ impl Coordinator {
         let (version, body) = split_i16(value)?;
         let mut message = read(self.layouts(), id, version, body, Trailing::Ignore)?;
         match message.kind {
-            "GROUP_METADATA" => open_consumer_protocol(&mut message.data),
+            "GROUP_METADATA" => decode_consumer_protocol(&mut message.data),
             "TRANSACTION_LOG" => name_transaction_status(&mut message.data),
             _ => {}
         }
@@ -231,7 +233,7 @@ fn read<'a>(
 
 /// Decodes the subscriptions and assignments that consumers wrote. The broker never checks them,
 /// so those that do not fit stay bytes.
-fn open_consumer_protocol(group: &mut Struct) {
+fn decode_consumer_protocol(group: &mut Struct) {
     if group.str("protocolType") != Some("consumer") {
         return;
     }

@@ -1,4 +1,4 @@
-//! The records that Kafka writes for itself: their layouts as data, and one interpreter for all.
+//! The records that Kafka writes for itself: their layouts as data, and one reader for all.
 
 mod json;
 mod layout;
@@ -7,7 +7,7 @@ mod secrets;
 mod value;
 mod wire;
 
-pub use json::{Decoded, decode_control, decode_record};
+pub use json::{RecordJson, decode_control, decode_record};
 pub use message::{Coordinator, DecodeError, Message, control, control_type, metadata, remote_log};
 pub use secrets::{REDACTED, is_secret_config, redact};
 pub use value::{Struct, UnknownTags, Value};

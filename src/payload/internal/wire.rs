@@ -1,4 +1,4 @@
-//! The interpreter: reads bytes in Kafka's classic or flexible encoding, as a layout directs.
+//! Reads bytes in Kafka's classic or flexible encoding, as a layout directs.
 
 use super::layout::{Field, Kind};
 use super::value::{Struct, Value};

@@ -1,4 +1,4 @@
-//! The imports that a registry knows by heart and so never stores, apart from `google/protobuf/*`.
+//! The imports that a registry has built in and so never stores, apart from `google/protobuf/*`.
 
 /// The text of such a file, with only what decoding needs.
 pub fn source(import: &str) -> Option<String> {

@@ -51,7 +51,7 @@ struct Linker<'a> {
     registry: &'a Registry,
     pool: DescriptorPool,
     seen: HashSet<String>,
-    /// Why each import that stands empty was not found.
+    /// For each missing import, which was linked as an empty file, why it was not found.
     missing: Vec<String>,
 }
 

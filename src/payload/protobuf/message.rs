@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
-use super::wire::{Field, Fields, WRONG_WIRE_TYPE, Wire};
-use crate::payload::mismatch::{Decoded, utf8};
-use crate::payload::writer::Writer;
-use crate::payload::{MAX_DEPTH, too_deep};
+use super::wire::{WRONG_WIRE_TYPE, WireField, WireFields, WireValue};
+use crate::payload::builder::JsonBuilder;
+use crate::payload::json::{MAX_DEPTH, too_deep};
+use crate::payload::mismatch::{Result, utf8};
 use crate::util::cursor::{Cursor, unzigzag};
 
 /// How many fields one payload may hold, a packed list counting as one. Sorting them takes memory.
@@ -19,34 +19,35 @@ const MAX_FIELDS: u32 = 4_000_000;
 /// Ample for a map key that is a number.
 const MAX_KEY_TEXT: usize = 64;
 
-pub struct Decoder {
-    pub(super) out: Writer,
+/// Writes one Protobuf payload as JSON.
+pub struct MessagePrinter {
+    pub(super) out: JsonBuilder,
     fields_left: u32,
-    /// The writer counts brackets, but a wrapper type nests without opening one.
+    /// The builder counts brackets, but a wrapper type nests without opening one.
     depth: usize,
 }
 
-impl Decoder {
-    pub fn decode(message: &MessageDescriptor, body: &[u8], out: Writer) -> Decoded<String> {
-        let mut decoder = Self {
+impl MessagePrinter {
+    pub fn decode(message: &MessageDescriptor, body: &[u8], out: JsonBuilder) -> Result<String> {
+        let mut printer = Self {
             out,
             fields_left: MAX_FIELDS,
             depth: 0,
         };
-        let whole = Field {
+        let whole = WireField {
             number: 0,
             rank: 0,
-            value: Wire::Bytes(body),
+            value: WireValue::Bytes(body),
         };
-        decoder.message(message, &[whole])?;
-        decoder.out.finish()
+        printer.message(message, &[whole])?;
+        printer.out.finish()
     }
 
-    pub(super) fn split<'a>(&mut self, parts: &[Field<'a>]) -> Decoded<Fields<'a>> {
-        Fields::split(parts, &mut self.fields_left)
+    pub(super) fn split<'a>(&mut self, parts: &[WireField<'a>]) -> Result<WireFields<'a>> {
+        WireFields::split(parts, &mut self.fields_left)
     }
 
-    pub(super) fn message(&mut self, message: &MessageDescriptor, parts: &[Field]) -> Decoded {
+    pub(super) fn message(&mut self, message: &MessageDescriptor, parts: &[WireField]) -> Result {
         if self.depth == MAX_DEPTH {
             return Err(too_deep().into());
         }
@@ -61,7 +62,7 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn members(&mut self, message: &MessageDescriptor, fields: &Fields) -> Decoded {
+    pub(super) fn members(&mut self, message: &MessageDescriptor, fields: &WireFields) -> Result {
         for field in message.fields() {
             let found = occurrences(&field, fields);
             if !found.is_empty() || !field.supports_presence() {
@@ -78,7 +79,7 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn field(&mut self, field: &FieldDescriptor, found: &[Field]) -> Decoded {
+    pub(super) fn field(&mut self, field: &FieldDescriptor, found: &[WireField]) -> Result {
         match field.kind() {
             Kind::Message(entry) if field.is_map() => self.map(&entry, found),
             kind if field.is_list() => self.list(&kind, found),
@@ -87,7 +88,12 @@ impl Decoder {
     }
 
     /// An extension goes under its name in brackets, and an unknown field under its number.
-    fn undeclared(&mut self, message: &MessageDescriptor, number: u32, found: &[Field]) -> Decoded {
+    fn undeclared(
+        &mut self,
+        message: &MessageDescriptor,
+        number: u32,
+        found: &[WireField],
+    ) -> Result {
         if let Some(extension) = message.get_extension(number) {
             self.out.key(extension.json_name())?;
             return match extension.kind() {
@@ -99,15 +105,15 @@ impl Decoder {
         self.out.begin_array()?;
         for field in found {
             match field.value {
-                Wire::Varint(value) | Wire::Fixed64(value) => self.out.value(value)?,
-                Wire::Fixed32(value) => self.out.value(value)?,
-                Wire::Bytes(bytes) => self.out.base64(bytes)?,
+                WireValue::Varint(value) | WireValue::Fixed64(value) => self.out.value(value)?,
+                WireValue::Fixed32(value) => self.out.value(value)?,
+                WireValue::Bytes(bytes) => self.out.base64(bytes)?,
             }
         }
         self.out.end_array()
     }
 
-    fn single(&mut self, kind: &Kind, found: &[Field]) -> Decoded {
+    fn single(&mut self, kind: &Kind, found: &[WireField]) -> Result {
         match (kind, found.last()) {
             (Kind::Message(message), _) => self.message(message, found),
             (_, Some(last)) => scalar(kind, last.value, &mut self.out),
@@ -115,12 +121,12 @@ impl Decoder {
         }
     }
 
-    fn list(&mut self, kind: &Kind, found: &[Field]) -> Decoded {
+    fn list(&mut self, kind: &Kind, found: &[WireField]) -> Result {
         self.out.begin_array()?;
         let example = zero(kind);
         for field in found {
             match field.value {
-                Wire::Bytes(packed) if !matches!(example, Wire::Bytes(_)) => {
+                WireValue::Bytes(packed) if !matches!(example, WireValue::Bytes(_)) => {
                     let mut input = Cursor::new(packed);
                     while !input.is_empty() {
                         scalar(kind, example.read_another(&mut input)?, &mut self.out)?;
@@ -133,7 +139,7 @@ impl Decoder {
     }
 
     /// Keeps the order of the wire. Of two entries with one key, the later counts.
-    fn map(&mut self, entry: &MessageDescriptor, found: &[Field]) -> Decoded {
+    fn map(&mut self, entry: &MessageDescriptor, found: &[WireField]) -> Result {
         let (Some(key), Some(value)) = (entry.get_field(1), entry.get_field(2)) else {
             return Err("the schema's map entry lacks a key or a value".into());
         };
@@ -156,8 +162,8 @@ impl Decoder {
 /// The occurrences of a field that count: setting one member of a oneof clears the others.
 pub(super) fn occurrences<'a, 'b>(
     field: &FieldDescriptor,
-    fields: &'b Fields<'a>,
-) -> &'b [Field<'a>] {
+    fields: &'b WireFields<'a>,
+) -> &'b [WireField<'a>] {
     let found = fields.all(field.number());
     let Some(oneof) = field.containing_oneof().filter(|_| !found.is_empty()) else {
         return found;
@@ -165,57 +171,59 @@ pub(super) fn occurrences<'a, 'b>(
     let rivals = oneof
         .fields()
         .filter(|rival| rival.number() != field.number());
-    let cleared = rivals
+    let cleared_at = rivals
         .filter_map(|rival| Some(fields.all(rival.number()).last()?.rank))
         .max();
-    &found[found.partition_point(|field| Some(field.rank) < cleared)..]
+    &found[found.partition_point(|field| cleared_at.is_some_and(|rank| field.rank < rank))..]
 }
 
-fn map_key(kind: &Kind, entry: &Fields) -> Decoded<String> {
+fn map_key(kind: &Kind, entry: &WireFields) -> Result<String> {
     let key = entry.all(1).last().map_or(zero(kind), |field| field.value);
     if let Kind::String = kind {
         return Ok(utf8(key.bytes()?)?.to_owned());
     }
-    let mut text = Writer::new(MAX_KEY_TEXT);
+    let mut text = JsonBuilder::new(MAX_KEY_TEXT);
     scalar(kind, key, &mut text)?;
     text.finish()
 }
 
 /// The value of a field that is absent.
-fn zero(kind: &Kind) -> Wire<'static> {
+fn zero(kind: &Kind) -> WireValue<'static> {
     match kind {
-        Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => Wire::Fixed32(0),
-        Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => Wire::Fixed64(0),
-        Kind::String | Kind::Bytes | Kind::Message(_) => Wire::Bytes(&[]),
-        _ => Wire::Varint(0),
+        Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => WireValue::Fixed32(0),
+        Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => WireValue::Fixed64(0),
+        Kind::String | Kind::Bytes | Kind::Message(_) => WireValue::Bytes(&[]),
+        _ => WireValue::Varint(0),
     }
 }
 
 /// The 32-bit types drop the upper bits of a varint, as in every Protobuf runtime.
-fn scalar(kind: &Kind, value: Wire, out: &mut Writer) -> Decoded {
+fn scalar(kind: &Kind, value: WireValue, out: &mut JsonBuilder) -> Result {
     match (kind, value) {
-        (Kind::Bool, Wire::Varint(value)) => out.value(value != 0),
-        (Kind::Int32, Wire::Varint(value)) => out.value(value as i32),
-        (Kind::Int64, Wire::Varint(value)) | (Kind::Sfixed64, Wire::Fixed64(value)) => {
+        (Kind::Bool, WireValue::Varint(value)) => out.value(value != 0),
+        (Kind::Int32, WireValue::Varint(value)) => out.value(value as i32),
+        (Kind::Int64, WireValue::Varint(value)) | (Kind::Sfixed64, WireValue::Fixed64(value)) => {
             out.value(value.cast_signed())
         }
-        (Kind::Uint32, Wire::Varint(value)) => out.value(value as u32),
-        (Kind::Uint64, Wire::Varint(value)) | (Kind::Fixed64, Wire::Fixed64(value)) => {
+        (Kind::Uint32, WireValue::Varint(value)) => out.value(value as u32),
+        (Kind::Uint64, WireValue::Varint(value)) | (Kind::Fixed64, WireValue::Fixed64(value)) => {
             out.value(value)
         }
-        (Kind::Sint32, Wire::Varint(value)) => out.value(unzigzag(u64::from(value as u32))),
-        (Kind::Sint64, Wire::Varint(value)) => out.value(unzigzag(value)),
-        (Kind::Fixed32, Wire::Fixed32(value)) => out.value(value),
-        (Kind::Sfixed32, Wire::Fixed32(value)) => out.value(value.cast_signed()),
-        (Kind::Float, Wire::Fixed32(bits)) => out.float(f32::from_bits(bits)),
-        (Kind::Double, Wire::Fixed64(bits)) => out.float(f64::from_bits(bits)),
-        (Kind::String, Wire::Bytes(bytes)) => out.value(utf8(bytes)?),
-        (Kind::Bytes, Wire::Bytes(bytes)) => out.base64(bytes),
-        (Kind::Enum(symbols), Wire::Varint(number)) => match symbols.get_value(number as i32) {
-            Some(_) if symbols.full_name() == "google.protobuf.NullValue" => out.null(),
-            Some(symbol) => out.value(symbol.name()),
-            None => out.value(number as i32),
-        },
+        (Kind::Sint32, WireValue::Varint(value)) => out.value(unzigzag(u64::from(value as u32))),
+        (Kind::Sint64, WireValue::Varint(value)) => out.value(unzigzag(value)),
+        (Kind::Fixed32, WireValue::Fixed32(value)) => out.value(value),
+        (Kind::Sfixed32, WireValue::Fixed32(value)) => out.value(value.cast_signed()),
+        (Kind::Float, WireValue::Fixed32(bits)) => out.float(f32::from_bits(bits)),
+        (Kind::Double, WireValue::Fixed64(bits)) => out.float(f64::from_bits(bits)),
+        (Kind::String, WireValue::Bytes(bytes)) => out.value(utf8(bytes)?),
+        (Kind::Bytes, WireValue::Bytes(bytes)) => out.base64(bytes),
+        (Kind::Enum(symbols), WireValue::Varint(number)) => {
+            match symbols.get_value(number as i32) {
+                Some(_) if symbols.full_name() == "google.protobuf.NullValue" => out.null(),
+                Some(symbol) => out.value(symbol.name()),
+                None => out.value(number as i32),
+            }
+        }
         _ => Err(WRONG_WIRE_TYPE.into()),
     }
 }

@@ -9,11 +9,11 @@ mod wire;
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
-use super::MAX_DEPTH;
-use super::mismatch::{Decoded, zigzag};
-use super::writer::Writer;
+use super::builder::JsonBuilder;
+use super::json::MAX_DEPTH;
+use super::mismatch::{Result, zigzag};
 use crate::util::Cursor;
-use message::Decoder;
+use message::MessagePrinter;
 
 /// A `.proto` file, linked with its imports.
 #[derive(Debug)]
@@ -25,7 +25,7 @@ pub struct Protobuf {
 
 impl Protobuf {
     /// Decodes the message indexes and the message after them.
-    pub fn decode(&self, body: &[u8], out: Writer) -> Decoded<String> {
+    pub fn decode(&self, body: &[u8], out: JsonBuilder) -> Result<String> {
         let mut input = Cursor::new(body);
         let path = message_indexes(&mut input)?;
         // Java counts the messages in the schema's text. Other clients count those in their
@@ -33,7 +33,7 @@ impl Protobuf {
         let message = (self.message_at(&path, &self.implied_types))
             .or_else(|| self.message_at(&path, &[]))
             .ok_or_else(|| format!("there is no message at the indexes {path:?}"))?;
-        Decoder::decode(&message, input.rest(), out)
+        MessagePrinter::decode(&message, input.rest(), out)
     }
 
     fn message_at(&self, path: &[usize], skipped: &[String]) -> Option<MessageDescriptor> {
@@ -47,8 +47,8 @@ impl Protobuf {
     }
 }
 
-/// Reads the way from the top of the file to the payload's message type.
-fn message_indexes(input: &mut Cursor) -> Decoded<Vec<usize>> {
+/// Reads the indexes that lead from the top of the `.proto` file to the payload's message type.
+fn message_indexes(input: &mut Cursor) -> Result<Vec<usize>> {
     const MALFORMED: &str = "its message indexes are malformed";
     let mut next = || usize::try_from(zigzag(input)?).map_err(|_| MALFORMED.into());
     match next()? {

@@ -3,10 +3,10 @@
 use jiff::SignedDuration;
 use prost_reflect::MessageDescriptor;
 
-use super::message::{Decoder, occurrences};
-use super::wire::Fields;
-use crate::payload::mismatch::{Decoded, utf8};
-use crate::payload::writer::instant;
+use super::message::{MessagePrinter, occurrences};
+use super::wire::WireFields;
+use crate::payload::builder::instant;
+use crate::payload::mismatch::{Result, utf8};
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -37,14 +37,14 @@ fn form(message: &MessageDescriptor) -> Option<Form> {
     })
 }
 
-impl Decoder {
+impl MessagePrinter {
     /// Writes the message in its own form. Gives `None` where it has none or does not fit that
     /// form, so that it is shown field by field.
     pub(super) fn well_known(
         &mut self,
         message: &MessageDescriptor,
-        fields: &Fields,
-    ) -> Option<Decoded> {
+        fields: &WireFields,
+    ) -> Option<Result> {
         let form = form(message)?;
         if fields
             .by_number()
@@ -67,7 +67,7 @@ impl Decoder {
             Form::FieldMask => {
                 let paths = fields.all(1).iter().map(|path| utf8(path.value.bytes()?));
                 self.out
-                    .value(paths.collect::<Decoded<Vec<_>>>().ok()?.join(","))
+                    .value(paths.collect::<Result<Vec<_>>>().ok()?.join(","))
             }
             Form::Any => {
                 let url = fields.bytes(1).and_then(utf8).ok()?;
@@ -83,7 +83,7 @@ impl Decoder {
         })
     }
 
-    fn any(&mut self, url: &str, inner: &MessageDescriptor, fields: &Fields) -> Decoded {
+    fn any(&mut self, url: &str, inner: &MessageDescriptor, fields: &WireFields) -> Result {
         let found = fields.all(2);
         let packed = &found[found.len().saturating_sub(1)..];
         self.out.begin_object()?;
@@ -101,7 +101,7 @@ impl Decoder {
 }
 
 /// Reads the seconds and nanoseconds that a timestamp and a duration both consist of.
-fn duration(fields: &Fields) -> Option<SignedDuration> {
+fn duration(fields: &WireFields) -> Option<SignedDuration> {
     let seconds = SignedDuration::from_secs(fields.varint(1).ok()?.cast_signed());
     let nanos = fields.varint(2).ok()?.cast_signed();
     seconds.checked_add(SignedDuration::from_nanos(nanos))

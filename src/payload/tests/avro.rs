@@ -5,7 +5,7 @@ const HUGE: &[u8] = b"\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01";
 
 fn avro(schema: Value, body: &[u8]) -> Result<String, String> {
     decode(
-        &registry_of([json!({"id": 1, "schema": schema.to_string()})]),
+        &decoder_of([json!({"id": 1, "schema": schema.to_string()})]),
         1,
         body,
     )
@@ -124,12 +124,12 @@ fn recursion_is_cut_off() {
         "levels deep",
     );
     let deep = json!({"id": 1, "schema": "[".repeat(100_000)});
-    assert_fails(decode(&registry_of([deep]), 1, b""), "cannot be used");
+    assert_fails(decode(&decoder_of([deep]), 1, b""), "cannot be used");
 }
 
 #[test]
 fn broken_references_are_errors() {
-    let cycle = registry_of([
+    let cycle = decoder_of([
         stored(1, "a", record("A", json!("B")), Some("b")),
         stored(2, "b", record("B", json!("A")), Some("a")),
         stored(3, "c", record("C", json!("D")), Some("d")),
@@ -145,21 +145,21 @@ fn broken_references_are_errors() {
         )
     };
     assert_fails(
-        decode(&registry_of((1..10_000).map(link)), 1, &[0]),
+        decode(&decoder_of((1..10_000).map(link)), 1, &[0]),
         "more than 500",
     );
 }
 
 #[test]
 fn a_reference_outlives_the_reuse_of_its_version() {
-    let registry = registry_of([
+    let decoder = decoder_of([
         stored(1, "inner", record("Inner", json!("int")), None),
         stored(2, "outer", record("Outer", json!("Inner")), Some("inner")),
         stored(3, "inner", record("Inner", json!("string")), None),
         stored(4, "outer", record("Outer", json!("Inner")), Some("inner")),
     ]);
-    assert_eq!(decode(&registry, 2, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
-    assert_eq!(decode(&registry, 4, &[0]).unwrap(), r#"{"f":{"f":""}}"#);
+    assert_eq!(decode(&decoder, 2, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
+    assert_eq!(decode(&decoder, 4, &[0]).unwrap(), r#"{"f":{"f":""}}"#);
 }
 
 #[test]
@@ -167,19 +167,19 @@ fn the_topic_chooses_among_contexts() {
     let staging = stored(1, ":.staging:orders-value", json!("string"), None);
     let other = stored(1, ":.other:users-value", json!("boolean"), None);
     let default = stored(1, "clicks-value", json!("int"), None);
-    let in_topic = |registry: &Registry, topic| {
-        let origin = Origin {
+    let in_topic = |decoder: &PayloadDecoder, topic| {
+        let hints = SchemaHints {
             topic,
-            ..Origin::default()
+            ..SchemaHints::default()
         };
-        registry.decode(origin, &framed(1, &[0])).unwrap().json
+        decoder.decode(hints, &framed(1, &[0])).unwrap().json
     };
-    let all = registry_of([default, staging.clone(), other.clone()]);
+    let all = decoder_of([default, staging.clone(), other.clone()]);
     assert_eq!(in_topic(&all, "orders").unwrap(), r#""""#);
     assert_eq!(in_topic(&all, "users").unwrap(), "false");
     assert_eq!(in_topic(&all, "elsewhere").unwrap(), "0");
     assert_fails(
-        in_topic(&registry_of([staging, other]), "elsewhere"),
+        in_topic(&decoder_of([staging, other]), "elsewhere"),
         "several contexts",
     );
 }
@@ -187,14 +187,14 @@ fn the_topic_chooses_among_contexts() {
 #[test]
 fn the_records_of_a_large_batch_share_one_limit() {
     let nulls = json!({"type": "array", "items": "null"});
-    let registry = registry_of([stored(1, "s", nulls, None)]);
+    let decoder = decoder_of([stored(1, "s", nulls, None)]);
     let thousand_nulls = |batch_records| {
-        let origin = Origin {
+        let hints = SchemaHints {
             batch_records,
-            ..Origin::default()
+            ..SchemaHints::default()
         };
-        registry
-            .decode(origin, &framed(1, b"\xd0\x0f\0"))
+        decoder
+            .decode(hints, &framed(1, b"\xd0\x0f\0"))
             .unwrap()
             .json
     };

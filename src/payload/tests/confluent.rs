@@ -26,16 +26,16 @@ fn bytes(hex: &Value) -> Option<Vec<u8>> {
     Some(hex::decode(hex.as_str()?).unwrap())
 }
 
-fn decode_case(registry: &Registry, case: &Value, payload: &[u8]) -> Option<Payload> {
+fn decode_case(decoder: &PayloadDecoder, case: &Value, payload: &[u8]) -> Option<Payload> {
     let header = bytes(&case["header"]);
-    let origin = Origin {
+    let hints = SchemaHints {
         header: header.as_deref(),
-        ..Origin::default()
+        ..SchemaHints::default()
     };
-    registry.decode(origin, payload)
+    decoder.decode(hints, payload)
 }
 
-fn assert_decodes(registry: &Registry, wanted: impl Fn(&Value) -> bool) {
+fn assert_decodes(decoder: &PayloadDecoder, wanted: impl Fn(&Value) -> bool) {
     let cases: Vec<_> = lines("payloads").into_iter().filter(wanted).collect();
     assert!(cases.len() > 10);
     for case in cases {
@@ -44,7 +44,7 @@ fn assert_decodes(registry: &Registry, wanted: impl Fn(&Value) -> bool) {
             json: Ok(case["json"].to_string()),
         };
         assert_eq!(
-            decode_case(registry, &case, &bytes(&case["hex"]).unwrap()),
+            decode_case(decoder, &case, &bytes(&case["hex"]).unwrap()),
             Some(expected)
         );
     }
@@ -52,20 +52,20 @@ fn assert_decodes(registry: &Registry, wanted: impl Fn(&Value) -> bool) {
 
 #[test]
 fn with_schemas_as_text() {
-    assert_decodes(&registry_of(schemas("schemas")), |_| true);
+    assert_decodes(&decoder_of(schemas("schemas")), |_| true);
 }
 
 #[test]
 fn with_schemas_as_descriptors() {
     assert_decodes(
-        &registry_of([schemas("schemas"), schemas("descriptors")].concat()),
+        &decoder_of([schemas("schemas"), schemas("descriptors")].concat()),
         |_| true,
     );
 }
 
 #[test]
 fn with_references_stored_after_their_users() {
-    assert_decodes(&registry_of(schemas("schemas").into_iter().rev()), |_| true);
+    assert_decodes(&decoder_of(schemas("schemas").into_iter().rev()), |_| true);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn with_a_folder_of_registry_answers() {
     }
     let mut registry = Registry::default();
     registry.add_folder(folder.path()).unwrap();
-    assert_decodes(&registry, |_| true);
+    assert_decodes(&PayloadDecoder::new(registry), |_| true);
 }
 
 #[test]
@@ -105,7 +105,9 @@ fn with_a_folder_of_bare_schemas() {
         }
         let mut registry = Registry::default();
         registry.add_folder(folder.path()).unwrap();
-        assert_decodes(&registry, |case| case["header"].is_null());
+        assert_decodes(&PayloadDecoder::new(registry), |case| {
+            case["header"].is_null()
+        });
     }
 }
 
@@ -133,13 +135,13 @@ fn assert_json_or_error(payload: Option<Payload>) {
 
 #[test]
 fn damaged_payloads_give_json_or_an_error() {
-    let registry = registry_of(schemas("schemas"));
+    let decoder = decoder_of(schemas("schemas"));
     let mut random = fastrand::Rng::with_seed(1);
     for case in lines("payloads") {
         for _ in 0..2000 {
             let mut payload = bytes(&case["hex"]).unwrap();
             damage(&mut payload, &mut random);
-            assert_json_or_error(decode_case(&registry, &case, &payload));
+            assert_json_or_error(decode_case(&decoder, &case, &payload));
         }
     }
 }
@@ -161,9 +163,9 @@ fn damaged_schemas_give_json_or_an_error() {
                 Some(_) => BASE64_STANDARD.encode(source).into(),
                 None => String::from_utf8_lossy(&source).into(),
             };
-            let registry = registry_of(sound.iter().cloned().chain([damaged]));
+            let decoder = decoder_of(sound.iter().cloned().chain([damaged]));
             for case in cases.iter().filter(|case| case["id"] == schema["id"]) {
-                assert_json_or_error(decode_case(&registry, case, &bytes(&case["hex"]).unwrap()));
+                assert_json_or_error(decode_case(&decoder, case, &bytes(&case["hex"]).unwrap()));
             }
         }
     }

@@ -10,7 +10,8 @@ mod protobuf;
 
 use serde_json::{Value, json};
 
-use super::{Origin, Payload, Registry};
+use super::decoder::Payload;
+use super::{PayloadDecoder, Registry, SchemaHints};
 
 const SCHEMA_KEY: &[u8] = br#"{"keytype":"SCHEMA","magic":1}"#;
 
@@ -22,13 +23,17 @@ fn registry_of(schemas: impl IntoIterator<Item = Value>) -> Registry {
     registry
 }
 
+fn decoder_of(schemas: impl IntoIterator<Item = Value>) -> PayloadDecoder {
+    PayloadDecoder::new(registry_of(schemas))
+}
+
 fn framed(id: u32, body: &[u8]) -> Vec<u8> {
     [&[0][..], &id.to_be_bytes(), body].concat()
 }
 
-fn decode(registry: &Registry, id: u32, body: &[u8]) -> Result<String, String> {
-    let payload = registry
-        .decode(Origin::default(), &framed(id, body))
+fn decode(decoder: &PayloadDecoder, id: u32, body: &[u8]) -> Result<String, String> {
+    let payload = decoder
+        .decode(SchemaHints::default(), &framed(id, body))
         .unwrap();
     assert_eq!(payload.schema_id, Some(id));
     payload.json
@@ -41,7 +46,7 @@ fn assert_fails(result: Result<String, String>, words: &str) {
 }
 
 fn plain(bytes: &[u8]) -> Option<Payload> {
-    Registry::default().decode(Origin::default(), bytes)
+    decoder_of([]).decode(SchemaHints::default(), bytes)
 }
 
 #[test]
@@ -97,7 +102,7 @@ fn deep_json_is_refused() {
 
 #[test]
 fn a_missing_schema_is_named_with_the_remedy() {
-    let result = decode(&Registry::default(), 7, b"{}");
+    let result = decode(&decoder_of([]), 7, b"{}");
     assert_fails(result.clone(), "schema 7");
     assert_fails(result, "--schemas");
 }
@@ -113,18 +118,16 @@ fn deleted_schemas_still_decode_and_other_records_are_passed_over() {
         Some(br#"{"keytype":"CONFIG"}"#),
         Some(br#"{"id":1,"schema":"x"}"#),
     );
-    assert_eq!(decode(&registry, 1, b"[ 1 ]").unwrap(), "[1]");
-    assert_fails(
-        decode(&registry, 1, b"[ 1"),
-        "does not decode with schema 1",
-    );
+    let decoder = PayloadDecoder::new(registry);
+    assert_eq!(decode(&decoder, 1, b"[ 1 ]").unwrap(), "[1]");
+    assert_fails(decode(&decoder, 1, b"[ 1"), "does not decode with schema 1");
 }
 
 #[test]
 fn an_unheard_of_schema_type_is_an_error() {
-    let registry = registry_of([json!({"id": 1, "schemaType": "THRIFT", "schema": ""})]);
+    let decoder = decoder_of([json!({"id": 1, "schemaType": "THRIFT", "schema": ""})]);
     assert_fails(
-        decode(&registry, 1, b"1"),
+        decode(&decoder, 1, b"1"),
         "is not Avro, Protobuf or JSON Schema",
     );
 }
@@ -132,9 +135,9 @@ fn an_unheard_of_schema_type_is_an_error() {
 #[cfg(not(feature = "schemas"))]
 #[test]
 fn a_lean_build_says_what_it_lacks() {
-    let registry = registry_of([json!({"id": 1, "schema": "\"int\""})]);
+    let decoder = decoder_of([json!({"id": 1, "schema": "\"int\""})]);
     assert_fails(
-        decode(&registry, 1, &[2]),
+        decode(&decoder, 1, &[2]),
         "this build lacks Avro and Protobuf",
     );
 }

@@ -18,7 +18,7 @@ fn importing(id: u32, subject: &str, import: &str) -> Value {
 
 /// Decodes a body that starts with its message indexes.
 fn protobuf(text: &str, body: &[u8]) -> Result<String, String> {
-    decode(&registry_of([stored(1, "s", text)]), 1, body)
+    decode(&decoder_of([stored(1, "s", text)]), 1, body)
 }
 
 fn delimited(tag: u8, body: &[u8]) -> Vec<u8> {
@@ -89,7 +89,7 @@ fn a_descriptor_of_an_edition_links() {
     let schema =
         json!({"id": 1, "schemaType": "PROTOBUF", "schema": BASE64_STANDARD.encode(descriptor)});
     assert_eq!(
-        decode(&registry_of([schema]), 1, b"\0\x08\x07").unwrap(),
+        decode(&decoder_of([schema]), 1, b"\0\x08\x07").unwrap(),
         r#"{"a":7}"#
     );
 }
@@ -189,11 +189,11 @@ fn broken_imports_are_errors() {
         protobuf(r#"import "a.proto"; message M { A a = 1; }"#, b"\0"),
         r#""a.proto" is missing"#,
     );
-    let cycle = registry_of([importing(1, "a", "b"), importing(2, "b", "a")]);
+    let cycle = decoder_of([importing(1, "a", "b"), importing(2, "b", "a")]);
     assert_fails(decode(&cycle, 1, b"\0"), "imports itself");
     let link = |id: u32| importing(id, &id.to_string(), &(id + 1).to_string());
     assert_fails(
-        decode(&registry_of((1..1000).map(link)), 1, b"\0"),
+        decode(&decoder_of((1..1000).map(link)), 1, b"\0"),
         "too many imports",
     );
 }

@@ -3,9 +3,10 @@
 use super::{Row, string};
 use crate::util::text;
 
+/// A parsed format string, such as `%o %k=%s\n`.
 #[derive(Clone, Debug, Default)]
 pub struct Format {
-    parts: Vec<Part>,
+    tokens: Vec<Token>,
     /// kcat's `-Z`: print `NULL` for a null key or value.
     pub spell_null: bool,
     /// Escape the log's bytes, for a terminal.
@@ -13,7 +14,7 @@ pub struct Format {
 }
 
 #[derive(Clone, Debug)]
-enum Part {
+enum Token {
     Literal(Vec<u8>),
     Topic,
     Partition,
@@ -30,47 +31,47 @@ enum Part {
 
 impl Format {
     pub fn parse(format: &str) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), format);
+        let (mut tokens, mut rest) = (Vec::new(), format);
         while let Some((literal, after)) = rest.split_once('%') {
-            parts.push(Part::Literal(unescape(literal)));
+            tokens.push(Token::Literal(unescape(literal)));
             let mut after = after.chars();
-            parts.push(match after.next() {
-                Some('t') => Part::Topic,
-                Some('p') => Part::Partition,
-                Some('o') => Part::Offset,
-                Some('T') => Part::Timestamp,
-                Some('k') => Part::Key,
-                Some('K') => Part::KeyLength,
-                Some('s') => Part::Value,
-                Some('S') => Part::ValueLength,
-                Some('R') => Part::ValueLengthBinary,
-                Some('h') => Part::Headers,
-                Some('L') => Part::Leftover,
-                Some('%') => Part::Literal(b"%".to_vec()),
+            tokens.push(match after.next() {
+                Some('t') => Token::Topic,
+                Some('p') => Token::Partition,
+                Some('o') => Token::Offset,
+                Some('T') => Token::Timestamp,
+                Some('k') => Token::Key,
+                Some('K') => Token::KeyLength,
+                Some('s') => Token::Value,
+                Some('S') => Token::ValueLength,
+                Some('R') => Token::ValueLengthBinary,
+                Some('h') => Token::Headers,
+                Some('L') => Token::Leftover,
+                Some('%') => Token::Literal(b"%".to_vec()),
                 other => {
-                    let token = other.map(String::from).unwrap_or_default();
+                    let letter = other.map(String::from).unwrap_or_default();
                     return Err(format!(
-                        "%{token} is not one of %t %p %o %T %k %K %s %S %R %h %L %%"
+                        "%{letter} is not one of %t %p %o %T %k %K %s %S %R %h %L %%"
                     ));
                 }
             });
             rest = after.as_str();
         }
-        parts.push(Part::Literal(unescape(rest)));
-        parts.retain(|part| !matches!(part, Part::Literal(bytes) if bytes.is_empty()));
+        tokens.push(Token::Literal(unescape(rest)));
+        tokens.retain(|token| !matches!(token, Token::Literal(bytes) if bytes.is_empty()));
         Ok(Self {
-            parts,
+            tokens,
             ..Self::default()
         })
     }
 
     /// The value and a delimiter, after the key and its own delimiter if one is given.
     pub fn delimited(key_delimiter: Option<&str>, delimiter: &str) -> Self {
-        let key = key_delimiter.map(|text| [Part::Key, Part::Literal(unescape(text))]);
-        let value = [Part::Value, Part::Literal(unescape(delimiter))];
-        let parts = key.into_iter().flatten().chain(value).collect();
+        let key = key_delimiter.map(|text| [Token::Key, Token::Literal(unescape(text))]);
+        let value = [Token::Value, Token::Literal(unescape(delimiter))];
+        let tokens = key.into_iter().flatten().chain(value).collect();
         Self {
-            parts,
+            tokens,
             ..Self::default()
         }
     }
@@ -78,26 +79,26 @@ impl Format {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, row: &Row<'_>) {
         let length = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
-        for part in &self.parts {
-            match part {
-                Part::Literal(bytes) => out.extend_from_slice(bytes),
-                Part::Topic => out.extend_from_slice(row.batch.origin.name.topic.as_bytes()),
-                Part::Partition => string::number(out, row.batch.origin.name.partition),
-                Part::Offset => string::number(out, row.record.offset),
-                Part::Timestamp => string::number(out, row.record.timestamp),
-                Part::Key => self.bytes(out, row.shown_key(), self.spell_null),
-                Part::KeyLength => string::number(out, length(row.shown_key())),
-                Part::Value => self.bytes(out, row.shown_value(), self.spell_null),
-                Part::ValueLength => string::number(out, length(row.shown_value())),
-                Part::ValueLengthBinary if self.escape => {
+        for token in &self.tokens {
+            match token {
+                Token::Literal(bytes) => out.extend_from_slice(bytes),
+                Token::Topic => out.extend_from_slice(row.batch.origin.name.topic.as_bytes()),
+                Token::Partition => string::number(out, row.batch.origin.name.partition),
+                Token::Offset => string::number(out, row.record.offset),
+                Token::Timestamp => string::number(out, row.record.timestamp),
+                Token::Key => self.bytes(out, row.shown_key(), self.spell_null),
+                Token::KeyLength => string::number(out, length(row.shown_key())),
+                Token::Value => self.bytes(out, row.shown_value(), self.spell_null),
+                Token::ValueLength => string::number(out, length(row.shown_value())),
+                Token::ValueLengthBinary if self.escape => {
                     self.bytes(out, Some(&length(row.shown_value()).to_be_bytes()), false);
                 }
-                Part::ValueLengthBinary => out.extend(length(row.shown_value()).to_be_bytes()),
-                Part::Leftover => {
+                Token::ValueLengthBinary => out.extend(length(row.shown_value()).to_be_bytes()),
+                Token::Leftover => {
                     let reason = row.batch.origin.leftover;
                     out.extend_from_slice(reason.map_or("live", |why| why.name()).as_bytes());
                 }
-                Part::Headers => {
+                Token::Headers => {
                     for (index, (name, value)) in row.record.headers.enumerate() {
                         out.extend((index > 0).then_some(b','));
                         self.bytes(out, Some(name), false);

@@ -7,10 +7,10 @@ use crate::query::decode::{Decoded, DecodedField};
 use crate::segment::{Codec, Headers};
 use crate::util::text;
 
-/// Keeps the parts of a line that stay the same within a segment or a batch.
+/// Writes records as JSON lines, and caches the text that a segment or a batch has in common.
 #[derive(Default)]
 pub struct JsonWriter {
-    /// The segment's id and the batch's position.
+    /// The segment id and batch position that the cached text is for.
     cached: Option<(u64, usize)>,
     topic_and_partition: Vec<u8>,
     file: Vec<u8>,
@@ -23,7 +23,7 @@ impl JsonWriter {
     pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<'_>) {
         let (batch, record) = (row.batch, row.record);
         if self.cached != Some((batch.segment.id(), batch.position)) {
-            self.prepare(batch);
+            self.cache_text(batch);
         }
         out.extend_from_slice(&self.topic_and_partition);
         string::number(out, record.offset);
@@ -48,7 +48,7 @@ impl JsonWriter {
             Some(_) => out.extend_from_slice(b"false"),
         }
         if batch.origin.leftover.is_some() || batch.header.is_control() {
-            marks(out, batch);
+            control_and_leftover(out, batch);
         }
         if let Some(found) = row.decoded {
             decoded(out, found);
@@ -56,7 +56,7 @@ impl JsonWriter {
         out.extend_from_slice(b"}\n");
     }
 
-    fn prepare(&mut self, batch: &BatchInfo<'_>) {
+    fn cache_text(&mut self, batch: &BatchInfo<'_>) {
         if self.cached.is_none_or(|(id, _)| id != batch.segment.id()) {
             let (name, out) = (&batch.origin.name, &mut self.topic_and_partition);
             out.clear();
@@ -125,7 +125,7 @@ fn headers(out: &mut Vec<u8>, headers: Headers<'_>) {
     }
 }
 
-fn marks(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
+fn control_and_leftover(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
     if batch.header.is_control() {
         out.extend_from_slice(br#","control":true"#);
     }

@@ -12,14 +12,14 @@ use crate::query::decode::Decoded;
 use crate::segment::{Header, Record};
 use crate::source::{Replica, TopicPartition};
 
-/// What the records of one scan have in common.
+/// The partition that records come from, as far as output shows it.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub name: TopicPartition,
-    /// As checkpointed.
+    /// From the checkpoint file, so it may lag.
     pub high_watermark: Option<i64>,
     pub leftover: Option<LeftoverReason>,
-    /// Given for leftovers, which may share their name with a live topic.
+    /// Only for leftovers, which may share their name with a live topic.
     pub topic_id: Option<String>,
 }
 

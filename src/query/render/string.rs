@@ -5,7 +5,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use wide::u8x16;
 
+/// The bytes that one SIMD comparison covers.
 const LANE: usize = 16;
+/// The bytes that are escaped at a time, in a buffer on the stack.
 const STRETCH: usize = 16 * LANE;
 
 #[inline]
@@ -34,7 +36,7 @@ pub(super) fn bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) -> bool {
     false
 }
 
-/// `text` is UTF-8.
+/// Writes `text`, which must be UTF-8, as a JSON string.
 #[inline]
 pub(super) fn text(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
@@ -62,7 +64,7 @@ fn escape(out: &mut Vec<u8>, text: &[u8]) {
         let source = &padded[lane..lane + 2 * LANE];
         let Some(mut quotes) = find_quotes(source.as_chunks().0[0]) else {
             out.truncate(start);
-            return controls(out, text);
+            return escape_bytewise(out, text);
         };
         escaped[lane + added..][..LANE].copy_from_slice(&source[..LANE]);
         while quotes != 0 {
@@ -86,7 +88,8 @@ fn find_quotes(lane: [u8; LANE]) -> Option<u16> {
     (controls.to_bitmask() == 0).then_some(quotes.to_bitmask() as u16)
 }
 
-fn controls(out: &mut Vec<u8>, text: &[u8]) {
+/// The slow path, for text with control characters.
+fn escape_bytewise(out: &mut Vec<u8>, text: &[u8]) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     for &byte in text {
         match byte {
