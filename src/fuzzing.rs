@@ -8,7 +8,7 @@ use crate::payload::internal;
 use crate::segment::{Bounds, Codec, Decoder, Header, Inflater, Place, Step, Walk};
 use crate::util::Cursor;
 
-/// Small, so that the fuzzer reaches it and stays fast.
+/// The limit on a decoded batch. Small, so that the fuzzer reaches it and stays fast.
 const LIMIT: usize = 1 << 17;
 
 /// Walks `data` as a segment: as it is, with its CRCs mended, and inside a legacy wrapper.

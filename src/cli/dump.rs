@@ -7,7 +7,7 @@ use anyhow::ensure;
 use super::Status;
 use super::args::Limits;
 use super::output;
-use crate::dump::{Dump, Options, Payload};
+use crate::dump::{Dump, DumpOptions, PayloadFormat};
 use crate::payload::internal::Coordinator;
 use crate::util::text;
 
@@ -87,25 +87,28 @@ Examples:
 
 impl Args {
     /// Of several decoders the first in Kafka's order wins.
-    fn payload(&self) -> anyhow::Result<Option<Payload>> {
+    fn payload(&self) -> anyhow::Result<Option<PayloadFormat>> {
         let show_secrets = self.show_secrets;
         let decoders = [
             (
                 self.offsets_decoder,
-                Payload::Coordinator(Coordinator::Group),
+                PayloadFormat::Coordinator(Coordinator::Group),
             ),
             (
                 self.transaction_log_decoder,
-                Payload::Coordinator(Coordinator::Transaction),
+                PayloadFormat::Coordinator(Coordinator::Transaction),
             ),
             (
                 self.cluster_metadata_decoder,
-                Payload::ClusterMetadata { show_secrets },
+                PayloadFormat::ClusterMetadata { show_secrets },
             ),
-            (self.remote_log_metadata_decoder, Payload::RemoteLogMetadata),
+            (
+                self.remote_log_metadata_decoder,
+                PayloadFormat::RemoteLogMetadata,
+            ),
             (
                 self.share_group_state_decoder,
-                Payload::Coordinator(Coordinator::Share),
+                PayloadFormat::Coordinator(Coordinator::Share),
             ),
         ];
         if let Some((_, payload)) = decoders.into_iter().find(|(chosen, _)| *chosen) {
@@ -124,12 +127,12 @@ impl Args {
             );
             as_text = true;
         }
-        Ok(as_text.then_some(Payload::Text))
+        Ok(as_text.then_some(PayloadFormat::Text))
     }
 
-    fn options(&self) -> anyhow::Result<Options> {
+    fn options(&self) -> anyhow::Result<DumpOptions> {
         let payload = self.payload()?;
-        Ok(Options {
+        Ok(DumpOptions {
             deep: self.deep_iteration || payload.is_some(),
             record_metadata: !self.skip_record_metadata,
             payload,
@@ -146,14 +149,14 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         output::print(concat!(env!("CARGO_PKG_VERSION"), "\n"))?;
         return Ok(Status::Clean);
     };
-    let (mut out, mut remarks) = (
-        BufWriter::new(Guarded(output::raw_stdout()?)),
-        Guarded(io::stderr()),
+    let (mut out, mut stderr) = (
+        BufWriter::new(TerminalSafe(output::raw_stdout()?)),
+        TerminalSafe(io::stderr()),
     );
     let mut dump = Dump {
         options: args.options()?,
         out: &mut out,
-        remarks: &mut remarks,
+        stderr: &mut stderr,
     };
     let dumped = files
         .trim_end_matches(',')
@@ -167,9 +170,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 /// Passes bytes on as they are, unless a terminal would act on them.
-struct Guarded<W>(W);
+struct TerminalSafe<W>(W);
 
-impl<W: Write + IsTerminal> Write for Guarded<W> {
+impl<W: Write + IsTerminal> Write for TerminalSafe<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.0.is_terminal() {
             return self.0.write(bytes);

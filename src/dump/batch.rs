@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 
-use super::Options;
+use super::DumpOptions;
 use super::frames::Frame;
-use super::java::Text;
+use super::java::JavaText;
 use super::payload::print_control;
 use crate::segment::{Decoder, Header, Record, TimestampType};
 
-pub struct Printer {
-    options: Options,
+pub struct BatchPrinter {
+    options: DumpOptions,
     decoder: Decoder,
 }
 
-impl Printer {
-    pub fn new(options: Options) -> Self {
+impl BatchPrinter {
+    pub fn new(options: DumpOptions) -> Self {
         Self {
             options,
             decoder: Decoder::new(options.max_batch_bytes),

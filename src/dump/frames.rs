@@ -28,9 +28,9 @@ impl Frame<'_> {
     }
 }
 
-/// Why there is no further batch.
+/// What follows the last batch of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum Tail {
     /// What is left, if anything, is less than a batch.
     Short,
     /// The unused part of a preallocated segment.
@@ -53,13 +53,13 @@ impl<'a> Frames<'a> {
         self.position
     }
 
-    /// Ask once the batches have run out. A sparse file is not read beyond `zeros_from`.
-    pub fn end(&self, zeros_from: Option<usize>) -> End {
+    /// Call it once the batches have run out. A sparse file is not read beyond `zeros_from`.
+    pub fn tail(&self, zeros_from: Option<usize>) -> Tail {
         let stored = zeros_from.map_or(usize::MAX, |end| end.saturating_sub(self.position));
         match self.length() {
-            Some(0) if self.rest().iter().take(stored).all(|&byte| byte == 0) => End::Zeros,
-            Some(length @ ..MIN_LENGTH) => End::BadLength(length),
-            _ => End::Short,
+            Some(0) if self.rest().iter().take(stored).all(|&byte| byte == 0) => Tail::Zeros,
+            Some(length @ ..MIN_LENGTH) => Tail::BadLength(length),
+            _ => Tail::Short,
         }
     }
 

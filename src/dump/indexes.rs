@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::frames::{End, Frames};
-use super::java::Text;
+use super::frames::{Frames, Tail};
+use super::java::JavaText;
 use super::log::damage_at;
-use super::{Dump, base_offset, ensure_read, stem};
+use super::{Dump, base_offset, ensure_no_read_error, stem};
 use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry, TimeIndex};
 use crate::log::checkpoint::parse_producer_snapshot;
 use crate::segment::{Fault, Header};
@@ -21,11 +21,7 @@ impl Dump<'_> {
             return Ok(writeln!(self.out, "{} is empty.", path.display())?);
         };
         if self.options.index_sanity_only {
-            ensure!(
-                last.offset >= base_offset,
-                "the last offset, {}, is below the base offset",
-                last.offset
-            );
+            ensure_from_base(last.offset, base_offset)?;
             return self.pass_sanity_check::<OffsetEntry>(path, &file);
         }
         let mut mismatches = Vec::new();
@@ -50,8 +46,8 @@ impl Dump<'_> {
                 writeln!(self.out, "offset: {offset} position: {position}")?;
             }
         }
-        ensure_read(&file)?;
-        self.remark_on(path, "Mismatches in :", &mismatches)
+        ensure_no_read_error(&file)?;
+        self.report_on_stderr(path, "Mismatches in :", &mismatches)
     }
 
     pub(super) fn time_index(&mut self, path: &Path) -> Result<()> {
@@ -64,11 +60,7 @@ impl Dump<'_> {
                     "the last timestamp, {}, is below the first",
                     last.timestamp
                 );
-                ensure!(
-                    last.offset >= base_offset,
-                    "the last offset, {}, is below the base offset",
-                    last.offset
-                );
+                ensure_from_base(last.offset, base_offset)?;
             }
             return self.pass_sanity_check::<TimeEntry>(path, &file);
         }
@@ -112,10 +104,10 @@ impl Dump<'_> {
             }
             previous = timestamp;
         }
-        ensure_read(&file)?;
-        self.remark_on(path, "Found timestamp mismatch in :", &mismatched)?;
-        self.remark_on(path, "Found out of order timestamp in :", &out_of_order)?;
-        self.remark_on(
+        ensure_no_read_error(&file)?;
+        self.report_on_stderr(path, "Found timestamp mismatch in :", &mismatched)?;
+        self.report_on_stderr(path, "Found out of order timestamp in :", &out_of_order)?;
+        self.report_on_stderr(
             path,
             "The following indexed offsets are not found in :",
             &not_found,
@@ -123,7 +115,7 @@ impl Dump<'_> {
     }
 
     fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Map) -> Result<()> {
-        ensure_read(file)?;
+        ensure_no_read_error(file)?;
         ensure!(
             file.len().is_multiple_of(E::SIZE),
             "its size, {} bytes, is not a multiple of {}",
@@ -142,7 +134,7 @@ impl Dump<'_> {
             // To Kafka, a segment without this file has an empty one.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(writeln!(
-                    self.remarks,
+                    self.stderr,
                     "There is no file {}",
                     path.display()
                 )?);
@@ -159,7 +151,7 @@ impl Dump<'_> {
                 txn.producer_id, txn.first_offset, txn.last_offset, txn.last_stable_offset
             )?;
         }
-        ensure_read(&file)
+        ensure_no_read_error(&file)
     }
 
     pub(super) fn producer_snapshot(&mut self, path: &Path) -> Result<()> {
@@ -167,7 +159,7 @@ impl Dump<'_> {
             Ok(producers) => producers,
             Err(why) => {
                 return Ok(writeln!(
-                    self.remarks,
+                    self.stderr,
                     "Snapshot is corrupt: {}: {why}",
                     path.display()
                 )?);
@@ -198,6 +190,14 @@ impl Dump<'_> {
     }
 }
 
+fn ensure_from_base(last_offset: i64, base_offset: i64) -> Result<()> {
+    ensure!(
+        last_offset >= base_offset,
+        "the last offset, {last_offset}, is below the base offset"
+    );
+    Ok(())
+}
+
 fn log_beside(index: &Path) -> Result<Map> {
     let path = index.with_file_name(format!("{}.log", stem(index)));
     Map::open(&path).with_context(|| format!("cannot read its segment {}", path.display()))
@@ -207,9 +207,9 @@ fn next_header(log: &Map, frames: &mut Frames) -> Result<Option<Header>> {
     let position = frames.next_position();
     let header = match frames.next() {
         Some(frame) => frame.header().map(Some),
-        None => match frames.end(log.zeros_from()) {
-            End::BadLength(length) => Err(Fault::Length(length)),
-            End::Short | End::Zeros => Ok(None),
+        None => match frames.tail(log.zeros_from()) {
+            Tail::BadLength(length) => Err(Fault::Length(length)),
+            Tail::Short | Tail::Zeros => Ok(None),
         },
     };
     header.map_err(|fault| damage_at(position, fault.into()).context("in its segment"))

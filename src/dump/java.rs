@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter, Serializer};
 
 /// A line of output being built.
-pub trait Text {
+pub trait JavaText {
     fn text(&mut self, text: &str) -> &mut Self;
     fn number(&mut self, label: &str, number: impl itoa::Integer) -> &mut Self;
     fn flag(&mut self, label: &str, flag: bool) -> &mut Self;
@@ -17,7 +17,7 @@ pub trait Text {
     fn json(&mut self, json: &serde_json::Value) -> &mut Self;
 }
 
-impl Text for Vec<u8> {
+impl JavaText for Vec<u8> {
     #[inline]
     fn text(&mut self, text: &str) -> &mut Self {
         self.extend_from_slice(text.as_bytes());

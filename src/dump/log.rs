@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, bail};
 use parking_lot::Mutex;
 
-use super::batch::Printer;
-use super::frames::{End, Frames};
-use super::java::Text;
-use super::{Dump, base_offset, ensure_read, file_name};
+use super::batch::BatchPrinter;
+use super::frames::{Frames, Tail};
+use super::java::JavaText;
+use super::{Dump, base_offset, ensure_no_read_error, file_name};
 use crate::cluster::SnapshotId;
 use crate::segment::Fault;
 use crate::storage::Map;
@@ -18,11 +18,12 @@ use crate::util::pool::{SendEarly, with_pool};
 
 /// Small enough that a job's text stays in the processor's cache.
 const JOB_BYTES: usize = 256 << 10;
+/// A worker hands its text over at this size, however far the job's batches inflate.
 const FULL_TEXT: usize = 1 << 20;
 
 /// The output for a run of batches.
 #[derive(Default)]
-struct Piece {
+struct PrintedBatches {
     text: Vec<u8>,
     /// The offsets printed, as runs without a gap: first and last.
     runs: Vec<(i64, i64)>,
@@ -60,50 +61,50 @@ impl Dump<'_> {
             Some(start..frames.next_position()).filter(|job| !job.is_empty())
         });
         let gaps = self.print_jobs(file, jobs);
-        ensure_read(&map)?;
+        ensure_no_read_error(&map)?;
         let gaps = gaps?;
 
         let (position, left) = (frames.next_position(), file.len() - frames.next_position());
-        match frames.end(map.zeros_from()) {
-            End::BadLength(length) => bail!(damage_at(position, Fault::Length(length).into())),
-            End::Zeros => {
+        match frames.tail(map.zeros_from()) {
+            Tail::BadLength(length) => bail!(damage_at(position, Fault::Length(length).into())),
+            Tail::Zeros => {
                 self.out.flush()?;
                 writeln!(
-                    self.remarks,
+                    self.stderr,
                     "Ignoring {left} preallocated bytes at the end of {}",
                     file_name(path)
                 )?;
             }
-            End::Short if left > 0 && self.options.max_bytes.is_none() => {
+            Tail::Short if left > 0 && self.options.max_bytes.is_none() => {
                 writeln!(
                     self.out,
                     "Found {left} invalid bytes at the end of {}",
                     file_name(path)
                 )?;
             }
-            End::Short => {}
+            Tail::Short => {}
         }
-        self.remark_on(path, "Non-consecutive offsets in ", &gaps)
+        self.report_on_stderr(path, "Non-consecutive offsets in ", &gaps)
     }
 
-    /// Returns a line for each gap in the offsets.
+    /// Prints each job, a range of whole batches in `file`. Returns a line for each gap in offsets.
     fn print_jobs(
         &mut self,
         file: &[u8],
         mut jobs: impl Iterator<Item = Range<usize>>,
     ) -> Result<Vec<u8>> {
         let (options, spare) = (self.options, &Mutex::new(Vec::new()));
-        let new_piece = || Piece {
+        let new_piece = || PrintedBatches {
             text: spare.lock().pop().unwrap_or_default(),
-            ..Piece::default()
+            ..PrintedBatches::default()
         };
         let new_worker = || {
-            let mut printer = Printer::new(options);
-            move |job: Range<usize>, send: SendEarly<'_, Piece>| {
+            let mut printer = BatchPrinter::new(options);
+            move |job: Range<usize>, send: SendEarly<'_, PrintedBatches>| {
                 let mut piece = new_piece();
                 for frame in Frames::new(&file[..job.end], job.start) {
                     let printed = printer.print(&mut piece.text, frame, |offset| {
-                        extend(&mut piece.runs, offset)
+                        add_to_runs(&mut piece.runs, offset)
                     });
                     if let Err(error) = printed {
                         piece.failure = Some(damage_at(frame.position, error));
@@ -118,7 +119,7 @@ impl Dump<'_> {
             }
         };
         let (mut gaps, mut previous) = (Vec::new(), None::<i64>);
-        let mut write = |mut piece: Piece| {
+        let mut write = |mut piece: PrintedBatches| {
             self.out.write_all(&piece.text)?;
             for (first, last) in piece.runs {
                 if let Some(previous) = previous
@@ -152,7 +153,7 @@ impl Dump<'_> {
 }
 
 #[inline]
-fn extend(runs: &mut Vec<(i64, i64)>, offset: i64) {
+fn add_to_runs(runs: &mut Vec<(i64, i64)>, offset: i64) {
     match runs.last_mut() {
         Some((_, last)) if last.wrapping_add(1) == offset => *last = offset,
         _ => runs.push((offset, offset)),

@@ -16,16 +16,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-pub use payload::Payload;
+pub use payload::PayloadFormat;
 
 use crate::storage::Map;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct DumpOptions {
     /// Print a line for each record.
     pub deep: bool,
     pub record_metadata: bool,
-    pub payload: Option<Payload>,
+    pub payload: Option<PayloadFormat>,
     /// Read no further into a log.
     pub max_bytes: Option<usize>,
     pub max_batch_bytes: usize,
@@ -33,11 +33,12 @@ pub struct Options {
     pub verify_index_only: bool,
 }
 
+/// Prints files, one after another.
 pub struct Dump<'a> {
-    pub options: Options,
+    pub options: DumpOptions,
     pub out: &'a mut dyn Write,
     /// Takes what Kafka reports on stderr without failing.
-    pub remarks: &'a mut dyn Write,
+    pub stderr: &'a mut dyn Write,
 }
 
 impl Dump<'_> {
@@ -53,20 +54,21 @@ impl Dump<'_> {
             Some((_, "timeindex")) => self.time_index(path),
             Some((_, "txnindex")) => self.txn_index(path),
             Some((_, "snapshot")) => self.producer_snapshot(path),
-            _ => Ok(writeln!(self.remarks, "Ignoring unknown file {name}")?),
+            _ => Ok(writeln!(self.stderr, "Ignoring unknown file {name}")?),
         };
         result.context(name)
     }
 
-    fn remark_on(&mut self, path: &Path, heading: &str, lines: &[u8]) -> Result<()> {
+    /// Prints `lines` under a heading that ends with the path, unless there are none.
+    fn report_on_stderr(&mut self, path: &Path, heading: &str, lines: &[u8]) -> Result<()> {
         if !lines.is_empty() {
             self.out.flush()?;
             writeln!(
-                self.remarks,
+                self.stderr,
                 "{heading}{}",
                 std::path::absolute(path)?.display()
             )?;
-            self.remarks.write_all(lines)?;
+            self.stderr.write_all(lines)?;
         }
         Ok(())
     }
@@ -90,7 +92,7 @@ fn base_offset(path: &Path) -> Result<i64> {
 }
 
 /// Pages that could not be read show as zeros, which must not pass for the file's contents.
-fn ensure_read(file: &Map) -> Result<()> {
+fn ensure_no_read_error(file: &Map) -> Result<()> {
     ensure!(
         !file.has_faulted(),
         "the disk gave an I/O error, or the file was truncated meanwhile"

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::java::Text;
+use super::java::JavaText;
 use super::remote_log;
 use crate::payload::internal::{self, Coordinator, DecodeError, UnknownTags};
 use crate::segment::Record;
 
 /// How keys and values are printed.
 #[derive(Clone, Copy, Debug)]
-pub enum Payload {
+pub enum PayloadFormat {
     Text,
     Coordinator(Coordinator),
     ClusterMetadata { show_secrets: bool },
@@ -18,22 +18,27 @@ pub enum Payload {
 
 /// A record at which Kafka's tool gives up.
 #[derive(Debug, thiserror::Error)]
-pub enum Refused {
+pub enum UnprintableRecord {
     #[error("the record at offset {0} has no key, so this is not the decoder for its topic")]
     NoKey(i64),
     #[error("the control record at offset {0} cannot be read: {1}")]
     Control(i64, DecodeError),
 }
 
-impl Payload {
+impl PayloadFormat {
     /// `prefix` goes before the first thing printed.
     #[inline]
-    pub fn print(self, out: &mut Vec<u8>, prefix: &str, record: &Record) -> Result<(), Refused> {
+    pub fn print(
+        self,
+        out: &mut Vec<u8>,
+        prefix: &str,
+        record: &Record,
+    ) -> Result<(), UnprintableRecord> {
         let value = record.value.unwrap_or_default();
         match self {
             Self::Text => text(out, prefix, record),
             Self::Coordinator(coordinator) => {
-                let key = record.key.ok_or(Refused::NoKey(record.offset))?;
+                let key = record.key.ok_or(UnprintableRecord::NoKey(record.offset))?;
                 coordinator_record(out.text(prefix).text("key: "), coordinator, key, record);
             }
             Self::ClusterMetadata { show_secrets } => {
@@ -114,8 +119,8 @@ fn skipping(out: &mut Vec<u8>, label: &str, offset: i64, why: impl ToString) {
         .text(&why.to_string());
 }
 
-pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), Refused> {
-    let refused = |error| Refused::Control(record.offset, error);
+pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), UnprintableRecord> {
+    let refused = |error| UnprintableRecord::Control(record.offset, error);
     let (id, name) = internal::control_type(record.key.unwrap_or_default()).map_err(refused)?;
     let Some(name) = name else {
         out.number(" controlType: UNKNOWN(", id).text(")");

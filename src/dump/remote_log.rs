@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::java::Text;
+use super::java::JavaText;
 use crate::payload::internal::{Message, Struct, Value};
 
 const SEGMENT_STATES: &[&str] = &[

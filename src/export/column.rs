@@ -121,9 +121,10 @@ impl Column {
 pub struct Pages {
     bytes: Vec<u8>,
     rows: u64,
-    /// Nulls included.
+    /// How many values there are, nulls included.
     entries: i64,
     pub uncompressed_size: i64,
+    /// How many integers are not null.
     integers: i64,
     least: Option<i64>,
     greatest: Option<i64>,

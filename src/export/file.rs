@@ -12,13 +12,14 @@ use tempfile::NamedTempFile;
 
 use super::column::{PROPERTIES, Pages};
 
-/// Before compression. An engine reads one row group with one task, and we hold one in memory.
+/// A row group's size before compression. An engine reads one row group with one task, and we
+/// hold one in memory.
 const ROW_GROUP_BYTES: i64 = 64 << 20;
 
 pub struct ParquetFile {
     draft: NamedTempFile,
     writer: SerializedFileWriter<File>,
-    /// For each column, or empty between row groups.
+    /// The pages of each column so far. Empty between row groups.
     row_group: Vec<Pages>,
 }
 
@@ -28,7 +29,7 @@ impl ParquetFile {
         let writer = SerializedFileWriter::new(file, schema, Arc::clone(&PROPERTIES));
         Ok(Self {
             draft,
-            writer: writer.map_err(cause)?,
+            writer: writer.map_err(io_error)?,
             row_group: Vec::new(),
         })
     }
@@ -44,7 +45,7 @@ impl ParquetFile {
         }
         let sizes = self.row_group.iter().map(|pages| pages.uncompressed_size);
         if sizes.sum::<i64>() >= ROW_GROUP_BYTES {
-            self.write_row_group().map_err(cause)?;
+            self.write_row_group().map_err(io_error)?;
         }
         Ok(())
     }
@@ -52,10 +53,10 @@ impl ParquetFile {
     /// Writes the footer, with `metadata` in it. Returns the file and its row count.
     pub fn finish(mut self, metadata: KeyValue) -> io::Result<(NamedTempFile, u64)> {
         if !self.row_group.is_empty() {
-            self.write_row_group().map_err(cause)?;
+            self.write_row_group().map_err(io_error)?;
         }
         self.writer.append_key_value_metadata(metadata);
-        let footer = self.writer.close().map_err(cause)?;
+        let footer = self.writer.close().map_err(io_error)?;
         Ok((
             self.draft,
             footer.file_metadata().num_rows().cast_unsigned(),
@@ -73,8 +74,8 @@ impl ParquetFile {
     }
 }
 
-/// A full disk should read as just that.
-fn cause(error: ParquetError) -> io::Error {
+/// Unwraps an I/O error, so that a full disk is not reported as a Parquet error.
+fn io_error(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => io::Error::other(cause),
         other => other.into(),

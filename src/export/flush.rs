@@ -10,15 +10,15 @@ use std::thread::{self, JoinHandle};
 
 use tempfile::NamedTempFile;
 
-/// Each takes a thread and a file descriptor.
+/// Each flush takes a thread and a file descriptor.
 const MAX_AT_ONCE: usize = 64;
 
 type Flushed = io::Result<NamedTempFile>;
 
 /// Files on their way to disk, oldest first, each with the caller's `T`.
-pub struct Flushes<T>(VecDeque<(T, JoinHandle<Flushed>)>);
+pub struct FlushQueue<T>(VecDeque<(T, JoinHandle<Flushed>)>);
 
-impl<T> Flushes<T> {
+impl<T> FlushQueue<T> {
     pub fn new() -> Self {
         Self(VecDeque::new())
     }
@@ -46,7 +46,7 @@ impl<T> Flushes<T> {
     }
 }
 
-impl<T> Drop for Flushes<T> {
+impl<T> Drop for FlushQueue<T> {
     /// Removes the drafts, which a thread cut short by the process's exit would leave.
     fn drop(&mut self) {
         while self.wait().is_some() {}

@@ -1,4 +1,4 @@
-//! A partition's place in the output folder, where its one file appears whole or not at all.
+//! A partition's folder in the output, where its one file appears whole or not at all.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -16,12 +16,12 @@ const DRAFT_PREFIX: &str = ".records.";
 const DRAFT_SUFFIX: &str = ".partial";
 
 /// Where the file of one partition goes.
-pub struct Place {
+pub struct PartitionFolder {
     topic_folder: PathBuf,
     folder: PathBuf,
 }
 
-impl Place {
+impl PartitionFolder {
     /// A topic's name has nothing that a path or an engine would want escaped.
     pub fn new(out: &Path, name: &TopicPartition) -> Self {
         let topic_folder = out.join(format!("topic={}", name.topic));
@@ -32,12 +32,12 @@ impl Place {
         }
     }
 
-    pub fn path(&self) -> PathBuf {
+    pub fn file_path(&self) -> PathBuf {
         self.folder.join(FILE_NAME)
     }
 
-    /// Starts a file for its owner alone, which is removed unless it is published. Clears away what
-    /// an interrupted run of the same broker left.
+    /// Creates a draft that only its owner can read, and that is removed unless it is published.
+    /// Removes the drafts that an interrupted run of the same broker left.
     pub fn draft(&self, broker: Option<i32>) -> io::Result<NamedTempFile> {
         create_folder(&self.topic_folder)?;
         create_folder(&self.folder)?;

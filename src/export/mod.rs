@@ -3,8 +3,8 @@
 mod column;
 mod file;
 mod flush;
+mod folder;
 mod leaders;
-mod place;
 mod provenance;
 mod rows;
 
@@ -23,9 +23,9 @@ use crate::log::Damage;
 use crate::query::{Delivery, Query, Tally, Target};
 use crate::source::{Partition, Source, TopicPartition};
 use file::ParquetFile;
-use flush::Flushes;
-use place::Place;
-use provenance::{Provenance, Rights, Verdict};
+use flush::FlushQueue;
+use folder::PartitionFolder;
+use provenance::{Provenance, ReplaceRights, WriteDecision};
 use rows::Rows;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub struct Error {
     cause: io::Error,
 }
 
-/// What the caller may want to tell of, as it happens.
+/// Progress and problems, for the caller to show as they happen.
 pub enum Notice<'a> {
     /// This many bytes of log are to be read.
     Planned(u64),
@@ -52,15 +52,15 @@ pub enum Notice<'a> {
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    /// Of the records read.
+    /// Counts of the records read.
     pub tally: Tally,
-    /// In the files written.
+    /// The records in the files written.
     pub records: u64,
     pub files: u64,
     pub bytes: u64,
     /// Partitions that another broker has exported.
     pub exported_before: u64,
-    /// Those of them whose log reaches further back here.
+    /// The partitions among `exported_before` whose log starts earlier on this broker.
     pub older_here: u64,
     pub conflicts: u64,
     /// Records whose timestamp is out of range, and was written as null.
@@ -70,7 +70,7 @@ pub struct Summary {
 pub struct Export<'a> {
     pub source: &'a Source,
     pub query: &'a Query,
-    /// It has passed the output guard.
+    /// The output folder, already checked to lie outside the source.
     pub out: &'a Path,
     /// Whether the partitions are those that this broker leads.
     pub leads: bool,
@@ -92,13 +92,13 @@ impl Export<'_> {
         })?;
         let log_dirs = self.source.log_dirs().iter();
         let brokers: Vec<_> = log_dirs.map(|dir| dir.meta()?.node_id).collect();
-        let mut run = Run {
-            rights: Rights {
+        let mut publisher = Publisher {
+            rights: ReplaceRights {
                 brokers: &brokers,
                 leads: self.leads,
             },
             decoded: self.query.decoder.is_some(),
-            flushes: Flushes::new(),
+            flushes: FlushQueue::new(),
             summary: Summary::default(),
             notify,
         };
@@ -107,59 +107,66 @@ impl Export<'_> {
         let query = fingerprint(self.query);
         for &partition in partitions {
             let Some(log) = partition.log() else { continue };
-            let job = Job {
+            let job = PartitionExport {
                 name: partition.name(),
-                place: Place::new(self.out, partition.name()),
+                folder: PartitionFolder::new(self.out, partition.name()),
                 provenance: Provenance::new(partition.replica(), log, query.clone()),
                 draft: None,
                 records: 0,
             };
-            if run.may_write(&job).map_err(|cause| job.error(cause))? {
+            if publisher
+                .may_write(&job)
+                .map_err(|cause| job.error(cause))?
+            {
                 targets.push(Target::Live(partition));
                 jobs.push_back(job);
                 size += log.size();
             }
         }
-        (run.notify)(Notice::Planned(size));
+        (publisher.notify)(Notice::Planned(size));
 
         let mut tally = Tally::default();
         let written = self
             .query
             .run(&targets, &mut tally, Rows::push, |delivery| {
-                run.take(&mut jobs, delivery)?;
-                while let Some((job, file)) = run.flushes.ready() {
-                    run.publish(&job, file).map_err(|cause| job.error(cause))?;
+                publisher.receive(&mut jobs, delivery)?;
+                while let Some((job, file)) = publisher.flushes.ready() {
+                    publisher
+                        .publish(&job, file)
+                        .map_err(|cause| job.error(cause))?;
                 }
                 Ok(())
             });
         // What was finished before a failure is worth having.
-        while let Some((job, file)) = run.flushes.wait() {
-            run.publish(&job, file).map_err(|cause| job.error(cause))?;
+        while let Some((job, file)) = publisher.flushes.wait() {
+            publisher
+                .publish(&job, file)
+                .map_err(|cause| job.error(cause))?;
         }
         written?;
         Ok(Summary {
             tally,
-            ..run.summary
+            ..publisher.summary
         })
     }
 }
 
 /// One partition on its way to its file.
-struct Job<'a> {
+struct PartitionExport<'a> {
     name: &'a TopicPartition,
-    place: Place,
+    folder: PartitionFolder,
     provenance: Provenance,
     draft: Option<Box<ParquetFile>>,
-    /// In the file, once that is finished.
+    /// How many records the file holds, once it is finished.
     records: u64,
 }
 
-impl Job<'_> {
+impl PartitionExport<'_> {
     fn take_draft(&mut self, decoded: bool) -> io::Result<Box<ParquetFile>> {
         if let Some(draft) = self.draft.take() {
             return Ok(draft);
         }
-        let file = self.place.draft(self.provenance.broker)?;
+        let file = self.folder.draft(self.provenance.broker)?;
         Ok(Box::new(ParquetFile::new(file, rows::schema(decoded))?))
     }
 
@@ -173,30 +180,32 @@ impl Job<'_> {
 
     fn error(&self, cause: io::Error) -> Error {
         Error {
-            path: self.place.path(),
+            path: self.folder.file_path(),
             cause,
         }
     }
 }
 
-struct Run<'a, N> {
-    rights: Rights<'a>,
+/// Writes each partition's rows to a draft, and moves each finished draft into place.
+struct Publisher<'a, N> {
+    rights: ReplaceRights<'a>,
     decoded: bool,
-    flushes: Flushes<Job<'a>>,
+    flushes: FlushQueue<PartitionExport<'a>>,
     summary: Summary,
     notify: N,
 }
 
-impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
-    fn may_write(&mut self, job: &Job<'_>) -> io::Result<bool> {
-        let file = &job.place.path();
-        match &job.provenance.claim(file, self.rights)? {
-            Verdict::Write => return Ok(true),
-            Verdict::Exported { starts_later } => {
+impl<'a, N: FnMut(Notice<'_>)> Publisher<'a, N> {
+    /// Whether the file of `job` may be written. If not, the summary counts the reason.
+    fn may_write(&mut self, job: &PartitionExport<'_>) -> io::Result<bool> {
+        let file = &job.folder.file_path();
+        match &job.provenance.decide(file, self.rights)? {
+            WriteDecision::Write => return Ok(true),
+            WriteDecision::Exported { starts_later } => {
                 self.summary.exported_before += 1;
                 self.summary.older_here += u64::from(*starts_later);
             }
-            Verdict::Conflict(reason) => {
+            WriteDecision::Conflict(reason) => {
                 self.summary.conflicts += 1;
                 (self.notify)(Notice::Conflict {
                     name: job.name,
@@ -208,10 +217,10 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
         Ok(false)
     }
 
-    /// `delivery` is for the first of `jobs`.
-    fn take(
+    /// Handles a delivery, which belongs to the first of `jobs`.
+    fn receive(
         &mut self,
-        jobs: &mut VecDeque<Job<'a>>,
+        jobs: &mut VecDeque<PartitionExport<'a>>,
         delivery: Delivery<'_, Rows>,
     ) -> Result<(), Error> {
         let mut job = jobs.pop_front().expect("each target has a job");
@@ -228,7 +237,7 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
             }
             Delivery::Warning(warning) => (self.notify)(Notice::Warning(&warning)),
             Delivery::Finished => {
-                let path = job.place.path();
+                let path = job.folder.file_path();
                 return self.finish(job).map_err(|cause| Error { path, cause });
             }
         }
@@ -237,18 +246,22 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
     }
 
     /// A partition without records gets a file too, which replaces that of an earlier run.
-    fn finish(&mut self, mut job: Job<'a>) -> io::Result<()> {
+    fn finish(&mut self, mut job: PartitionExport<'a>) -> io::Result<()> {
         let draft = job.take_draft(self.decoded)?;
         let (file, records) = draft.finish(job.provenance.to_metadata()?)?;
-        self.flushes.start(Job { records, ..job }, file)
+        self.flushes.start(PartitionExport { records, ..job }, file)
     }
 
-    fn publish(&mut self, job: &Job<'_>, flushed: io::Result<NamedTempFile>) -> io::Result<()> {
+    fn publish(
+        &mut self,
+        job: &PartitionExport<'_>,
+        flushed: io::Result<NamedTempFile>,
+    ) -> io::Result<()> {
         let file = flushed?;
         // Another broker may have finished this partition in the meantime.
-        let _lock = job.place.lock()?;
+        let _lock = job.folder.lock()?;
         if self.may_write(job)? {
-            self.summary.bytes += file.persist(job.place.path())?.metadata()?.len();
+            self.summary.bytes += file.persist(job.folder.file_path())?.metadata()?.len();
             self.summary.records += job.records;
             self.summary.files += 1;
         }
@@ -256,7 +269,9 @@ impl<'a, N: FnMut(Notice<'_>)> Run<'a, N> {
     }
 }
 
-/// Tells queries apart without repeating the keys in them. A false difference costs only a warning.
+/// Tells queries apart without repeating the keys in them. It is stored in each file, and comes
+/// from `Debug` output, so renaming a type or field of a query changes it. A false difference costs
+/// only a warning.
 fn fingerprint(query: &Query) -> String {
     let Query {
         range,

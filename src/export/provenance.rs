@@ -1,4 +1,4 @@
-//! What a file says about where it came from, and what that means for a run that finds it there.
+//! Which log an exported file came from, and whether a later run may replace the file.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::log::Log;
 use crate::source::Replica;
 use crate::storage;
 
-/// In the footer's key-value metadata.
+/// The key under which the footer holds a [`Provenance`] as JSON.
 const KEY: &str = "kafkafs-offline.export";
 /// Raised only when an older release would misread a file. Adding a field or column does not.
 const FORMAT_VERSION: u32 = 1;
@@ -35,9 +35,10 @@ pub struct Provenance {
 
 /// What to do about a partition, given the file that is in its place.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum WriteDecision {
     Write,
-    /// Another broker's file has all that we would write, but for what retention had taken there.
+    /// Another broker's file has all that we would write. If it `starts_later`, it lacks the
+    /// records that retention had already deleted on that broker.
     Exported {
         starts_later: bool,
     },
@@ -47,7 +48,7 @@ pub enum Verdict {
 
 /// On what grounds a run may replace a file.
 #[derive(Clone, Copy)]
-pub struct Rights<'a> {
+pub struct ReplaceRights<'a> {
     /// The brokers whose disks the run reads. Their files are its own.
     pub brokers: &'a [Option<i32>],
     /// Whether to take a partition over from a broker that is behind, as its former leader is.
@@ -82,9 +83,9 @@ impl Provenance {
     }
 
     /// Decides whether these records may go to `path`.
-    pub fn claim(&self, path: &Path, rights: Rights<'_>) -> io::Result<Verdict> {
+    pub fn decide(&self, path: &Path, rights: ReplaceRights<'_>) -> io::Result<WriteDecision> {
         let file = match storage::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Verdict::Write),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(WriteDecision::Write),
             opened => opened?,
         };
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file).ok();
@@ -99,22 +100,22 @@ impl Provenance {
             Some(Ok(theirs)) if theirs.format_version <= FORMAT_VERSION => {
                 self.judge(&theirs, rights)
             }
-            Some(_) => Verdict::Conflict("was written by a later release".into()),
-            None => Verdict::Conflict("was not written by `export`".into()),
+            Some(_) => WriteDecision::Conflict("was written by a later release".into()),
+            None => WriteDecision::Conflict("was not written by `export`".into()),
         })
     }
 
-    fn judge(&self, theirs: &Self, rights: Rights<'_>) -> Verdict {
+    fn judge(&self, theirs: &Self, rights: ReplaceRights<'_>) -> WriteDecision {
         let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
         if differ(&self.cluster_id, &theirs.cluster_id) {
-            return Verdict::Conflict("is from another cluster".into());
+            return WriteDecision::Conflict("is from another cluster".into());
         }
         // The names can differ where the file system ignores case.
         if differ(&self.topic_id, &theirs.topic_id) || self.topic != theirs.topic {
-            return Verdict::Conflict("is from another topic of that name".into());
+            return WriteDecision::Conflict("is from another topic of that name".into());
         }
         if rights.brokers.contains(&theirs.broker) {
-            return Verdict::Write;
+            return WriteDecision::Write;
         }
         let fork = self.fork_from(theirs).or(theirs.fork_from(self));
         let (our_end, their_end) = (self.log_end_offset, theirs.log_end_offset);
@@ -127,19 +128,19 @@ impl Provenance {
             None if theirs.query != self.query => "with other flags".to_owned(),
             None => {
                 let starts_later = theirs.local_start_offset > self.local_start_offset;
-                return Verdict::Exported { starts_later };
+                return WriteDecision::Exported { starts_later };
             }
         };
         if rights.leads && self.complete && fork.is_none() && our_end >= their_end {
-            return Verdict::Write;
+            return WriteDecision::Write;
         }
         let broker = theirs
             .broker
             .map_or("an unknown broker".into(), |id| format!("broker {id}"));
-        Verdict::Conflict(format!("is from {broker}, {lack}"))
+        WriteDecision::Conflict(format!("is from {broker}, {lack}"))
     }
 
-    /// Where this log goes on in its last epoch, though `other` was in a different one there.
+    /// The first offset that this log holds under its last leader epoch, and `other` under another.
     fn fork_from(&self, other: &Self) -> Option<i64> {
         let end = self.log_end_offset;
         let &(epoch, start) = self.leader_epochs.iter().rfind(|(_, start)| *start < end)?;

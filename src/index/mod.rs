@@ -19,6 +19,7 @@ pub trait Entry: Sized {
     /// Reads `SIZE` bytes. Offsets come out absolute.
     fn read(bytes: &[u8], base_offset: i64) -> Self;
 
+    /// Appends `SIZE` bytes.
     fn write(&self, base_offset: i64, out: &mut Vec<u8>);
 }
 

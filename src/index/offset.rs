@@ -1,7 +1,7 @@
 //! `.index`: the offset less the segment's base (i32), then a byte position (i32).
 //!
-//! The position starts an append, which a follower or the cleaner makes of many batches. The offset
-//! lies somewhere in that append, so it need not belong to the batch at the position.
+//! The position is where one append to the log began. A follower or the cleaner appends many batches
+//! at once, so the offset need not belong to the batch at the position.
 
 use byteorder::{BigEndian, ByteOrder};
 

@@ -12,7 +12,7 @@ pub struct AbortedTxn {
     pub version: i16,
     pub producer_id: i64,
     pub first_offset: i64,
-    /// The ABORT marker's.
+    /// The offset of the ABORT marker.
     pub last_offset: i64,
     pub last_stable_offset: i64,
 }
