@@ -1,7 +1,7 @@
 //! `.index`: the offset less the segment's base (i32), then a byte position (i32).
 //!
-//! The position is where one append to the log began. A follower or the cleaner appends many batches
-//! at once, so the offset need not belong to the batch at the position.
+//! The position is where one append to the log began. A follower or the cleaner appends many
+//! batches at once, so the offset need not belong to the batch at the position.
 
 use byteorder::{BigEndian, ByteOrder};
 

@@ -155,7 +155,8 @@ pub fn local(since_epoch: SignedDuration) -> Option<DateTime> {
         .ok()
 }
 
-/// [`local`] as a UTC time in RFC 3339. `jiff::Timestamp` ends before 9999-12-31, a common stand-in for "never".
+/// [`local`] as a UTC time in RFC 3339. `jiff::Timestamp` ends before 9999-12-31, a
+/// common stand-in for "never".
 pub fn instant(since_epoch: SignedDuration) -> Option<String> {
     Some(format!("{}Z", local(since_epoch)?))
 }

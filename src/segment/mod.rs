@@ -1,6 +1,6 @@
 //! The bytes of a `.log` file: batches, records, and the way past damage.
 //!
-//! A [`Walk`] finds each batch and checks its [`Header`]. A [`Decoder`] gives a batch's [`Records`].
+//! A [`Walk`] finds each batch and checks its [`Header`]. A [`Decoder`] gives its [`Records`].
 
 mod bounds;
 mod codec;

@@ -225,7 +225,8 @@ impl<'a> Resync<'a> {
     }
 }
 
-/// Whether `header` could be in the segment of `next_offset`, whose offsets differ by an `i32` at most.
+/// Whether `header` could share a segment with `next_offset`: offsets in one differ by an `i32`
+/// at most.
 fn is_near(header: &Header, next_offset: i64) -> bool {
     header.base_offset.saturating_sub(next_offset) <= i32::MAX.into()
 }

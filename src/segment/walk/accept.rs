@@ -76,7 +76,7 @@ impl Walk<'_> {
         let mut at = position + header.size;
         let adjacent = self.peek(at);
         if header.base_offset < likely_from {
-            // So low an offset is right only if the damage was inserted bytes, which held no offsets.
+            // So low an offset is right only if the damage was inserted, and held no offsets.
             let confirmed = adjacent.map_or(self.bounds.ends_with(header), |next| {
                 next.base_offset == header.next_offset()
             });
@@ -107,7 +107,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether the batches before the byte `end` have consecutive offsets and no sign of compaction.
+    /// Whether the batches before the byte `end` have no gap and no sign of compaction.
     fn is_gapless_before(&mut self, end: usize) -> bool {
         let mut place = Place::start(&self.bounds);
         while place.position < end {
