@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Settings};
-use crate::log::{LeftoverReason, Log, Segment};
+use crate::log::{LeftoverReason, Log};
 use crate::source::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
 use crate::util::text;
 
@@ -186,19 +186,15 @@ fn kept_because(
 
 impl SizeAndAge {
     fn of_segments(log: &Log) -> Vec<Self> {
-        log.segments()
-            .iter()
-            .map(|segment| Self::of(log, segment))
-            .collect()
-    }
-
-    fn of(log: &Log, segment: &Segment) -> Self {
-        let times = log.time_range(segment);
-        Self {
-            size_bytes: segment.size(),
-            first_timestamp: times.first,
-            max_timestamp: times.newest,
-        }
+        let stats = log.segments().iter().map(|segment| {
+            let times = log.time_range(segment);
+            Self {
+                size_bytes: segment.size(),
+                first_timestamp: times.first,
+                max_timestamp: times.newest,
+            }
+        });
+        stats.collect()
     }
 
     fn followed_by(self, later: Self) -> Self {

@@ -87,7 +87,7 @@ impl<'a> Groups<'a> {
             {
                 groups.push(GroupRow {
                     group: name,
-                    kind: group.kind.name(),
+                    kind: group.kind.unwrap_or("classic"),
                     protocol_type: group.protocol_type.as_deref(),
                     epoch: group.epoch,
                     members: group.members.values().collect(),

@@ -10,31 +10,11 @@ use crate::cluster::{Caveats, Cluster};
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
 use crate::source::Source;
 
-/// The protocol by which members join.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum GroupType {
-    /// Also a group that only ever committed offsets.
-    #[default]
-    Classic,
-    Consumer,
-    Share,
-    Streams,
-}
-
-impl GroupType {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Classic => "classic",
-            Self::Consumer => "consumer",
-            Self::Share => "share",
-            Self::Streams => "streams",
-        }
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Group {
-    pub kind: GroupType,
+    /// The protocol by which members join: `consumer`, `share` or `streams`. `None` for a classic
+    /// group, and for one that only ever committed offsets.
+    pub kind: Option<&'static str>,
     /// Of a classic group: `consumer`, `connect` and so on.
     pub protocol_type: Option<String>,
     /// A classic group's generation, or another group's epoch.
@@ -121,9 +101,9 @@ fn apply(
     };
     let group = groups.entry(name.to_owned()).or_default();
     let (kind, record) = match key.kind.split_once("_GROUP_") {
-        Some(("CONSUMER", record)) => (GroupType::Consumer, record),
-        Some(("SHARE", record)) => (GroupType::Share, record),
-        Some(("STREAMS", record)) => (GroupType::Streams, record),
+        Some(("CONSUMER", record)) => ("consumer", record),
+        Some(("SHARE", record)) => ("share", record),
+        Some(("STREAMS", record)) => ("streams", record),
         _ if key.kind == "GROUP_METADATA" => return group.set_classic(value),
         _ => {
             return group
@@ -133,7 +113,7 @@ fn apply(
         }
     };
     match record {
-        "METADATA" => (group.kind, group.epoch) = (kind, value.int("epoch")),
+        "METADATA" => (group.kind, group.epoch) = (Some(kind), value.int("epoch")),
         "MEMBER_METADATA" => {
             let member = group.member(&key.data)?;
             member.instance_id = value.string("instanceId");
@@ -156,7 +136,7 @@ fn apply(
 
 impl Group {
     fn set_classic(&mut self, data: &Struct) -> Option<()> {
-        self.kind = GroupType::Classic;
+        self.kind = None;
         self.protocol_type = data.string("protocolType").filter(|name| !name.is_empty());
         self.epoch = data.int("generation");
         for data in data.structs("members") {

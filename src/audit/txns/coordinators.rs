@@ -33,14 +33,19 @@ impl TxnState {
 }
 
 /// The newest record of one transactional id in `__transaction_state`.
+#[derive(Clone)]
 pub struct TransactionMetadata {
     pub transactional_id: String,
     producer_id: i64,
+    /// A producer whose epochs have run out gets a new id in the middle of a commit.
+    previous_producer_id: Option<i64>,
     producer_epoch: i16,
     pub status: String,
     partitions: Vec<TopicPartition>,
     pub start_timestamp: Option<i64>,
     timeout_ms: i64,
+    /// The reason, if any, why a newer record may be missing here.
+    why_uncertain: Option<String>,
 }
 
 impl TransactionMetadata {
@@ -57,6 +62,7 @@ impl TransactionMetadata {
         Some(Self {
             transactional_id: key.string("transactionalId")?,
             producer_id: value.int("producerId")?,
+            previous_producer_id: value.int("previousProducerId"),
             producer_epoch: value.int("producerEpoch")?,
             status: value.string("transactionStatus")?,
             partitions,
@@ -64,6 +70,7 @@ impl TransactionMetadata {
                 .int("transactionStartTimestampMs")
                 .filter(|&time| time >= 0),
             timeout_ms: value.int("transactionTimeoutMs")?,
+            why_uncertain: None,
         })
     }
 
@@ -77,8 +84,8 @@ impl TransactionMetadata {
 /// The state of every transaction coordinator whose partition is in the source.
 pub struct Coordinators<'a> {
     cluster: &'a Cluster,
-    /// By producer id, each with the reason, if any, why a newer record may be missing here.
-    producers: HashMap<i64, (TransactionMetadata, Option<String>)>,
+    /// By producer id.
+    producers: HashMap<i64, TransactionMetadata>,
     /// The reason, if any, why a producer that is not in `producers` may still have a coordinator.
     why_incomplete: Option<String>,
     pub caveats: Caveats,
@@ -106,29 +113,23 @@ impl<'a> Coordinators<'a> {
     }
 
     fn add(&mut self, replica: &Replica, log: &Log) {
-        let (mut producers, mut caveats) = (Vec::new(), Caveats::default());
+        let (mut found, mut caveats) = (Vec::new(), Caveats::default());
         coordinator::load(Coordinator::Transaction, log, &mut caveats, |key, value| {
-            let Some(value) = value.map(|value| &value.data) else {
-                return;
-            };
-            // A producer whose epochs have run out gets a new id in the middle of a commit.
-            for id in ["producerId", "previousProducerId"]
-                .into_iter()
-                .filter_map(|field| value.int(field))
-            {
-                producers
-                    .extend(TransactionMetadata::read(&key.data, value).map(|known| (id, known)));
-            }
+            found.extend(value.and_then(|value| TransactionMetadata::read(&key.data, &value.data)));
         });
         let why_uncertain = match caveats.is_complete() && reaches_its_end(log) {
             true => self.why_out_of_sync(replica),
             false => Some(format!("some of {} could not be read", replica.name())),
         };
-        self.producers.extend(
-            producers
+        for mut known in found {
+            known.why_uncertain.clone_from(&why_uncertain);
+            for id in [known.producer_id]
                 .into_iter()
-                .map(|(id, known)| (id, (known, why_uncertain.clone()))),
-        );
+                .chain(known.previous_producer_id)
+            {
+                self.producers.insert(id, known.clone());
+            }
+        }
         // The cleaner keeps the first segment's name, so a later start means that files are gone.
         let lost_start = (log.local_start_offset() > 0)
             .then(|| format!("the start of {} is missing", replica.name()));
@@ -149,17 +150,15 @@ impl<'a> Coordinators<'a> {
     }
 
     pub fn metadata(&self, producer_id: i64) -> Option<&TransactionMetadata> {
-        Some(&self.producers.get(&producer_id)?.0)
+        self.producers.get(&producer_id)
     }
 
     /// The state of a transaction that is open in `log`, and the reason for it.
     ///
     /// Aborting a transaction that is not hanging breaks its atomicity, so any uncertainty means unknown.
     pub fn judge(&self, replica: &Replica, log: &Log, txn: &OpenTxn) -> (TxnState, String) {
-        let (known, why_uncertain) = match self.producers.get(&txn.producer_id) {
-            Some((known, why_uncertain)) => (Some(known), why_uncertain),
-            None => (None, &self.why_incomplete),
-        };
+        let known = self.metadata(txn.producer_id);
+        let why_uncertain = known.map_or(&self.why_incomplete, |known| &known.why_uncertain);
         if let Some(known) = known.filter(|known| known.owes_marker(replica.name())) {
             let reason = match known.status.as_str() {
                 "Ongoing" => format!(
