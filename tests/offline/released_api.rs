@@ -49,13 +49,10 @@ fn shortened<'short, 'long: 'short>(partition: Partition<'long>) -> Partition<'s
     partition
 }
 
+type Records<'a> = Box<dyn Iterator<Item = Result<Record, Error>> + 'a>;
+
 /// The name and the records borrow from the directories, and not from the partition or the range.
-fn outliving(
-    dirs: &LogDirs,
-) -> (
-    &str,
-    [Box<dyn Iterator<Item = Result<Record, Error>> + '_>; 2],
-) {
+fn outliving(dirs: &LogDirs) -> (&str, [Records<'_>; 2]) {
     let partition: Partition<'_> = shortened(dirs.partition(&String::from("orders"), 0).unwrap());
     let all = shareable(partition.records::<Range<i64>>(0..9));
     let committed = shareable(partition.committed_records::<Range<i64>>(0..9));
