@@ -69,12 +69,8 @@ impl Disk {
     /// Opens a replica's log and settings. `None`, after a warning, if its folder cannot be listed.
     pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
         let log = replica.log()?;
-        let rules = CleanupRules::new(
-            &replica.settings(&self.cluster),
-            replica,
-            log.whole(),
-            self.is_policy_given,
-        );
+        let settings = replica.settings(&self.cluster);
+        let rules = CleanupRules::new(&settings, replica, log.whole(), self.is_policy_given);
         Some(PartitionCopy {
             disk: self,
             replica,
@@ -110,17 +106,11 @@ impl Disk {
         let mut pairs = ReplicaPairs::new();
         for (side, disk) in disks.into_iter().enumerate() {
             let live = disk.source.partitions();
-            let chosen = live
-                .iter()
-                .filter(|p| selection.matches(p.name()))
-                .map(|p| p.replica());
+            let selected = live.iter().filter(|p| selection.matches(p.name()));
             // With no live partition, the user has pointed at a leftover folder.
-            let leftovers = disk
-                .source
-                .replicas()
-                .iter()
-                .filter(|r| live.is_empty() && selection.matches(r.name()));
-            for replica in chosen.chain(leftovers) {
+            let folders = disk.source.replicas().iter();
+            let leftovers = folders.filter(|r| live.is_empty() && selection.matches(r.name()));
+            for replica in selected.map(|p| p.replica()).chain(leftovers) {
                 pairs.entry(replica.name()).or_default()[side] = Some(replica);
             }
         }
@@ -145,11 +135,8 @@ impl PartitionCopy<'_> {
     /// The newest record timestamp of the last segment that is not dated in the future.
     pub fn last_write(&self) -> Option<i64> {
         let (log, now) = (self.log.whole(), Timestamp::now().as_millisecond());
-        let mut times = log
-            .segments()
-            .iter()
-            .rev()
-            .filter_map(|segment| log.time_range(segment).newest);
+        let newest_first = log.segments().iter().rev();
+        let mut times = newest_first.filter_map(|segment| log.time_range(segment).newest);
         times.find(|&time| time <= now)
     }
 
@@ -158,12 +145,8 @@ impl PartitionCopy<'_> {
     /// `None` if there are no epochs to tell.
     pub fn missing_start(&self) -> Option<Range<i64>> {
         let (log, start) = (self.log, self.log.local_start_offset());
-        let is_tiered = || {
-            self.replica
-                .settings(&self.disk.cluster)
-                .remote_storage_enable()
-                .value
-        };
+        let settings = || self.replica.settings(&self.disk.cluster);
+        let is_tiered = || settings().remote_storage_enable().value;
         if log.is_part() || log.log_start_offset() < start || is_tiered() {
             return Some(start..start);
         }
@@ -179,14 +162,13 @@ impl PartitionCopy<'_> {
             "no trace of {}, though the checkpoints put the log start there",
             describe_offsets(&offsets)
         );
-        let finding = Finding::new(
-            Severity::Warning,
-            "missing-start",
-            self.replica.path(),
-            message,
-        );
+        let finding = self.warning("missing-start", message);
         let finding = finding.remedy("Check that this copy has all its segments.");
         (!offsets.is_empty()).then(|| finding.offsets(offsets))
+    }
+
+    pub fn warning(&self, code: &'static str, message: String) -> Finding {
+        Finding::new(Severity::Warning, code, self.replica.path(), message)
     }
 
     /// The two topic ids, if they are known and differ.
@@ -198,9 +180,6 @@ impl PartitionCopy<'_> {
 
 /// The bytes in the replicas' logs, for a progress bar.
 pub(super) fn size_of_logs<'a>(replicas: impl IntoIterator<Item = &'a Replica>) -> u64 {
-    replicas
-        .into_iter()
-        .filter_map(Replica::log)
-        .map(|log| log.size())
-        .sum()
+    let logs = replicas.into_iter().filter_map(Replica::log);
+    logs.map(|log| log.size()).sum()
 }

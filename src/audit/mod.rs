@@ -11,6 +11,7 @@ pub mod key;
 mod lookup;
 mod pair;
 pub mod rules;
+mod scan;
 mod smallest;
 pub mod txns;
 pub mod verify;

@@ -9,10 +9,11 @@ use super::problem::{Problem, Problems};
 use crate::audit::cleaner_plan::CleanerPlan;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::key::ReportedKey;
+use crate::audit::scan::extract;
 use crate::audit::smallest::Smallest;
-use crate::log::{Batch, Damage, Depth, Event, Fate, Output, scan_all};
+use crate::log::{Batch, Damage, Fate};
 use crate::segment::Record;
-use crate::util::key_table::{Full, Hash, KeyTable, Share, Work};
+use crate::util::key_table::{Hash, Share, Work};
 
 const MOST_REWRITTEN: usize = 5;
 /// About what a record takes besides its key, value and headers.
@@ -78,70 +79,35 @@ struct CountedRecord {
     size: u32,
     fate: Option<Fate>,
     is_tombstone: bool,
-    /// Whether it is a tombstone past its delete horizon.
-    has_expired: bool,
+    /// The batch's delete horizon, if the record is a tombstone.
+    horizon: Option<i64>,
 }
 
-#[derive(Default)]
-struct CensusChunk {
-    records: Vec<CountedRecord>,
-    /// The delete horizon of each tombstone that has one.
-    horizons: Vec<i64>,
-    damage: Vec<Damage>,
-}
-
-impl Output for CensusChunk {
-    fn size(&self) -> usize {
-        size_of_val(&self.horizons[..])
-            + size_of_val(&self.records[..])
-            + size_of_val(&self.damage[..])
+/// Appends the batch's data records whose keys are in `share`.
+fn reduce(batch: &Batch<'_>, share: Share, records: &mut Vec<CountedRecord>) {
+    if batch.header.is_control() {
+        return;
     }
-
-    fn reset(&mut self) {
-        self.horizons.clear();
-        self.records.clear();
-        self.damage.clear();
-    }
-}
-
-impl CensusChunk {
-    fn take(&(share, now): &(Share, i64), chunk: &mut Self, event: Event<'_>) {
-        match event {
-            Event::Batch(batch) if !batch.header.is_control() => {
-                chunk.take_batch(share, now, &batch)
-            }
-            Event::Damage(damage) if !damage.is_harmless() && share.covers(None) => {
-                chunk.damage.push(damage)
-            }
-            _ => {}
-        }
-    }
-
-    fn take_batch(&mut self, share: Share, now: i64, batch: &Batch<'_>) {
-        let weight = |record: &Record<'_>| {
-            let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
-            RECORD_OVERHEAD
-                + length(record.key)
-                + length(record.value)
-                + record.headers.as_bytes().len()
-        };
-        let total: usize = batch.records.iter().map(|record| weight(&record)).sum();
-        let scale = batch.header.size as f64 / total as f64;
-        let (fate, horizon) = (batch.fate(), batch.header.delete_horizon());
-        for record in batch.records.iter() {
-            let (key, is_tombstone) = (record.key.map(Hash::of), record.value.is_none());
-            if !share.covers(key) {
-                continue;
-            }
-            let horizon = horizon.filter(|_| is_tombstone);
-            self.horizons.extend(horizon);
-            self.records.push(CountedRecord {
+    let weight = |record: &Record<'_>| {
+        let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+        RECORD_OVERHEAD
+            + length(record.key)
+            + length(record.value)
+            + record.headers.as_bytes().len()
+    };
+    let total: usize = batch.records.iter().map(|record| weight(&record)).sum();
+    let scale = batch.header.size as f64 / total as f64;
+    let (fate, horizon) = (batch.fate(), batch.header.delete_horizon());
+    for record in batch.records.iter() {
+        let (key, is_tombstone) = (record.key.map(Hash::of), record.value.is_none());
+        if share.covers(key) {
+            records.push(CountedRecord {
                 key,
                 offset: record.offset,
                 size: ((weight(&record) as f64 * scale + 0.5) as u32).max(1),
                 fate,
                 is_tombstone,
-                has_expired: horizon.is_some_and(|horizon| horizon <= now),
+                horizon: horizon.filter(|_| is_tombstone),
             });
         }
     }
@@ -150,13 +116,20 @@ impl CensusChunk {
 impl KeyCount {
     pub fn take(copy: &PartitionCopy<'_>, plan: &CleanerPlan, work: &Work) -> Self {
         let (dirty, now) = (plan.dirty_offsets(), plan.as_of.unwrap_or(i64::MIN));
-        let visible = copy.log.local_start_offset()..i64::MAX;
-        let scan = copy.log.scan(visible).depth(Depth::RecordsInPlace);
+        let scan = copy.log.scan(copy.log.local_start_offset()..i64::MAX);
         let mut count = work.in_passes(Self::default(), |table, count| {
-            let scans = [(scan.clone(), (table.share(), now))];
-            scan_all(scans, CensusChunk::take, |_, piece| {
-                work.progress.inc(piece.bytes);
-                count.add_chunk(piece.output, table, &dirty, now)
+            let share = table.share();
+            let reduce = |batch: &Batch<'_>, records: &mut _| reduce(batch, share, records);
+            extract([(scan.clone(), 0)], &work.progress, reduce, |_, found| {
+                found
+                    .damage
+                    .retain(|damage| !damage.is_harmless() && share.covers(None));
+                count.damage.append(&mut found.damage);
+                for record in &found.records {
+                    let newest = record.key.map(|key| table.state(key)).transpose()?;
+                    count.add(record, newest, &dirty, now);
+                }
+                Ok(())
             })?;
             count.census.keys += table.states().len() as u64;
             for newest in table.states().filter(|newest| newest.versions > 1) {
@@ -177,25 +150,6 @@ impl KeyCount {
         count
     }
 
-    fn add_chunk(
-        &mut self,
-        chunk: &mut CensusChunk,
-        table: &mut KeyTable<KeyVersions>,
-        dirty: &Range<i64>,
-        now: i64,
-    ) -> Result<(), Full> {
-        self.damage.append(&mut chunk.damage);
-        self.census.records += chunk.records.len() as u64;
-        for &horizon in &chunk.horizons {
-            self.census.horizons.add(horizon, now);
-        }
-        for record in &chunk.records {
-            let newest = record.key.map(|key| table.state(key)).transpose()?;
-            self.add(record, newest, dirty);
-        }
-        Ok(())
-    }
-
     /// The next pass maps the keys in `dirty`, and rewrites the log up to that range's end.
     #[inline]
     fn add(
@@ -203,7 +157,13 @@ impl KeyCount {
         record: &CountedRecord,
         newest: Option<&mut KeyVersions>,
         dirty: &Range<i64>,
+        now: i64,
     ) {
+        self.census.records += 1;
+        if let Some(horizon) = record.horizon {
+            self.census.horizons.add(horizon, now);
+        }
+        let has_expired = record.horizon.is_some_and(|horizon| horizon <= now);
         self.census.tombstones += u64::from(record.is_tombstone);
         let is_discardable = newest.is_none() || record.fate == Some(Fate::Aborted);
         if is_discardable {
@@ -213,9 +173,8 @@ impl KeyCount {
                 self.problems.add(Problem::Uncleaned, record.offset);
             }
         }
-        let is_reclaimed = (is_discardable || record.has_expired)
-            && !dirty.is_empty()
-            && record.offset < dirty.end;
+        let is_reclaimed =
+            (is_discardable || has_expired) && !dirty.is_empty() && record.offset < dirty.end;
         if is_reclaimed {
             self.reclaim(record.size);
         }

@@ -27,7 +27,7 @@ pub struct CompactionAudit {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct PartitionAudit {
     pub topic: String,
     pub partition: i32,
@@ -126,15 +126,7 @@ impl PartitionAudit {
         Self {
             topic: name.topic.clone(),
             partition: name.partition,
-            verdict: Verdict::Consistent,
-            reasons: Vec::new(),
-            census: Census::default(),
-            account: None,
-            plan: None,
-            settings: None,
-            cases: Vec::new(),
-            is_compared: false,
-            findings: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -160,12 +152,7 @@ impl PartitionAudit {
             let message =
                 format!("the topic was deleted and created again: its id was {old} and is {new}");
             self.account = Some(Account::default());
-            return self.add_unprovable([Finding::new(
-                Severity::Warning,
-                "topic-recreated",
-                after.replica.path(),
-                message,
-            )]);
+            return self.add_unprovable([after.warning("topic-recreated", message)]);
         }
         let totals = account::reconcile(before, after, self.census.horizons.latest, itemise, work);
         self.verdict = self.verdict.worse(Verdict::Ok);
@@ -211,36 +198,17 @@ fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
     let message = format!(
         "the cleaner's checkpoint, {offset}, is past the log's end, {end}; the cleaner will start over"
     );
-    let finding = Finding::new(
-        Severity::Warning,
-        "checkpoint-beyond-end",
-        copy.replica.path(),
-        message,
-    );
-    Some(
-        finding.remedy(
-            "The log was cut, or this copy lacks its last segments. `verify` may tell which.",
-        ),
-    )
+    let remedy = "The log was cut, or this copy lacks its last segments. `verify` may tell which.";
+    let finding = copy.warning("checkpoint-beyond-end", message);
+    Some(finding.remedy(remedy))
 }
 
 fn only_in_one_copy(replica: &Replica, is_later: bool) -> Finding {
-    let (severity, code, message) = match is_later {
-        true => (
-            Severity::Note,
-            "no-earlier-copy",
-            "is not in the earlier copy",
-        ),
-        false => (
-            Severity::Warning,
-            "no-later-copy",
-            "is not in the later copy: it was deleted, moved or left out",
-        ),
-    };
-    Finding::new(
-        severity,
-        code,
-        replica.path(),
-        format!("{} {message}", replica.name()),
-    )
+    let (name, path) = (replica.name(), replica.path());
+    if is_later {
+        let message = format!("{name} is not in the earlier copy");
+        return Finding::new(Severity::Note, "no-earlier-copy", path, message);
+    }
+    let message = format!("{name} is not in the later copy: it was deleted, moved or left out");
+    Finding::new(Severity::Warning, "no-later-copy", path, message)
 }

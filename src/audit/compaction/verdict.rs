@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// Nothing is wrong within one copy, which cannot show what was removed.
+    #[default]
     Consistent,
     /// Every record of the earlier copy is kept, or is gone for a legal reason.
     Ok,

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate, walk};
+use crate::audit::scan::lost_offsets;
 use crate::audit::smallest::Smallest;
 use crate::log::{Damage, Fate, Log};
 use crate::util::key_table::{Full, KeyTable, Work};
@@ -141,9 +142,7 @@ impl Differences {
                 .for_each(|newest| differences.judge_key(newest, &bounds));
             Ok(())
         });
-        let damage = differences.damage.iter().flatten();
-        let lost = damage.filter(|damage| !damage.lost.is_empty());
-        let starts = lost.map(|damage| damage.lost.start);
+        let starts = lost_offsets(differences.damage.iter().flatten()).map(|lost| lost.start);
         if let Some(offset) = starts.filter(|&start| start < bounds.overlap.end).min() {
             differences.diverge_at(offset, Divergence::Unreadable);
         }

@@ -17,9 +17,10 @@ use crate::source::{NotFound, Selection, TopicPartition};
 use crate::util::key_table::Work;
 use differences::{Differences, Divergence, KeyState};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DiffVerdict {
+    #[default]
     Same,
     ABehind,
     BBehind,
@@ -35,7 +36,7 @@ pub struct Diff {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Comparison {
     pub topic: String,
     pub partition: i32,
@@ -116,16 +117,10 @@ impl Comparison {
             topic: name.topic.clone(),
             partition: name.partition,
             verdict,
-            first_difference: None,
-            reason: None,
-            message: None,
             a,
             b,
             behind_by: lead.saturating_abs(),
-            records_compared: 0,
-            records_unmatched: 0,
-            keys_differing: 0,
-            keys: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -12,9 +12,8 @@ use serde::Serialize;
 use super::outlook::{Forecaster, Outlook};
 use crate::audit::disk::Disk;
 use crate::audit::lookup::read_records;
-use crate::log::{
-    ALL_OFFSETS, Damage, Depth, Event, Fate, Leftover, LeftoverReason, Log, scan_all,
-};
+use crate::audit::scan::{Extract, extract, lost_offsets};
+use crate::log::{ALL_OFFSETS, Batch, Damage, Fate, Leftover, LeftoverReason, Log};
 use crate::query::render::{BatchInfo, Origin, Row};
 use crate::segment::Fault;
 use crate::source::{NotFound, Replica, Selection, Source};
@@ -58,18 +57,6 @@ struct Version {
     is_tombstone: bool,
 }
 
-/// What a scan finds.
-enum Hit {
-    Version(Version),
-    Damage(Box<Damage>),
-}
-
-impl Version {
-    fn is_committed(&self) -> bool {
-        matches!(self.fate, None | Some(Fate::Committed))
-    }
-}
-
 impl<'a> History<'a> {
     /// Reads every replica and every leftover that `selection` names.
     pub fn search(
@@ -97,14 +84,11 @@ impl<'a> History<'a> {
         }
         let bytes = traces.iter().filter_map(Trace::log).map(Log::size).sum();
         progress.set_length(bytes);
-        for (index, hit) in find(&traces, key, progress) {
-            match hit {
-                Hit::Version(version) => traces[index].versions.push(version),
-                Hit::Damage(damage) => traces[index].damage.push(*damage),
-            }
+        for (index, found) in find(&traces, key, progress) {
+            traces[index].versions.extend(found.records);
+            traces[index].damage.extend(found.damage);
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.damage.is_empty());
-
         let unread = disk.source.unread_segments(&replicas);
         let has_unread_segments = !unread.is_empty();
         let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
@@ -150,9 +134,8 @@ impl<'a> History<'a> {
         for trace in self.traces.iter().filter(has_versions) {
             let Some(log) = trace.log() else { continue };
             let forecaster = LazyCell::new(|| {
-                self.disk
-                    .partition(trace.replica)
-                    .map(|copy| Forecaster::new(copy, &trace.damage))
+                let copy = self.disk.partition(trace.replica)?;
+                Some(Forecaster::new(copy, &trace.damage))
             });
             let live = Origin::live(trace.replica);
             let reason = trace.leftover.as_ref().map(|leftover| leftover.reason);
@@ -165,11 +148,8 @@ impl<'a> History<'a> {
             // The index of the first committed version after the one being visited.
             let mut successor = 0;
             read_records(log, &offsets, |index, batch, record| {
-                let origin = if trace.visible().contains(&record.offset) {
-                    &live
-                } else {
-                    &leftover
-                };
+                let is_live = trace.visible().contains(&record.offset);
+                let origin = if is_live { &live } else { &leftover };
                 let batch = &BatchInfo::new(origin, batch);
                 let row = Row {
                     batch,
@@ -179,16 +159,13 @@ impl<'a> History<'a> {
                 successor = successor.max(index + 1);
                 successor += trace.versions[successor..]
                     .iter()
-                    .take_while(|next| !next.is_committed())
+                    .take_while(|next| !matches!(next.fate, None | Some(Fate::Committed)))
                     .count();
-                let outlook = match origin.leftover {
-                    Some(reason) => Some(Outlook::of_leftover(reason)),
-                    None => forecaster.as_ref().map(|forecaster| {
-                        forecaster.outlook(&row, offsets.get(successor).copied())
-                    }),
-                };
-                if let Some(outlook) = outlook {
-                    visit(trace, &row, outlook);
+                if let Some(reason) = origin.leftover {
+                    visit(trace, &row, Outlook::of_leftover(reason));
+                } else if let Some(forecaster) = &*forecaster {
+                    let successor = offsets.get(successor).copied();
+                    visit(trace, &row, forecaster.outlook(&row, successor));
                 }
             });
         }
@@ -203,35 +180,31 @@ fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Every version of `key` and every stretch of damage, each with the index of its trace.
-fn find(traces: &[Trace<'_>], key: &[u8], progress: &ProgressBar) -> Vec<(usize, Hit)> {
-    let scans = traces.iter().enumerate().filter_map(|(index, trace)| {
-        let scan = trace.log()?.scan(ALL_OFFSETS);
-        Some((scan.depth(Depth::RecordsInPlace), index))
-    });
-    let look = |&index: &usize, found: &mut Vec<_>, event: Event<'_>| match event {
-        Event::Batch(batch) if batch.header.is_control() => {}
-        Event::Batch(batch) => {
+fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extract<Version>)> {
+    let logs = traces.iter().map(Trace::log).enumerate();
+    let scans = logs.filter_map(|(index, log)| Some((log?.scan(ALL_OFFSETS), index)));
+    let reduce = |batch: &Batch<'_>, versions: &mut Vec<_>| {
+        if !batch.header.is_control() {
             let records = batch.records.iter();
-            for record in records.filter(|record| record.key == Some(key)) {
-                let version = Version {
-                    offset: record.offset,
-                    fate: batch.fate(),
-                    is_tombstone: record.value.is_none(),
-                };
-                found.push((index, Hit::Version(version)));
-            }
+            let matching = records.filter(|record| record.key == Some(key));
+            versions.extend(matching.map(|record| Version {
+                offset: record.offset,
+                fate: batch.fate(),
+                is_tombstone: record.value.is_none(),
+            }));
         }
-        // Only zeros are passed over. No consumer gets an unfinished write, but it can hold the key.
-        Event::Damage(damage) if damage.is_harmless() && damage.fault == Fault::ZeroTail => {}
-        Event::Damage(damage) => found.push((index, Hit::Damage(Box::new(damage)))),
     };
-    let mut found = Vec::new();
-    let Ok(()) = scan_all(scans, look, |_, piece| {
-        progress.inc(piece.bytes);
-        found.append(piece.output);
+    // No consumer gets an unfinished write, but it can hold the key, so only zeros are passed over.
+    let is_zeros = |damage: &Damage| damage.is_harmless() && damage.fault == Fault::ZeroTail;
+    let mut all = Vec::new();
+    let Ok(()) = extract(scans, bar, reduce, |index, found| {
+        found.damage.retain(|damage| !is_zeros(damage));
+        if !found.records.is_empty() || !found.damage.is_empty() {
+            all.push((index, std::mem::take(found)));
+        }
         Ok::<_, Infallible>(())
     });
-    found
+    all
 }
 
 impl Trace<'_> {
@@ -252,20 +225,14 @@ impl Trace<'_> {
     /// where damage leaves that open.
     fn is_live(&self) -> Option<bool> {
         let visible = self.visible();
-        let versions = self
-            .versions
-            .iter()
-            .rev()
-            .take_while(|version| visible.contains(&version.offset));
+        let newest_first = self.versions.iter().rev();
+        let versions = newest_first.take_while(|version| visible.contains(&version.offset));
         let mut versions = versions.filter(|version| version.fate != Some(Fate::Aborted));
         // An open tombstone has deleted nothing yet.
         let newest =
             versions.find(|version| !(version.is_tombstone && version.fate == Some(Fate::Open)));
         let since = newest.map_or(visible.start, |newest| newest.offset);
-        let may_hide_newer = self
-            .damage
-            .iter()
-            .any(|damage| !damage.lost.is_empty() && damage.lost.end > since);
+        let may_hide_newer = lost_offsets(&self.damage).any(|lost| lost.end > since);
         let is_settled =
             !may_hide_newer && newest.is_none_or(|newest| newest.fate != Some(Fate::Unknown));
         is_settled.then(|| newest.is_some_and(|newest| !newest.is_tombstone))

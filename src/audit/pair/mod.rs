@@ -10,7 +10,8 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use hashbrown::HashSet;
 use indicatif::ProgressBar;
 
-use crate::log::{Damage, Depth, Event, Log, Output, scan_all};
+use super::scan::{Extract, extract};
+use crate::log::{Batch, Damage, Log};
 use crate::util::key_table::{Full, Share};
 pub use digest::{RecordDigest, RecordKind, fields, shared_fate};
 pub use tail::Tail;
@@ -85,45 +86,22 @@ pub fn walk(
     })
 }
 
-#[derive(Default)]
-struct DigestChunk {
-    records: Vec<RecordDigest>,
-    damage: Vec<Damage>,
-}
-
-impl Output for DigestChunk {
-    fn size(&self) -> usize {
-        size_of_val(&self.records[..]) + size_of_val(&self.damage[..])
-    }
-}
-
 /// Sends the digests of a log's records in offset order. Ends early if the receiver is dropped.
-fn read(log: &Log, sender: &Sender<DigestChunk>, progress: &ProgressBar) {
-    let scan = log
-        .scan(log.local_start_offset()..i64::MAX)
-        .depth(Depth::RecordsInPlace);
-    let take = |(): &(), chunk: &mut DigestChunk, event: Event<'_>| match event {
-        Event::Batch(batch) => {
-            let (header, fate) = (batch.header, batch.fate());
-            chunk.records.extend(
-                batch
-                    .records
-                    .iter()
-                    .map(|record| RecordDigest::new(header, fate, &record)),
-            );
-        }
-        Event::Damage(damage) if damage.is_harmless() => {}
-        Event::Damage(damage) => chunk.damage.push(damage),
+fn read(log: &Log, sender: &Sender<Extract<RecordDigest>>, progress: &ProgressBar) {
+    let scan = log.scan(log.local_start_offset()..i64::MAX);
+    let reduce = |batch: &Batch<'_>, digests: &mut Vec<_>| {
+        let (header, fate, records) = (batch.header, batch.fate(), batch.records.iter());
+        digests.extend(records.map(|record| RecordDigest::new(header, fate, &record)));
     };
-    let _ = scan_all([(scan, ())], take, |(), piece| {
-        progress.inc(piece.bytes);
-        sender.send(mem::take(piece.output))
+    let _ = extract([(scan, 0)], progress, reduce, |_, found| {
+        found.damage.retain(|damage| !damage.is_harmless());
+        sender.send(mem::take(found))
     });
 }
 
 /// One log's position in the walk.
 struct SideReader {
-    chunks: Receiver<DigestChunk>,
+    chunks: Receiver<Extract<RecordDigest>>,
     records: vec::IntoIter<RecordDigest>,
     damage: Vec<Damage>,
     /// The producers with transactional records that no marker has followed yet.
@@ -131,7 +109,7 @@ struct SideReader {
 }
 
 impl SideReader {
-    fn new(chunks: Receiver<DigestChunk>) -> Self {
+    fn new(chunks: Receiver<Extract<RecordDigest>>) -> Self {
         Self {
             chunks,
             records: vec::IntoIter::default(),

@@ -6,6 +6,7 @@ use super::totals::{RemovalReason, Totals};
 use crate::audit::compaction::problem::Problem;
 use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, shared_fate};
 use crate::audit::rules::Compacted;
+use crate::audit::scan::lost_offsets;
 use crate::log::{Damage, Fate};
 use crate::util::key_table::{Full, KeyTable};
 
@@ -184,11 +185,8 @@ impl RemovalJudge<'_> {
 
     /// Judges the records that nothing superseded.
     pub fn finish(&mut self, table: &KeyTable<KeyAccount>, damage: &[Vec<Damage>; 2]) {
-        let lost = damage.iter().flatten().map(|damage| &damage.lost);
-        let damage_end = lost
-            .filter(|lost| !lost.is_empty())
-            .map(|lost| lost.end)
-            .max();
+        let lost = lost_offsets(damage.iter().flatten());
+        let damage_end = lost.map(|lost| lost.end).max();
         let may_hide_writes = self.interval.tail.may_hide_writes;
         for state in table.states() {
             let Some(removed) = state.removed else {
