@@ -89,15 +89,15 @@ impl Args {
     /// Of several decoders the first in Kafka's order wins.
     fn payload(&self) -> anyhow::Result<Option<PayloadFormat>> {
         let show_secrets = self.show_secrets;
+        let [groups, transactions, shares] = [
+            Coordinator::Group,
+            Coordinator::Transaction,
+            Coordinator::Share,
+        ]
+        .map(PayloadFormat::Coordinator);
         let decoders = [
-            (
-                self.offsets_decoder,
-                PayloadFormat::Coordinator(Coordinator::Group),
-            ),
-            (
-                self.transaction_log_decoder,
-                PayloadFormat::Coordinator(Coordinator::Transaction),
-            ),
+            (self.offsets_decoder, groups),
+            (self.transaction_log_decoder, transactions),
             (
                 self.cluster_metadata_decoder,
                 PayloadFormat::ClusterMetadata { show_secrets },
@@ -106,20 +106,14 @@ impl Args {
                 self.remote_log_metadata_decoder,
                 PayloadFormat::RemoteLogMetadata,
             ),
-            (
-                self.share_group_state_decoder,
-                PayloadFormat::Coordinator(Coordinator::Share),
-            ),
+            (self.share_group_state_decoder, shares),
         ];
         if let Some((_, payload)) = decoders.into_iter().find(|(chosen, _)| *chosen) {
             return Ok(Some(payload));
         }
         let mut as_text = self.print_data_log;
-        for class in self
-            .key_decoder_class
-            .iter()
-            .chain(&self.value_decoder_class)
-        {
+        let classes = [&self.key_decoder_class, &self.value_decoder_class];
+        for class in classes.into_iter().flatten() {
             ensure!(
                 STRING_DECODERS.contains(&class.as_str()),
                 "cannot run the Java class {class}; `cat --decode` reads Avro, Protobuf and JSON, \
@@ -149,14 +143,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         output::print(concat!(env!("CARGO_PKG_VERSION"), "\n"))?;
         return Ok(Status::Clean);
     };
-    let (mut out, mut stderr) = (
-        BufWriter::new(TerminalSafe(output::raw_stdout()?)),
-        TerminalSafe(io::stderr()),
-    );
+    let mut out = BufWriter::new(TerminalSafe(output::raw_stdout()?));
     let mut dump = Dump {
         options: args.options()?,
         out: &mut out,
-        stderr: &mut stderr,
+        stderr: &mut TerminalSafe(io::stderr()),
     };
     let dumped = files
         .trim_end_matches(',')

@@ -67,14 +67,12 @@ impl BatchPrinter {
 
 fn batch_line(out: &mut Vec<u8>, frame: Frame, header: &Header, is_valid: bool) -> Result<()> {
     if header.magic == 2 {
+        let last_sequence = header.sequence_at(header.last_offset).unwrap_or(-1);
         out.number("baseOffset: ", header.base_offset)
             .number(" lastOffset: ", header.last_offset)
             .number(" count: ", header.count)
             .number(" baseSequence: ", header.base_sequence)
-            .number(
-                " lastSequence: ",
-                header.sequence_at(header.last_offset).unwrap_or(-1),
-            )
+            .number(" lastSequence: ", last_sequence)
             .number(" producerId: ", header.producer_id)
             .number(" producerEpoch: ", header.producer_epoch)
             .number(" partitionLeaderEpoch: ", header.leader_epoch)
@@ -105,11 +103,8 @@ fn record_metadata(out: &mut Vec<u8>, header: &Header, record: &Record) {
         .number(" keySize: ", size(record.key))
         .number(" valueSize: ", size(record.value));
     if header.magic == 2 {
-        out.number(
-            " sequence: ",
-            header.sequence_at(record.offset).unwrap_or(-1),
-        )
-        .text(" headerKeys: [");
+        let sequence = header.sequence_at(record.offset).unwrap_or(-1);
+        out.number(" sequence: ", sequence).text(" headerKeys: [");
         for (index, (name, _)) in record.headers.enumerate() {
             out.text(if index == 0 { "" } else { "," }).lossy(name);
         }

@@ -18,7 +18,7 @@ impl Dump<'_> {
     pub(super) fn offset_index(&mut self, path: &Path) -> Result<()> {
         let (base_offset, log, file) = (base_offset(path)?, log_beside(path)?, Map::open(path)?);
         let Some(last) = entries::<OffsetEntry>(&file, base_offset).next_back() else {
-            return Ok(writeln!(self.out, "{} is empty.", path.display())?);
+            return self.print(format!("{} is empty.", path.display()));
         };
         if self.options.index_sanity_only {
             ensure_from_base(last.offset, base_offset)?;
@@ -64,8 +64,7 @@ impl Dump<'_> {
             }
             return self.pass_sanity_check::<TimeEntry>(path, &file);
         }
-        let (mut mismatched, mut out_of_order, mut not_found) =
-            (Vec::new(), Vec::new(), Vec::new());
+        let [mut mismatched, mut out_of_order, mut not_found] = [const { Vec::new() }; 3];
         let (mut frames, mut previous) = (Frames::new(&log, 0), -1);
         let mut batch = next_header(&log, &mut frames)?;
         for TimeEntry { timestamp, offset } in
@@ -116,28 +115,19 @@ impl Dump<'_> {
 
     fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Map) -> Result<()> {
         ensure_no_read_error(file)?;
+        let (size, entry_size) = (file.len(), E::SIZE);
         ensure!(
-            file.len().is_multiple_of(E::SIZE),
-            "its size, {} bytes, is not a multiple of {}",
-            file.len(),
-            E::SIZE
+            size.is_multiple_of(entry_size),
+            "its size, {size} bytes, is not a multiple of {entry_size}"
         );
-        Ok(writeln!(
-            self.out,
-            "{} passed sanity check.",
-            path.display()
-        )?)
+        self.print(format!("{} passed sanity check.", path.display()))
     }
 
     pub(super) fn txn_index(&mut self, path: &Path) -> Result<()> {
         let file = match Map::open(path) {
             // To Kafka, a segment without this file has an empty one.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(writeln!(
-                    self.stderr,
-                    "There is no file {}",
-                    path.display()
-                )?);
+                return self.eprint(format!("There is no file {}", path.display()));
             }
             opened => opened?,
         };
@@ -158,11 +148,7 @@ impl Dump<'_> {
         let producers = match parse_producer_snapshot(&Map::open(path)?) {
             Ok(producers) => producers,
             Err(why) => {
-                return Ok(writeln!(
-                    self.stderr,
-                    "Snapshot is corrupt: {}: {why}",
-                    path.display()
-                )?);
+                return self.eprint(format!("Snapshot is corrupt: {}: {why}", path.display()));
             }
         };
         let mut line = Vec::new();

@@ -43,10 +43,7 @@ impl Dump<'_> {
         } else {
             let SnapshotId { end_offset, epoch } = SnapshotId::parse(file_name(path))
                 .context("a snapshot's name must be its offset and epoch, as in 00000000000000000042-0000000001.checkpoint")?;
-            writeln!(
-                self.out,
-                "Snapshot end offset: {end_offset}, epoch: {epoch}"
-            )?;
+            self.print(format!("Snapshot end offset: {end_offset}, epoch: {epoch}"))?;
         }
         self.batches(path)
     }
@@ -65,22 +62,17 @@ impl Dump<'_> {
         let gaps = gaps?;
 
         let (position, left) = (frames.next_position(), file.len() - frames.next_position());
+        let name = file_name(path);
         match frames.tail(map.zeros_from()) {
             Tail::BadLength(length) => bail!(damage_at(position, Fault::Length(length).into())),
             Tail::Zeros => {
                 self.out.flush()?;
-                writeln!(
-                    self.stderr,
-                    "Ignoring {left} preallocated bytes at the end of {}",
-                    file_name(path)
-                )?;
+                self.eprint(format!(
+                    "Ignoring {left} preallocated bytes at the end of {name}"
+                ))?;
             }
             Tail::Short if left > 0 && self.options.max_bytes.is_none() => {
-                writeln!(
-                    self.out,
-                    "Found {left} invalid bytes at the end of {}",
-                    file_name(path)
-                )?;
+                self.print(format!("Found {left} invalid bytes at the end of {name}"))?;
             }
             Tail::Short => {}
         }
@@ -122,9 +114,8 @@ impl Dump<'_> {
         let mut write = |mut piece: PrintedBatches| {
             self.out.write_all(&piece.text)?;
             for (first, last) in piece.runs {
-                if let Some(previous) = previous
-                    .replace(last)
-                    .filter(|last| last.wrapping_add(1) != first)
+                if let Some(previous) = previous.replace(last)
+                    && previous.wrapping_add(1) != first
                 {
                     gaps.number("  ", previous)
                         .number(" is followed by ", first)

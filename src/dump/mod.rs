@@ -54,20 +54,24 @@ impl Dump<'_> {
             Some((_, "timeindex")) => self.time_index(path),
             Some((_, "txnindex")) => self.txn_index(path),
             Some((_, "snapshot")) => self.producer_snapshot(path),
-            _ => Ok(writeln!(self.stderr, "Ignoring unknown file {name}")?),
+            _ => self.eprint(format!("Ignoring unknown file {name}")),
         };
         result.context(name)
+    }
+
+    fn print(&mut self, line: String) -> Result<()> {
+        Ok(writeln!(self.out, "{line}")?)
+    }
+
+    fn eprint(&mut self, line: String) -> Result<()> {
+        Ok(writeln!(self.stderr, "{line}")?)
     }
 
     /// Prints `lines` under a heading that ends with the path, unless there are none.
     fn report_on_stderr(&mut self, path: &Path, heading: &str, lines: &[u8]) -> Result<()> {
         if !lines.is_empty() {
             self.out.flush()?;
-            writeln!(
-                self.stderr,
-                "{heading}{}",
-                std::path::absolute(path)?.display()
-            )?;
+            self.eprint(format!("{heading}{}", std::path::absolute(path)?.display()))?;
             self.stderr.write_all(lines)?;
         }
         Ok(())

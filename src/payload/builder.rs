@@ -105,14 +105,10 @@ impl JsonBuilder {
         match usize::try_from(scale) {
             Ok(0) => self.text(number),
             Ok(scale @ ..=MAX_PLAIN_SCALE) => {
-                let sign = if number.sign() == Sign::Minus {
-                    "-"
-                } else {
-                    ""
-                };
-                let digits = format!("{:0width$}", number.magnitude(), width = scale + 1);
+                let width = scale + 1 + usize::from(number.sign() == Sign::Minus);
+                let digits = format!("{number:0width$}");
                 let (whole, fraction) = digits.split_at(digits.len() - scale);
-                self.text(format_args!("{sign}{whole}.{fraction}"))
+                self.text(format_args!("{whole}.{fraction}"))
             }
             _ => self.text(format_args!("{number}E{:+}", -i128::from(scale))),
         }

@@ -100,14 +100,10 @@ impl Decoder {
         let Some(payload) = bytes.and_then(|bytes| self.payloads.decode(hints, bytes)) else {
             return DecodedField::default();
         };
-        let (json, error) = match payload.json {
-            Ok(json) => (Some(json), None),
-            Err(error) => (None, Some(error)),
-        };
         DecodedField {
-            json,
             schema_id: payload.schema_id,
-            error,
+            error: payload.json.as_ref().err().cloned(),
+            json: payload.json.ok(),
         }
     }
 }

@@ -112,16 +112,15 @@ fn collect_named(schema: &Schema, named: &mut HashMap<Name, Schema>) {
         Schema::Array(array) => return collect_named(&array.items, named),
         Schema::Map(map) => return collect_named(&map.types, named),
         Schema::Union(union) => {
-            return union
-                .variants()
-                .iter()
-                .for_each(|branch| collect_named(branch, named));
+            for branch in union.variants() {
+                collect_named(branch, named);
+            }
+            return;
         }
         Schema::Record(record) => {
-            record
-                .fields
-                .iter()
-                .for_each(|field| collect_named(&field.schema, named));
+            for field in &record.fields {
+                collect_named(&field.schema, named);
+            }
             &record.name
         }
         Schema::Enum(symbols) => &symbols.name,

@@ -18,13 +18,15 @@ use std::ops::RangeInclusive;
 pub type Versions = RangeInclusive<i16>;
 
 const ALL: Versions = 0..=i16::MAX;
+const NONE: Versions = RangeInclusive::new(1, 0);
 
 #[derive(Debug)]
 pub struct Layout {
     pub id: i16,
     pub name: &'static str,
     pub versions: Versions,
-    pub flexible: Option<Versions>,
+    /// The versions that use the flexible encoding.
+    pub flexible: Versions,
     pub key: Vec<Field>,
     pub value: Vec<Field>,
 }
@@ -68,8 +70,8 @@ impl Parser {
     fn layout(&mut self) -> Layout {
         let (id, name, versions) = (number(self.next()), self.next(), self.versions());
         let flexible = match self.next() {
-            "classic" => None,
-            "flexible" => Some(self.versions()),
+            "classic" => NONE,
+            "flexible" => self.versions(),
             other => panic!("unknown encoding {other} in {name}"),
         };
         let first = self.fields();

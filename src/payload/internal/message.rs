@@ -59,12 +59,8 @@ pub enum DecodeError {
         id: i16,
         version: i16,
     },
-    #[error("not a valid {kind} of version {version}: {cause}")]
-    Malformed {
-        kind: &'static str,
-        version: i16,
-        cause: LayoutMismatch,
-    },
+    #[error("not a valid {0} of version {1}: {2}")]
+    Malformed(&'static str, i16, LayoutMismatch),
 }
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -139,19 +135,14 @@ impl Coordinator {
         let (id, body) = split_i16(key)?;
         let layout = find(self.layouts(), id)?;
         let (kind, version) = (layout.name, 0);
-        match LayoutReader::new().read(body, &layout.key, version, false) {
-            Ok((data, _)) => Ok(Message {
-                kind,
-                id,
-                version,
-                data,
-            }),
-            Err(cause) => Err(DecodeError::Malformed {
-                kind,
-                version,
-                cause,
-            }),
-        }
+        let read = LayoutReader::new().read(body, &layout.key, version, false);
+        let (data, _) = read.map_err(|cause| DecodeError::Malformed(kind, version, cause))?;
+        Ok(Message {
+            kind,
+            id,
+            version,
+            data,
+        })
     }
 
     /// A key, and its value unless the record is a tombstone.
@@ -206,20 +197,13 @@ fn read<'a>(
         version,
         data,
     };
-    let malformed = |cause| DecodeError::Malformed {
-        kind,
-        version,
-        cause,
-    };
+    let malformed = |cause| DecodeError::Malformed(kind, version, cause);
     let mut first_outcome = None;
     for layout in layouts
         .iter()
         .filter(|layout| layout.id == id && layout.versions.contains(&version))
     {
-        let flexible = layout
-            .flexible
-            .as_ref()
-            .is_some_and(|versions| versions.contains(&version));
+        let flexible = layout.flexible.contains(&version);
         let outcome = match LayoutReader::new().read(body, &layout.value, version, flexible) {
             Ok((data, 0)) => return Ok(message(data)),
             Ok((data, _)) if trailing == Trailing::Ignore => Ok(message(data)),

@@ -171,19 +171,14 @@ fn keep_message_layout(message: &mut DescriptorProto) {
         ..MessageOptions::default()
     });
     message.extension.retain(|field| !extends_options(field));
-    message
-        .extension
-        .iter_mut()
-        .chain(&mut message.field)
-        .for_each(keep_field_layout);
-    message
-        .oneof_decl
-        .iter_mut()
-        .for_each(|oneof| oneof.options = None);
-    message
-        .extension_range
-        .iter_mut()
-        .for_each(|range| range.options = None);
+    message.extension.iter_mut().for_each(keep_field_layout);
+    message.field.iter_mut().for_each(keep_field_layout);
+    for oneof in &mut message.oneof_decl {
+        oneof.options = None;
+    }
+    for range in &mut message.extension_range {
+        range.options = None;
+    }
     message.enum_type.iter_mut().for_each(keep_enum_layout);
     message.nested_type.iter_mut().for_each(keep_message_layout);
 }
@@ -198,10 +193,9 @@ fn keep_enum_layout(symbols: &mut EnumDescriptorProto) {
         allow_alias: Some(true),
         ..EnumOptions::default()
     });
-    symbols
-        .value
-        .iter_mut()
-        .for_each(|value| value.options = None);
+    for value in &mut symbols.value {
+        value.options = None;
+    }
 }
 
 fn extends_options(extension: &FieldDescriptorProto) -> bool {

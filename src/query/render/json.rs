@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{BatchInfo, Row, string};
-use crate::query::decode::{Decoded, DecodedField};
+use crate::query::decode::Decoded;
 use crate::segment::{Codec, Headers};
 use crate::util::text;
 
@@ -137,18 +137,13 @@ fn control_and_leftover(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
 
 fn decoded(out: &mut Vec<u8>, decoded: &Decoded) {
     for (name, field) in [("key", &decoded.key), ("value", &decoded.value)] {
-        let DecodedField {
-            json,
-            schema_id,
-            error,
-        } = field;
-        if let Some(json) = json {
+        if let Some(json) = &field.json {
             let _ = write!(out, r#","{name}_decoded":{json}"#);
         }
-        if let Some(id) = schema_id {
+        if let Some(id) = field.schema_id {
             let _ = write!(out, r#","{name}_schema_id":{id}"#);
         }
-        if let Some(error) = error {
+        if let Some(error) = &field.error {
             let _ = write!(out, r#","{name}_decode_error":"#);
             string::text(out, error.as_bytes());
         }
