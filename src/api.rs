@@ -5,11 +5,12 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::log::{Damage, Isolation, Log, OwnedBatch, ReadOptions};
+use crate::cluster::StaticConfig;
+use crate::diagnostic::Diagnostics;
+use crate::log::{Gap, Isolation, Log, OwnedBatch, ReadOptions, TopicPartition};
 use crate::segment;
-use crate::source::{self, Source, TopicPartition, Warnings};
+use crate::source::{self, Source};
+use crate::storage::Location;
 
 /// Why something cannot be read. It prints the file, the position and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +21,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// For damage in a segment, the offsets that it may have held.
+    /// The offsets that are lost, for damage in a segment or a segment that is missing.
     pub fn lost_offsets(&self) -> Option<Range<i64>> {
         self.lost.clone()
     }
@@ -30,19 +31,21 @@ impl Error {
         Self { message, lost }
     }
 
-    fn damage(damage: &Damage) -> Self {
-        let lost = Some(damage.lost.clone());
-        Self {
-            lost,
-            ..Self::new(damage)
+    /// The error for a gap that is lost. One that is in doubt becomes a warning.
+    fn of_gap(gap: &Gap, diagnostics: &Diagnostics) -> Option<Self> {
+        let problem = gap.problem()?;
+        if !gap.is_lost() {
+            diagnostics.report(problem);
+            return None;
         }
+        let (message, lost) = (problem.to_string(), Some(gap.offsets.clone()));
+        Some(Self { message, lost })
     }
 }
 
 /// One or more log directories, as one set of partitions.
 pub struct LogDirs {
     source: Source,
-    warnings: Arc<Mutex<Vec<String>>>,
 }
 
 impl LogDirs {
@@ -51,16 +54,22 @@ impl LogDirs {
     /// This lists folders and reads no segment. It fails if a path holds no Kafka data, or if the
     /// paths belong to different clusters.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let warnings = Arc::<Mutex<Vec<String>>>::default();
-        let sink = Arc::clone(&warnings);
-        let sink = Warnings::new(move |message| sink.lock().push(message.to_owned()));
-        let source = Source::open(paths, ReadOptions::default(), sink).map_err(Error::new)?;
-        Ok(Self { source, warnings })
+        let paths = paths
+            .iter()
+            .map(|path| Location::local(path.as_ref()))
+            .collect();
+        let (options, config) = (ReadOptions::default(), StaticConfig::default());
+        let source =
+            Source::open(paths, options, config, Diagnostics::default()).map_err(Error::new)?;
+        Ok(Self { source })
     }
 
     /// Every live partition in topic and partition order, Kafka's own topics included.
     pub fn partitions(&self) -> impl Iterator<Item = Result<Partition<'_>, Error>> {
-        self.source.partitions().iter().map(Partition::open)
+        self.source
+            .partitions()
+            .iter()
+            .map(|partition| Partition::open(&self.source, partition))
     }
 
     /// One partition. If several directories hold it, this is the replica with the newest leader
@@ -68,15 +77,17 @@ impl LogDirs {
     pub fn partition(&self, topic: &str, partition: i32) -> Result<Partition<'_>, Error> {
         let missing = || Error::new(format!("there is no partition {topic}-{partition} here"));
         Partition::open(
+            &self.source,
             self.source
                 .partition(topic, partition)
                 .ok_or_else(missing)?,
         )
     }
 
-    /// What has been passed over so far: unreadable folders, bad checkpoints and forked replicas.
+    /// What has been passed over so far: unreadable folders, unread files, bad checkpoints, forked
+    /// replicas, and offsets that are absent though nothing proves them lost.
     pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().clone()
+        self.source.diagnostics().lines()
     }
 }
 
@@ -93,14 +104,21 @@ impl fmt::Debug for LogDirs {
 pub struct Partition<'a> {
     name: &'a TopicPartition,
     log: &'a Log,
+    diagnostics: &'a Diagnostics,
 }
 
 impl<'a> Partition<'a> {
-    fn open(partition: &'a source::Partition) -> Result<Self, Error> {
+    fn open(source: &'a Source, partition: &'a source::Partition) -> Result<Self, Error> {
         let (name, replica) = (partition.name(), partition.replica());
         let unreadable = |error| Error::new(format!("{}: {error}", replica.path().display()));
         let log = replica.try_log().map_err(unreadable)?;
-        Ok(Self { name, log })
+        let diagnostics = source.diagnostics();
+        diagnostics.extend(replica.unread(Ok(log)));
+        Ok(Self {
+            name,
+            log,
+            diagnostics,
+        })
     }
 
     /// The topic's name.
@@ -118,18 +136,20 @@ impl<'a> Partition<'a> {
         self.log.local_start_offset()..self.log.log_end_offset()
     }
 
-    /// The lowest visible offset whose timestamp is at least `milliseconds`. Fails if damage may
-    /// have held it.
+    /// The lowest visible offset whose timestamp is at least `milliseconds`. Fails if lost offsets
+    /// may have held it.
     pub fn offset_for_time(&self, milliseconds: i64) -> Result<Option<i64>, Error> {
         let hit = self
             .log
             .offset_for_time(milliseconds, Isolation::ReadUncommitted);
-        hit.lost
-            .first()
-            .map_or(Ok(hit.offset), |damage| Err(Error::damage(damage)))
+        let lost = hit
+            .gaps
+            .iter()
+            .find_map(|gap| Error::of_gap(gap, self.diagnostics));
+        lost.map_or(Ok(hit.offset), Err)
     }
 
-    /// What a `read_uncommitted` consumer would get at `offsets`. Damage gives one error, and the
+    /// What a `read_uncommitted` consumer would get at `offsets`. Each loss gives one error, and the
     /// records after it follow.
     pub fn records<R: RangeBounds<i64>>(
         &self,
@@ -152,7 +172,8 @@ impl<'a> Partition<'a> {
         offsets: &R,
         isolation: Isolation,
     ) -> impl Iterator<Item = Result<Record, Error>> + use<'a, R> {
-        let (log, visible) = (self.log, self.log.visible(isolation));
+        let (log, diagnostics) = (self.log, self.diagnostics);
+        let visible = log.expected_start_offset()..log.visible(isolation).end;
         let start = match offsets.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&start) => start.saturating_add(1),
@@ -171,7 +192,7 @@ impl<'a> Partition<'a> {
             .pull();
         batches.flat_map(move |batch| match batch {
             Ok(batch) if is_shown(&batch) => Record::all(batch).map(Ok).collect(),
-            Err(damage) if !damage.is_harmless() => vec![Err(Error::damage(&damage))],
+            Err(gap) => Vec::from_iter(Error::of_gap(&gap, diagnostics).map(Err)),
             _ => Vec::new(),
         })
     }

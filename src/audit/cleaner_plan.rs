@@ -1,12 +1,12 @@
 //! The cleaner's next pass at the time of the copy, as Kafka's `LogCleanerManager` would plan it.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use serde::Serialize;
 
 use super::disk::PartitionCopy;
 use super::rules::{CleanupRules, if_assumed};
-use crate::log::{Damage, Log, Segment, describe_offsets};
+use crate::log::{ALL_OFFSETS, Depth, Event, Fate, Gap, Isolation, Log, Segment, describe_offsets};
 use crate::util::text;
 
 /// How far the cleaner has come with a part of the log.
@@ -155,7 +155,7 @@ impl CleanerPlan {
             deadline > 0
                 && unclean
                     .iter()
-                    .any(|segment| log.time_range(segment).first.is_some_and(is_late))
+                    .any(|segment| log.first_timestamp(segment, drop).is_some_and(is_late))
         };
         let is_dirty_enough =
             dirty > 0 && (dirty_ratio > rules.min_dirty_ratio.value || is_overdue());
@@ -189,12 +189,13 @@ impl CleanerPlan {
 
     /// Adds damage as an obstacle: a pass reads the log from its start, and fails at the first
     /// bytes that it cannot parse.
-    pub(super) fn add_damage(&mut self, damage: &[Damage]) {
+    pub(super) fn add_damage(&mut self, gaps: &[Gap]) {
         let reach = self.dirty_offsets().end;
-        if let Some(damage) = damage.iter().find(|damage| damage.lost.start < reach) {
+        let mut damaged = gaps.iter().filter(|gap| gap.damage.is_some());
+        if let Some(gap) = damaged.find(|gap| gap.offsets.start < reach) {
             let message = format!(
                 "there is damage at {}; the cleaner gives up on a partition that it cannot parse",
-                describe_offsets(&damage.lost)
+                describe_offsets(&gap.offsets)
             );
             self.obstacles
                 .insert(0, ObstacleKind::Damage.stops_pass(message));
@@ -232,10 +233,9 @@ fn limits<'a>(
     mut unclean: impl Iterator<Item = &'a Segment>,
     as_of: Option<i64>,
 ) -> Vec<Obstacle> {
-    // Finding open transactions reads the log, which is needless if no segment has rolled.
+    // Diagnostic open transactions reads the log, which is needless if no segment has rolled.
     let has_rolled = log.segments().len() > 1;
-    let open = has_rolled.then(|| log.open_transactions().first().copied()).flatten().map(|txn| {
-        let (producer, offset) = (txn.producer_id, txn.first_offset);
+    let open = has_rolled.then(|| oldest_open_transaction(log)).flatten().map(|(producer, offset)| {
         let message = format!("producer {producer} has had a transaction open since offset {offset}; `txns` shows how to end it");
         ObstacleKind::OpenTransaction.stops_at(offset, message)
     });
@@ -246,7 +246,7 @@ fn limits<'a>(
     let lag = rules.min_lag_ms.value;
     let too_recent = as_of.filter(|_| lag > 0).and_then(|now| {
         unclean.find_map(|segment| {
-            let cleanable_from = log.time_range(segment).newest?.saturating_add(lag);
+            let cleanable_from = log.largest_timestamp(segment, drop)?.saturating_add(lag);
             let offset = segment.base_offset();
             (cleanable_from > now).then(|| {
                 let (lag, cleanable_from) = (text::duration(lag), text::time(cleanable_from));
@@ -263,6 +263,24 @@ fn limits<'a>(
         .collect();
     limits.sort_by_key(|limit| limit.offset);
     limits
+}
+
+/// Its producer id and first offset.
+fn oldest_open_transaction(log: &Log) -> Option<(i64, i64)> {
+    let offsets = match log.visible(Isolation::ReadCommitted) {
+        stable if stable.end == ALL_OFFSETS.end => return None,
+        // It may have begun below the log start.
+        stable if stable.is_empty() => ALL_OFFSETS,
+        stable => stable.end..i64::MAX,
+    };
+    log.scan(offsets)
+        .depth(Depth::Batches)
+        .run(|event| match event {
+            Event::Batch(batch) if batch.fate() == Some(Fate::Open) => {
+                ControlFlow::Break((batch.header.producer_id, batch.header.base_offset))
+            }
+            _ => ControlFlow::Continue(()),
+        })
 }
 
 fn switched_off(rules: &CleanupRules) -> Option<Obstacle> {

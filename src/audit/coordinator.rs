@@ -1,13 +1,13 @@
 //! Reads `__consumer_offsets` and `__transaction_state` as their coordinators do at start-up.
 
 use std::fmt;
-use std::ops::ControlFlow;
 
 use hashbrown::HashMap;
 use serde::Serialize;
 
-use crate::cluster::{Caveats, Cluster};
-use crate::log::{Event, Fate, Isolation, Log};
+use crate::cluster::{Cluster, SkippedRecords};
+use crate::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::log::{Event, Fate, Log};
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
 use crate::source::Source;
 
@@ -24,7 +24,7 @@ struct LatestRecord {
 pub fn load(
     coordinator: Coordinator,
     log: &Log,
-    caveats: &mut Caveats,
+    diagnostics: &Diagnostics,
     mut visit: impl FnMut(&Message, Option<&Message>),
 ) {
     let topic = if coordinator == Coordinator::Group {
@@ -33,51 +33,46 @@ pub fn load(
         TRANSACTION_STATE
     };
     // Nearly all records are superseded, and those need no decoding.
-    let mut records: Vec<_> = latest_by_key(log, caveats).into_iter().collect();
+    let mut records: Vec<_> = latest_by_key(log, diagnostics).into_iter().collect();
     records.sort_unstable_by_key(|(_, latest)| latest.offset);
-    for (key, LatestRecord { value, .. }) in &records {
+    let mut skipped = SkippedRecords::default();
+    for (key, LatestRecord { offset, value }) in &records {
         match coordinator.record(key, value.as_deref()) {
             Ok((key, value)) => visit(&key, value.as_ref()),
-            Err(error) => caveats.skip(topic, error),
+            Err(error) => skipped.add(*offset, error),
         }
     }
+    skipped.report(log.folder(), topic, diagnostics);
 }
 
 /// The newest committed record of each key.
-fn latest_by_key(log: &Log, caveats: &mut Caveats) -> HashMap<Vec<u8>, LatestRecord> {
+fn latest_by_key(log: &Log, diagnostics: &Diagnostics) -> HashMap<Vec<u8>, LatestRecord> {
     let mut latest: HashMap<Vec<u8>, LatestRecord> = HashMap::new();
-    let mut in_doubt = false;
-    caveats.check_tail(log);
-    log.scan(log.visible(Isolation::ReadUncommitted))
-        .run(|event| {
-            match event {
-                Event::Damage(damage) if damage.is_harmless() => {}
-                Event::Damage(damage) => caveats.lose(damage),
-                Event::Batch(batch) if batch.header.is_control() => {}
-                Event::Batch(batch) => match batch.fate() {
-                    Some(Fate::Aborted | Fate::Open) => {}
-                    Some(Fate::Unknown) => in_doubt = true,
-                    Some(Fate::Committed) | None => {
-                        for record in batch.records.iter() {
-                            let entry = latest
-                                .entry_ref(record.key.unwrap_or_default())
-                                .or_default();
-                            entry.offset = record.offset;
-                            match (&mut entry.value, record.value) {
-                                (Some(old), Some(new)) => new.clone_into(old),
-                                (old, new) => *old = new.map(<[u8]>::to_vec),
-                            }
+    let mut has_unknown_fates = false;
+    log.scan(log.expected_start_offset()..i64::MAX)
+        .for_each(|event| match event {
+            Event::Gap(gap) => diagnostics.extend(gap.problem()),
+            Event::Batch(batch) if batch.header.is_control() => {}
+            Event::Batch(batch) => match batch.fate() {
+                Some(Fate::Aborted | Fate::Open) => {}
+                Some(Fate::Unknown) => has_unknown_fates = true,
+                Some(Fate::Committed) | None => {
+                    for record in batch.records.iter() {
+                        let entry = latest
+                            .entry_ref(record.key.unwrap_or_default())
+                            .or_default();
+                        entry.offset = record.offset;
+                        match (&mut entry.value, record.value) {
+                            (Some(old), Some(new)) => new.clone_into(old),
+                            (old, new) => *old = new.map(<[u8]>::to_vec),
                         }
                     }
-                },
-            }
-            ControlFlow::<()>::Continue(())
+                }
+            },
         });
-    if in_doubt {
-        let folder = log.folder().display();
-        caveats.lose(format_args!(
-            "{folder}: left out transactional commits whose marker is lost"
-        ));
+    if has_unknown_fates {
+        let message = "left out transactional commits whose marker is lost";
+        diagnostics.report(Diagnostic::error(Code::LostMarker, log.folder(), message));
     }
     latest
 }

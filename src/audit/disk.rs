@@ -1,22 +1,19 @@
 //! One copy of a broker's disk: its partitions, its settings and its date.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::rules::{CleanupRules, has_cleaner_checkpoint};
-use crate::cluster::{Cluster, StaticConfig};
-use crate::diagnostic::{Finding, Severity};
-use crate::log::{Log, describe_offsets};
-use crate::source::{NotFound, Replica, Selection, Source, TopicPartition};
+use super::rules::CleanupRules;
+use crate::cluster::Cluster;
+use crate::diagnostic::{Code, Coverage, Diagnostic};
+use crate::log::{Log, TopicPartition};
+use crate::source::{NotFound, Replica, Selection, Source};
 
 pub struct Disk {
     pub source: Source,
-    pub cluster: Cluster,
     /// The newest timestamp on the disk that comes from a broker's clock and not a producer's.
     broker_time: Option<i64>,
-    is_policy_given: bool,
 }
 
 /// One partition as a [`Disk`] has it.
@@ -31,21 +28,24 @@ pub(super) struct PartitionCopy<'a> {
 pub(super) type ReplicaPairs<'a> = BTreeMap<&'a TopicPartition, [Option<&'a Replica>; 2]>;
 
 impl Disk {
-    /// `config` is the broker's static settings, as the user gave them.
-    pub fn new(source: Source, config: &BTreeMap<String, String>) -> anyhow::Result<Self> {
-        let cluster = source.load_cluster_with_history(StaticConfig::new(config.clone())?);
-        for message in cluster.caveats().messages() {
-            source
-                .warnings()
-                .warn(format!("topic settings may be out of date: {message}"));
+    /// Faults in the metadata log become warnings, as they put only the settings in doubt.
+    pub fn new(source: Source) -> Self {
+        let cluster = source.cluster_with_history();
+        for mut fault in cluster.diagnostics().all() {
+            fault.soften();
+            fault.shortfall = None;
+            fault.message += "; topic settings may be out of date";
+            source.diagnostics().report(fault);
         }
-        let broker_time = source.copy_time(&cluster);
-        Ok(Self {
+        let broker_time = source.copy_time(cluster);
+        Self {
             source,
-            cluster,
             broker_time,
-            is_policy_given: config.contains_key("cleanup.policy"),
-        })
+        }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.source.cluster_with_history()
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
@@ -56,38 +56,35 @@ impl Disk {
     /// When the broker last ran. From Kafka 3.3 on, a controller writes to the metadata log twice a
     /// second; without such a log nothing tells.
     pub fn last_ran(&self) -> Option<i64> {
-        let image = self.cluster.image()?;
+        let image = self.cluster().image()?;
         let ticks = image.features.contains_key("metadata.version") && !image.has_gaps;
         self.broker_time.filter(|_| ticks)
     }
 
-    /// Whether a folder or a file had to be skipped, with a warning.
-    pub fn is_anything_left_out(&self) -> bool {
-        self.source.warnings().is_anything_left_out()
+    /// What the disks' sources left unread, together with the gaps that an audit has `met`.
+    pub(super) fn coverage(disks: &[&Self], met: &[Diagnostic]) -> Coverage {
+        let mut sinks = disks.iter().map(|disk| disk.source.diagnostics());
+        let mut coverage = sinks
+            .next()
+            .map(|first| first.coverage())
+            .unwrap_or_default();
+        sinks
+            .flat_map(|sink| sink.all())
+            .for_each(|one| coverage.add(&one));
+        met.iter().for_each(|one| coverage.add(one));
+        coverage
     }
 
-    /// Opens a replica's log and settings. `None`, after a warning, if its folder cannot be listed.
+    /// Opens a replica's log and settings. `None`, after an error, if its folder cannot be listed.
     pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
         let log = replica.log()?;
-        let settings = replica.settings(&self.cluster);
-        let rules = CleanupRules::new(&settings, replica, log.whole(), self.is_policy_given);
+        let rules = CleanupRules::new(&replica.settings(self.cluster()), log.compacted());
         Some(PartitionCopy {
             disk: self,
             replica,
             log,
             rules,
         })
-    }
-
-    /// Whether the settings and the checkpoints show no compaction, with no segment read.
-    pub(super) fn rules_out_compaction(&self, replica: &Replica) -> bool {
-        let log = replica.log();
-        let is_listed = log.is_some_and(|log| log.checkpoints().first_dirty.is_some());
-        !is_listed
-            && !replica
-                .settings(&self.cluster)
-                .ever_compacted()
-                .unwrap_or(!has_cleaner_checkpoint(replica))
     }
 
     /// The partitions that either disk has, in topic and partition order.
@@ -136,39 +133,18 @@ impl PartitionCopy<'_> {
     pub fn last_write(&self) -> Option<i64> {
         let (log, now) = (self.log.whole(), Timestamp::now().as_millisecond());
         let newest_first = log.segments().iter().rev();
-        let mut times = newest_first.filter_map(|segment| log.time_range(segment).newest);
+        let mut times = newest_first.filter_map(|segment| log.largest_timestamp(segment, drop));
         times.find(|&time| time <= now)
     }
 
-    /// The offsets before the first segment that the checkpoints say should be here. Retention and
-    /// DeleteRecords move the first leader epoch's start; leaving a segment out of a copy does not.
-    /// `None` if there are no epochs to tell.
-    pub fn missing_start(&self) -> Option<Range<i64>> {
-        let (log, start) = (self.log, self.log.local_start_offset());
-        let settings = || self.replica.settings(&self.disk.cluster);
-        let is_tiered = || settings().remote_storage_enable().value;
-        if log.is_part() || log.log_start_offset() < start || is_tiered() {
-            return Some(start..start);
-        }
-        let first = log.leader_epochs().0.first()?.start_offset;
-        Some(first.max(log.checkpoints().log_start.unwrap_or(first))..start)
+    /// The first of the files in the partition's folder that may hold records and are not read.
+    pub fn unread_file(&self) -> Option<Diagnostic> {
+        let mut found = self.replica.unread(Ok(self.log)).into_iter();
+        found.find(|file| file.shortfall.is_some())
     }
 
-    /// A warning, if segments that `other` has seem to have been left out of this copy.
-    pub fn warn_of_missing_start(&self, other: &Self) -> Option<Finding> {
-        let missing = self.missing_start()?;
-        let offsets = missing.start.max(other.log.local_start_offset())..missing.end;
-        let message = format!(
-            "no trace of {}, though the checkpoints put the log start there",
-            describe_offsets(&offsets)
-        );
-        let finding = self.warning("missing-start", message);
-        let finding = finding.remedy("Check that this copy has all its segments.");
-        (!offsets.is_empty()).then(|| finding.offsets(offsets))
-    }
-
-    pub fn warning(&self, code: &'static str, message: String) -> Finding {
-        Finding::new(Severity::Warning, code, self.replica.path(), message)
+    pub fn warning(&self, code: Code, message: String) -> Diagnostic {
+        Diagnostic::warning(code, self.replica.path(), message)
     }
 
     /// The two topic ids, if they are known and differ.

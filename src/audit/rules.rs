@@ -5,24 +5,8 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use crate::cluster::{CleanupPolicy, Setting, SettingSource, Settings};
-use crate::log::{ALL_OFFSETS, Depth, Event, Log};
-use crate::source::{CheckpointFile, Replica};
-
-/// Whether the cleaner has a right to remove a partition's records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Compacted {
-    /// The policy has `compact`, or the cleaner's checkpoint shows that it must have.
-    Now,
-    /// Neither the settings nor the cleaner's checkpoint are here, but a batch looks cleaned.
-    Apparently,
-    /// The topic was compacted once, by its settings' history or the cleaner's checkpoint.
-    Formerly,
-    /// The topic's overrides are unknown.
-    Unknown,
-    /// The topic has never had an override, and the broker's default is assumed.
-    PresumablyNot,
-    Never,
-}
+use crate::diagnostic::Code;
+use crate::log::{ALL_OFFSETS, Compacted, Depth, Event, Log};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct CleanupRules {
@@ -51,32 +35,9 @@ pub struct CleanupRules {
 }
 
 impl CleanupRules {
-    /// If the policy is unknown, infers it from the cleaner's checkpoint and from cleaned batches.
-    /// `is_policy_given` says that the user set `cleanup.policy` itself, and not a broker default
-    /// that the topic may override.
-    pub(super) fn new(
-        settings: &Settings<'_>,
-        replica: &Replica,
-        log: &Log,
-        is_policy_given: bool,
-    ) -> Self {
+    /// Takes the policy to be `compact` where the log shows that it must be.
+    pub(super) fn new(settings: &Settings<'_>, compacted: Compacted) -> Self {
         let mut policy = settings.cleanup_policy();
-        let was_cleaned = log.checkpoints().first_dirty.is_some();
-        let was_compact = settings.ever_compacted() == Some(true);
-        let is_topic_known = settings.knows_overrides() || is_policy_given;
-        let compacted = match (is_topic_known, policy.is_assumed()) {
-            _ if policy.value.compact => Compacted::Now,
-            (false, _) if was_cleaned => Compacted::Now,
-            (false, _) if !has_cleaner_checkpoint(replica) && has_cleaned_batch(log) => {
-                Compacted::Apparently
-            }
-            (false, _) => Compacted::Unknown,
-            // The broker's static default, which is not on its disk, must be `compact`.
-            (true, true) if was_cleaned && !was_compact => Compacted::Now,
-            (true, _) if was_cleaned || was_compact => Compacted::Formerly,
-            (true, true) => Compacted::PresumablyNot,
-            (true, false) => Compacted::Never,
-        };
         if matches!(compacted, Compacted::Now | Compacted::Apparently) && !policy.value.compact {
             policy.value = CleanupPolicy {
                 compact: true,
@@ -99,13 +60,6 @@ impl CleanupRules {
         }
     }
 
-    pub(super) fn may_compact(&self) -> bool {
-        matches!(
-            self.compacted,
-            Compacted::Now | Compacted::Apparently | Compacted::Formerly
-        )
-    }
-
     /// Whether retention may delete a segment.
     pub(super) fn has_retention(&self) -> bool {
         self.policy.value.delete && self.retention_ms.value.max(self.retention_bytes.value) >= 0
@@ -121,21 +75,28 @@ impl CleanupRules {
     }
 }
 
-/// Whether `cleaner-offset-checkpoint` is readable and would list `replica` had it been cleaned.
-pub(super) fn has_cleaner_checkpoint(replica: &Replica) -> bool {
-    let file = replica.log_dir().parsed_checkpoint(CheckpointFile::Cleaner);
-    matches!(file, Ok(Some(_))) && replica.leftover().is_none() && !replica.is_renamed()
-}
-
-/// Whether a batch header shows the cleaner's work. Gaps do not count: lost batches leave them too.
-fn has_cleaned_batch(log: &Log) -> bool {
-    let found = log
-        .scan(ALL_OFFSETS)
-        .depth(Depth::Batches)
-        .run(|event| match event {
-            Event::Batch(batch) if batch.header.shows_compaction() => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        });
+/// Whether a batch looks cleaned, or the segments have too many gaps inside for accidents.
+pub(super) fn looks_compacted(log: &Log) -> bool {
+    const GAPS_THAT_MEAN_COMPACTION: usize = 4;
+    let (scan, mut gaps) = (log.scan(ALL_OFFSETS).depth(Depth::Batches), 0);
+    let found = scan.run(|event| {
+        let is_proof = match event {
+            Event::Batch(batch) => batch.header.shows_compaction(),
+            Event::Gap(gap) => {
+                let is_inside =
+                    log.segment_index(gap.offsets.start) == log.segment_index(gap.offsets.end);
+                let is_absent = gap
+                    .warning()
+                    .is_none_or(|it| it.code == Code::MissingOffsets);
+                gaps += usize::from(is_inside && is_absent && gap.damage.is_none());
+                gaps >= GAPS_THAT_MEAN_COMPACTION
+            }
+        };
+        match is_proof {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    });
     found.is_some()
 }
 

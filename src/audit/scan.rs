@@ -4,29 +4,30 @@ use std::ops::Range;
 
 use indicatif::ProgressBar;
 
-use crate::log::{Batch, Damage, Depth, Event, Output, Scan, scan_all};
+use crate::log::{Batch, Depth, Event, Gap, Output, Scan, scan_all};
 
-/// What a worker found in one stretch of a log, damage that is harmless included.
+/// What a worker found in one stretch of a log.
 pub struct Extract<T> {
     pub records: Vec<T>,
-    pub damage: Vec<Damage>,
+    /// All gaps but the explained ones that have no bytes in their place.
+    pub gaps: Vec<Gap>,
 }
 
 impl<T> Default for Extract<T> {
     fn default() -> Self {
-        let (records, damage) = Default::default();
-        Self { records, damage }
+        let (records, gaps) = Default::default();
+        Self { records, gaps }
     }
 }
 
 impl<T: Send> Output for Extract<T> {
     fn size(&self) -> usize {
-        self.records.size() + self.damage.size()
+        self.records.size() + self.gaps.size()
     }
 
     fn reset(&mut self) {
         self.records.clear();
-        self.damage.clear();
+        self.gaps.clear();
     }
 }
 
@@ -41,7 +42,8 @@ pub fn extract<'a, T: Send, E>(
     let in_place = |(scan, index): (Scan<'a>, _)| (scan.depth(Depth::RecordsInPlace), index);
     let visit = |_: &usize, found: &mut Extract<T>, event: Event<'_>| match event {
         Event::Batch(batch) => reduce(&batch, &mut found.records),
-        Event::Damage(damage) => found.damage.push(damage),
+        Event::Gap(gap) if gap.is_explained() && gap.damage.is_none() => {}
+        Event::Gap(gap) => found.gaps.push(gap),
     };
     scan_all(scans.into_iter().map(in_place), visit, |&index, piece| {
         progress.inc(piece.bytes);
@@ -49,10 +51,12 @@ pub fn extract<'a, T: Send, E>(
     })
 }
 
-/// The offsets that each stretch of damage took, where it took any.
-pub fn lost_offsets<'a>(
-    all: impl IntoIterator<Item = &'a Damage>,
+/// The offsets that each stretch of damaged bytes took, where it took any.
+pub fn damaged_offsets<'a>(
+    gaps: impl IntoIterator<Item = &'a Gap>,
 ) -> impl Iterator<Item = &'a Range<i64>> {
-    let lost = all.into_iter().map(|damage| &damage.lost);
-    lost.filter(|lost| !lost.is_empty())
+    let damaged = gaps.into_iter().filter(|gap| gap.damage.is_some());
+    damaged
+        .map(|gap| &gap.offsets)
+        .filter(|offsets| !offsets.is_empty())
 }

@@ -12,9 +12,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
 use crate::cluster::StaticConfig;
+use crate::diagnostic::Diagnostics;
 use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions};
-use crate::source::{Selection, Source, Warnings};
+use crate::source::{Selection, Source};
+use crate::storage::Location;
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -27,14 +29,14 @@ pub struct Dirs {
 }
 
 impl Dirs {
-    pub fn open(&self) -> anyhow::Result<Source> {
-        open(&self.dirs, self.limits.options())
+    pub fn open(&self, config: StaticConfig) -> anyhow::Result<Source> {
+        open(&self.dirs, self.limits.options(), config)
     }
 
-    /// See [`restore_names`].
-    pub fn open_with_leftovers(&self) -> anyhow::Result<Source> {
-        let mut source = self.open()?;
-        restore_names(&mut source);
+    /// For commands that show leftovers: see [`Source::restore_names`].
+    pub fn open_with_leftovers(&self, config: StaticConfig) -> anyhow::Result<Source> {
+        let mut source = self.open(config)?;
+        source.restore_names();
         Ok(source)
     }
 }
@@ -55,10 +57,22 @@ impl Limits {
     }
 }
 
-/// Opens a source whose warnings go to stderr.
-pub fn open(paths: &[impl AsRef<Path>], options: ReadOptions) -> anyhow::Result<Source> {
-    let warnings = Warnings::new(|message| output::warn(message));
-    Ok(Source::open(paths, options, warnings)?)
+/// Opens a source whose diagnostics go to stderr.
+pub fn open(
+    paths: &[impl AsRef<Path>],
+    options: ReadOptions,
+    config: StaticConfig,
+) -> anyhow::Result<Source> {
+    let paths = paths
+        .iter()
+        .map(|path| Location::local(path.as_ref()))
+        .collect();
+    Ok(Source::open(
+        paths,
+        options,
+        config,
+        Diagnostics::new(output::diagnostic),
+    )?)
 }
 
 /// `DIR... LAST` is taken as one list, because clap would not allow a flag between two.
@@ -69,18 +83,6 @@ pub fn split_destination<'a>(
     match paths.split_last() {
         Some((last, dirs @ [_, ..])) => Ok((dirs, last)),
         _ => anyhow::bail!("the last argument is missing; usage: {usage}"),
-    }
-}
-
-/// For commands that show leftovers: gives shortened folders their topics' full names.
-pub fn restore_names(source: &mut Source) {
-    if source
-        .replicas()
-        .iter()
-        .any(|replica| replica.maybe_shortened())
-    {
-        let cluster = source.load_cluster_with_history(StaticConfig::default());
-        source.restore_names(|id| cluster.topic_name(id));
     }
 }
 
@@ -159,14 +161,14 @@ pub struct BrokerConfig {
 
 impl BrokerConfig {
     /// The file's settings, with each `--config` laid over them.
-    pub fn read(&self) -> anyhow::Result<BTreeMap<String, String>> {
+    pub fn read(&self) -> anyhow::Result<StaticConfig> {
         let mut settings = BTreeMap::new();
         if let Some(path) = &self.server_properties {
             let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
             settings = parse_properties(&bytes);
         }
         settings.extend(self.config.iter().cloned());
-        Ok(settings)
+        Ok(StaticConfig::new(settings)?)
     }
 }
 

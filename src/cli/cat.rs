@@ -7,6 +7,7 @@ use anyhow::Context;
 use super::args::Dirs;
 use super::records::{self, RecordArgs};
 use super::{Status, output};
+use crate::cluster::StaticConfig;
 use crate::log::Output;
 use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal};
 use crate::query::{Delivery, Tally, Target};
@@ -14,8 +15,8 @@ use crate::util::text::count;
 
 /// Print records, in topic, partition and offset order
 ///
-/// The flags follow kcat. Without -t, every topic whose name does not start with __ is read. Damage
-/// is skipped and named on stderr, and the exit status is then 1.
+/// The flags follow kcat. Without -t, every topic whose name does not start with __ is read. Lost
+/// offsets are skipped and named on stderr, and the exit status is then 1.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -75,9 +76,9 @@ impl Output for Lines {
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = if args.leftovers {
-        args.dirs.open_with_leftovers()
+        args.dirs.open_with_leftovers(StaticConfig::default())
     } else {
-        args.dirs.open()
+        args.dirs.open(StaticConfig::default())
     }?;
     let targets = Target::select(&source, &args.records.selection(&source), args.leftovers)?;
     let mut query = args.records.query(&source)?;
@@ -104,25 +105,29 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     };
 
     let (mut stdout, mut tally) = (output::raw_stdout()?, Tally::default());
-    let printed = query.run(&targets, &mut tally, visit, |delivery| {
-        match delivery {
-            Delivery::Records { output, .. } if args.json && is_terminal => {
-                stdout.write_all(&escape_for_terminal(&output.bytes))?;
+    let printed = query.run(
+        &targets,
+        source.diagnostics(),
+        &mut tally,
+        visit,
+        |delivery| {
+            match delivery {
+                Delivery::Records { output, .. } if args.json && is_terminal => {
+                    stdout.write_all(&escape_for_terminal(&output.bytes))?;
+                }
+                Delivery::Records { output, .. } => stdout.write_all(&output.bytes)?,
+                Delivery::Finished { .. } => {}
             }
-            Delivery::Records { output, .. } => stdout.write_all(&output.bytes)?,
-            Delivery::Damage(damage) => records::report_damage(damage),
-            Delivery::Warning(warning) => output::warn(warning),
-            Delivery::Finished => {}
-        }
-        io::Result::Ok(())
-    });
+            io::Result::Ok(())
+        },
+    );
     if !printed.as_ref().is_err_and(output::is_closed_pipe) {
         printed.context("cannot write to stdout")?;
         if tally.leftovers > 0 && !args.json {
             let leftovers = count(tally.leftovers, "leftover record");
             output::warn(format!("printed {leftovers}; --json and -f %L mark each"));
         }
-        records::summarise(&tally, "printed");
+        records::summarise(&tally, source.diagnostics(), "printed");
     }
-    Ok(records::status(&tally, &source))
+    Ok(Status::of(source.diagnostics()))
 }

@@ -4,6 +4,7 @@ use anstyle::Style;
 
 use super::output::{self, FAINT};
 use crate::audit::disk::Disk;
+use crate::diagnostic::Coverage;
 use crate::util::key_table::Work;
 use crate::util::text;
 
@@ -36,6 +37,7 @@ pub(super) fn totals<V: Copy + PartialEq>(
     verdicts: impl ExactSizeIterator<Item = V> + Clone,
     order: &[V],
     look: fn(V) -> (Style, &'static str),
+    coverage: &Coverage,
 ) -> String {
     let totals = order.iter().filter_map(|&verdict| {
         let number = verdicts.clone().filter(|&other| other == verdict).count();
@@ -43,7 +45,14 @@ pub(super) fn totals<V: Copy + PartialEq>(
         (number > 0).then(|| format!("{style}{number} {name}{style:#}"))
     });
     let totals = totals.collect::<Vec<_>>().join(", ");
-    format!("{}: {totals}", text::count(verdicts.len(), "partition"))
+    let proviso = match coverage.is_complete() {
+        true => "",
+        false => " (some offsets are missing or some files were not read)",
+    };
+    format!(
+        "{}: {totals}{proviso}",
+        text::count(verdicts.len(), "partition")
+    )
 }
 
 /// Indented lines of a paragraph, with `label` beside the first in a column of `width`.

@@ -9,7 +9,6 @@ use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::copies::{self, Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, Table, or_dash};
 use super::{Status, findings};
-
 use crate::audit::diff::{Comparison, Diff, DiffVerdict};
 use crate::audit::disk::Disk;
 use crate::util::text::{count, escape};
@@ -50,7 +49,7 @@ const LABEL_WIDTH: usize = 4;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let config = args.config.read()?;
-    let open = |path| Disk::new(args::open(&[path], args.limits.options())?, &config);
+    let open = |path| args::open(&[path], args.limits.options(), config.clone()).map(Disk::new);
     let disks = [&open(&args.a)?, &open(&args.b)?];
     warn_of_two_clusters(disks);
     let diff = Diff::of(
@@ -59,7 +58,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         &args.memory.work("comparing"),
     )?;
     match args.json {
-        true => output::print_json(&diff)?,
+        true => output::print_report(&diff, &diff.coverage)?,
         false => output::print(&report(&diff))?,
     }
     let differs = diff
@@ -67,7 +66,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         .iter()
         .any(|row| row.verdict != DiffVerdict::Same);
     let is_damaged = diff.findings.iter().any(|finding| finding.fails(false));
-    let is_left_out = disks.into_iter().any(Disk::is_anything_left_out);
+    let is_left_out = disks
+        .iter()
+        .any(|disk| disk.source.diagnostics().has_errors());
     Ok(Status::found_if(differs || is_damaged || is_left_out))
 }
 
@@ -164,5 +165,6 @@ fn totals(diff: &Diff) -> String {
         verdicts,
         &[Diverged, ABehind, BBehind, OnlyA, OnlyB, Same],
         look,
+        &diff.coverage,
     )
 }

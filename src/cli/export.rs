@@ -17,7 +17,7 @@ use crate::util::text::{self, count};
 /// Each partition becomes OUT/topic=T/partition=P/records.parquet, with the columns of Spark's Kafka
 /// source. Without -t, every topic whose name does not start with __ is read. A rerun replaces the
 /// files that this broker wrote, and several brokers may share one OUT. The exit status is 1 if
-/// damage was skipped, or if a file that lacks records was not this broker's to replace.
+/// offsets are lost, or if a file that lacks records was not this broker's to replace.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
@@ -52,7 +52,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
          control records for it; use `cat --json` with that flag, whose lines DuckDB and Spark read too"
     );
     let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
-    let source = args::open(dirs, args.limits.options())?;
+    let source = args::open(dirs, args.limits.options(), StaticConfig::default())?;
     let out = source.check_destination(destination)?;
     source.check_not_only_leftovers()?;
     let mut partitions = source.select(&args.records.selection(&source))?;
@@ -70,8 +70,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let summary = export.run(&partitions, |notice| match notice {
         Notice::Planned(bytes) => progress.set_length(bytes),
         Notice::Read(bytes) => progress.inc(bytes),
-        Notice::Damage(damage) => records::report_damage(damage),
-        Notice::Warning(warning) => output::warn(warning),
+
         Notice::Conflict { name, file, reason } => output::error(format!(
             "{name} is not exported: {} {reason}; move that file out of OUT and run again, \
              or name another OUT",
@@ -81,6 +80,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     drop(progress);
 
     remark_on(&summary);
+    records::summarise(&summary.tally, source.diagnostics(), "exported");
     output::print(&format!(
         "exported {} of {} to {} ({})\n",
         count(summary.records, "record"),
@@ -88,20 +88,19 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         text::escape(destination.as_os_str().as_encoded_bytes()),
         text::size(summary.bytes),
     ))?;
-    Ok(match summary.conflicts {
-        0 => records::status(&summary.tally, &source),
-        _ => Status::found_if(true),
-    })
+    Ok(Status::found_if(
+        summary.conflicts > 0 || source.diagnostics().has_errors(),
+    ))
 }
 
 fn keep_led(source: &Source, partitions: &mut Vec<&Partition>) -> anyhow::Result<()> {
-    let cluster = source.load_cluster(StaticConfig::default());
+    let cluster = source.cluster();
     cluster.image().context(
         "--leaders-only needs the KRaft metadata log, and there is none here: add the broker's \
          metadata.log.dir as a DIR, or leave the flag out, which exports no partition twice either",
     )?;
-    cluster.caveats().messages().iter().for_each(output::warn);
-    for (leader, left) in export::keep_led(partitions, &cluster) {
+    cluster.diagnostics().lines().iter().for_each(output::warn);
+    for (leader, left) in export::keep_led(partitions, cluster) {
         output::note(format!(
             "left {} to broker {leader}, the leader",
             count(left, "partition")
@@ -131,5 +130,4 @@ fn remark_on(summary: &Summary) {
              `cat --json` shows the numbers"
         ));
     }
-    records::summarise(&summary.tally, "exported");
 }

@@ -2,19 +2,15 @@
 
 use std::fmt::Write;
 
-use super::output::{BAD, DOUBTFUL, FAINT, STRONG};
-use crate::diagnostic::{Finding, Severity};
+use super::output::{FAINT, style_of};
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::util::text::{count, escape};
 
 /// A paragraph for each, in the order given.
-pub fn render(findings: &[Finding]) -> String {
+pub fn render(findings: &[Diagnostic]) -> String {
     let mut out = String::new();
     for finding in findings {
-        let (style, label) = match finding.severity {
-            Severity::Error => (BAD, "error"),
-            Severity::Warning => (DOUBTFUL, "warning"),
-            Severity::Note => (STRONG, "note"),
-        };
+        let (style, label) = (style_of(finding.severity), finding.severity);
         let _ = writeln!(
             out,
             "{style}{label}[{}]{style:#} {}",
@@ -36,7 +32,7 @@ pub fn render(findings: &[Finding]) -> String {
     out
 }
 
-fn place(finding: &Finding) -> String {
+fn place(finding: &Diagnostic) -> String {
     let mut place = finding.path.clone();
     let _ = match (finding.position, finding.length) {
         (Some(start), Some(length @ 2..)) => {
@@ -55,17 +51,15 @@ fn place(finding: &Finding) -> String {
 }
 
 /// Such as `1 error, 0 warnings, 3 notes`.
-pub fn totals(findings: &[Finding]) -> String {
-    let names = [
-        (Severity::Error, "error"),
-        (Severity::Warning, "warning"),
-        (Severity::Note, "note"),
-    ];
-    let totals = names.map(|(severity, name)| {
+pub fn totals(findings: &[Diagnostic]) -> String {
+    let totals = Severity::WORST_FIRST.map(|severity| {
         let matching = findings
             .iter()
             .filter(|finding| finding.severity == severity);
-        count(matching.map(|finding| finding.count).sum::<u64>(), name)
+        count(
+            matching.map(|finding| finding.count).sum::<u64>(),
+            &severity.to_string(),
+        )
     });
     totals.join(", ")
 }

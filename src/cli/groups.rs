@@ -4,7 +4,6 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
 use crate::audit::groups::{AssignedPartition, Groups, GroupsReport};
-use crate::cluster::StaticConfig;
 use crate::util::text;
 
 /// Show each group's committed offsets, its lag and its members
@@ -35,18 +34,15 @@ Examples:
   kafkafs-offline groups DIR -t orders --json | jq '.offsets | max_by(.lag)'";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
-    let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
-    let groups = Groups::load(&source, &cluster);
-    groups.caveats.messages().iter().for_each(output::warn);
+    let source = args.dirs.open(args.config.read()?)?;
+    let groups = Groups::load(&source);
+    source.diagnostics().extend(groups.diagnostics.all());
     let report = groups.report(&args.groups, &args.narrow.selection())?;
     match args.json {
-        true => output::print_json(&report)?,
+        true => output::print_report(&report, &source.diagnostics().coverage())?,
         false => output::print(&render(&report))?,
     }
-    Ok(Status::found_if(
-        groups.caveats.has_losses() || source.warnings().is_anything_left_out(),
-    ))
+    Ok(Status::of(source.diagnostics()))
 }
 
 fn render(report: &GroupsReport) -> String {

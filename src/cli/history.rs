@@ -7,18 +7,16 @@ use anyhow::bail;
 use super::args::{BrokerConfig, Dirs, Keys, Narrow};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table};
 use super::{Status, findings};
-
 use crate::audit::disk::Disk;
 use crate::audit::history::{Conclusion, History, HistoryReport, Outlook, Scope, Trace};
-
 use crate::query::render::Row;
 use crate::util::text::{self, count, escape};
 
 /// Tell one key's story: every version still on disk, why it survives and when it can go
 ///
 /// Searches every topic and every replica here, leftovers and aborted writes included. Ends with
-/// live, deleted but still on disk, no trace, or inconclusive. The exit status is 1 only if it is
-/// inconclusive or some bytes could not be read.
+/// live, deleted but still on disk, no trace, or inconclusive. The exit status is 1 if offsets
+/// are lost, or if bytes that were not searched make it inconclusive.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("key_args", |group| group.required(true)))]
 pub struct Args {
@@ -48,18 +46,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let [key] = &args.keys.all()[..] else {
         bail!("give one key; `cat --leftovers` takes several");
     };
-    let disk = Disk::new(args.dirs.open()?, &args.config.read()?)?;
+    let disk = Disk::new(args.dirs.open(args.config.read()?)?);
     let selection = args.narrow.selection();
     let history = History::search(&disk, &selection, key, &output::progress("searching", 0))?;
     let report = HistoryReport::new(&history, key, &args.dirs.dirs, selection);
     match args.json {
-        true => output::print_json(&report)?,
+        true => output::print_report(&report, &history.coverage)?,
         false => output::print(&render(&report))?,
     }
-    let is_damaged = history.is_damaged() || disk.is_anything_left_out();
-    Ok(Status::found_if(
-        is_damaged || report.conclusion == Conclusion::Inconclusive,
-    ))
+    Ok(Status::found_if(history.has_failed()))
 }
 
 /// The versions in one partition directory. Outlooks are long and repeat, so they are footnotes.
@@ -126,8 +121,8 @@ impl Section {
 fn render(report: &HistoryReport<'_>) -> String {
     let (mut sections, mut folder) = (Vec::new(), None);
     report.versions.each_version(|trace, row, outlook| {
-        if folder.as_deref() != Some(trace.replica.path()) {
-            folder = Some(trace.replica.path().to_owned());
+        if folder.as_deref() != Some(&**trace.replica.path()) {
+            folder = Some(trace.replica.path().to_path_buf());
             sections.push(Section::new(trace));
         }
         if let Some(section) = sections.last_mut() {
@@ -147,10 +142,10 @@ fn render(report: &HistoryReport<'_>) -> String {
         Conclusion::Inconclusive => (
             BAD,
             "inconclusive",
-            format!("{versions} found, but some bytes were unreadable or not searched"),
+            format!("{versions} found, but some records are missing, unreadable or not searched"),
         ),
     };
-    let (findings, scope) = (findings::render(&report.findings), scope(&report.scope));
+    let (findings, scope) = (findings::render(report.findings), scope(&report.scope));
     format!(
         "{sections}{findings}{scope}\n{}: {style}{conclusion}{style:#} ({detail})\n",
         report.key

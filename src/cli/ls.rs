@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, Table, or_dash};
-use crate::cluster::StaticConfig;
 use crate::query::inventory::{Inventory, SizeAndAge, TopicRow};
 use crate::source::METADATA_TOPIC;
 use crate::util::text::{self, count};
@@ -37,11 +36,10 @@ Examples:
   kafkafs-offline ls DIR --json | jq '.topics | max_by(.size_bytes)'";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open_with_leftovers()?;
-    let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
-    let inventory = Inventory::new(&source, &args.narrow.selection(), &cluster, args.segments)?;
+    let source = args.dirs.open_with_leftovers(args.config.read()?)?;
+    let inventory = Inventory::new(&source, &args.narrow.selection(), args.segments)?;
     if args.json {
-        output::print_json(&inventory)?;
+        output::print_report(&inventory, &source.diagnostics().coverage())?;
     } else {
         let tables = [
             topics(&inventory),
@@ -56,7 +54,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             .collect();
         output::print(&sections.join("\n"))?;
     }
-    Ok(Status::found_if(source.warnings().is_anything_left_out()))
+    Ok(Status::of(source.diagnostics()))
 }
 
 /// The largest topic first.

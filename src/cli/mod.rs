@@ -25,6 +25,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::diagnostic::Diagnostics;
+
 /// Read a Kafka broker's log directory with no broker running.
 ///
 /// The source is never changed. Exit status: 0 nothing wrong; 1 found damage, a violation or a
@@ -72,6 +74,11 @@ enum Status {
 }
 
 impl Status {
+    /// `Found` after any error.
+    fn of(diagnostics: &Diagnostics) -> Self {
+        Self::found_if(diagnostics.has_errors())
+    }
+
     fn found_if(found: bool) -> Self {
         if found { Self::Found } else { Self::Clean }
     }

@@ -15,6 +15,7 @@ use signal_hook::iterator::Signals;
 use super::Status;
 use super::args::{self, IsolationArg, Limits};
 use super::records::DecodeArgs;
+use crate::cluster::StaticConfig;
 use crate::fs::{self, Tree};
 use crate::log::ReadOptions;
 use crate::query::decode::Decoder;
@@ -24,7 +25,7 @@ use point::MountPoint;
 ///
 /// A file holds one record's value. Beside it, found by name and never listed, are OFFSET.key,
 /// OFFSET.json and the folder @ with views by key, time and segment. MOUNTPOINT/@/README has the
-/// layout. An offset lost to damage gives an I/O error, and a line on stderr says where.
+/// layout. A lost offset gives an I/O error, and a line on stderr says where.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
@@ -80,8 +81,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         follow: args.follow,
         ..args.limits.options()
     };
-    let mut source = args::open(dirs, reading)?;
-    args::restore_names(&mut source);
+    let mut source = args::open(dirs, reading, StaticConfig::default())?;
+    source.restore_names();
     let options = fs::Options {
         isolation: args.isolation.isolation,
         list_ends: args.list == Listing::Ends,

@@ -11,6 +11,7 @@ use comfy_table::{CellAlignment, presets};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::diagnostic::{Coverage, Diagnostic, Severity};
 use crate::query::render::escape_for_terminal;
 use crate::util::text;
 
@@ -24,19 +25,32 @@ pub const FAINT: Style = Style::new().dimmed();
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub fn error(message: impl AsRef<str>) {
-    say(BAD, "error", message.as_ref());
+    say(Severity::Error, message.as_ref());
 }
 
 pub fn warn(message: impl AsRef<str>) {
-    say(DOUBTFUL, "warning", message.as_ref());
+    say(Severity::Warning, message.as_ref());
 }
 
 pub fn note(message: impl AsRef<str>) {
-    say(STRONG, "note", message.as_ref());
+    say(Severity::Note, message.as_ref());
 }
 
-fn say(style: Style, label: &str, message: &str) {
-    let line = format!("{style}{label}:{style:#} {}\n", text::escape(message));
+pub fn diagnostic(diagnostic: &Diagnostic) {
+    say(diagnostic.severity, &diagnostic.to_string());
+}
+
+pub fn style_of(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => BAD,
+        Severity::Warning => DOUBTFUL,
+        Severity::Note => STRONG,
+    }
+}
+
+fn say(severity: Severity, message: &str) {
+    let style = style_of(severity);
+    let line = format!("{style}{severity}:{style:#} {}\n", text::escape(message));
     // There is nowhere to report that stderr is closed.
     let _ = PROGRESS.suspend(|| anstream::stderr().write_all(line.as_bytes()));
 }
@@ -79,6 +93,17 @@ fn unless_closed(written: io::Result<()>) -> anyhow::Result<()> {
 /// stdout is a terminal and `NO_COLOR` is unset.
 pub fn print(report: &str) -> anyhow::Result<()> {
     unless_closed(anstream::stdout().lock().write_all(report.as_bytes()))
+}
+
+/// Prints a report as JSON, with `coverage` as its last field.
+pub fn print_report(report: &impl Serialize, coverage: &Coverage) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Covered<'a, R> {
+        #[serde(flatten)]
+        report: &'a R,
+        coverage: &'a Coverage,
+    }
+    print_json(&Covered { report, coverage })
 }
 
 pub fn print_json(report: &impl Serialize) -> anyhow::Result<()> {

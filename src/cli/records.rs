@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::args::{IsolationArg, Keys, Narrow};
-use super::{Status, output};
-use crate::log::Damage;
+use super::output;
+use crate::diagnostic::Diagnostics;
+
 use crate::query::decode::{DecodeOptions, Decoder};
 use crate::query::{Filter, OffsetRange, Query, Tally};
-use crate::segment::Fault;
+
 use crate::source::{Selection, Source};
 use crate::util::text::count;
 
@@ -120,17 +121,8 @@ fn parse_pattern(pattern: &str) -> Result<Regex, regex::Error> {
     build(!pattern.is_ascii()).or_else(|_| build(true))
 }
 
-/// Tells of damage as it is met. A zero tail is not worth a word.
-pub fn report_damage(damage: &Damage) {
-    match damage.fault {
-        Fault::ZeroTail if damage.is_harmless() => {}
-        _ if damage.is_harmless() => output::warn(damage.to_string()),
-        _ => output::error(damage.to_string()),
-    }
-}
-
 /// Says what among the records, which were `done` (printed, say), may mislead.
-pub fn summarise(tally: &Tally, done: &str) {
+pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
     let unsettled = [
         (tally.aborted, "aborted"),
         (tally.open, "open"),
@@ -159,14 +151,7 @@ pub fn summarise(tally: &Tally, done: &str) {
             "{records} did not decode and stayed as bytes; `cat --json` says why"
         ));
     }
-    if tally.damaged > 0 {
-        let places = count(tally.damaged, "place");
-        output::error(format!(
-            "skipped damage in {places}; `verify` says what to do"
-        ));
+    if diagnostics.has_errors() {
+        output::error("some records could not be read; `verify` says what to do");
     }
-}
-
-pub(super) fn status(tally: &Tally, source: &Source) -> Status {
-    Status::found_if(tally.damaged > 0 || source.warnings().is_anything_left_out())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
-use crate::cluster::StaticConfig;
+use crate::diagnostic::{Code, Shortfall};
 use crate::log::checkpoint::is_topic_id;
 use crate::recover::salvage::{self, Options, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
@@ -67,10 +67,10 @@ fn parse_id(id: &str) -> Result<String, &'static str> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let mut source = args::open(&[&args.dir], args.limits.options())?;
-    args::restore_names(&mut source);
+    let mut source = args::open(&[&args.dir], args.limits.options(), args.config.read()?)?;
+    source.restore_names();
     let out = source.check_empty_destination(&args.out)?;
-    let cluster = source.load_cluster_with_history(StaticConfig::new(args.config.read()?)?);
+
     let options = Options {
         selection: args.narrow.selection(),
         restore: args
@@ -83,12 +83,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             }),
         drop_unsettled: args.drop_unsettled,
     };
-    let jobs = salvage::plan(&source, &cluster, &options)?;
+    let jobs = salvage::plan(&source, &options)?;
     let report = {
         let bar = output::progress_of("salvaging", || salvage::size(&jobs));
-        salvage::salvage(&source, &jobs, &cluster, &options, &out, |bytes| {
-            bar.inc(bytes)
-        })?
+        salvage::salvage(&source, &jobs, &options, &out, |bytes| bar.inc(bytes))?
     };
     match args.json {
         true => output::print_json(&report)?,
@@ -96,12 +94,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             output::print(&(findings::render(&report.findings) + &summary(&report, &args.out)))?
         }
     }
-    output::note(next_step(&source, &options));
+    output::note(next_step(&source, &options, &report));
     if !options.drop_unsettled
         && report
             .findings
             .iter()
-            .any(|finding| finding.code == "lost-marker")
+            .any(|finding| finding.code == Code::LostMarker)
     {
         output::warn(
             "a transaction marker is lost, so a broker would mislead read_committed consumers; for a copy to start one on, use --drop-unsettled",
@@ -120,7 +118,8 @@ fn summary(report: &Report, out: &Path) -> String {
         sum.saturating_add(d.last_offset.abs_diff(d.first_offset) + 1)
     });
     let loss = match offsets {
-        0 => "no offsets are lost".to_owned(),
+        0 if report.coverage.is_complete() => "no offsets are lost".to_owned(),
+        0 => "some files or bytes were left out".to_owned(),
         _ => format!(
             "{} lost in {}",
             count(offsets, "offset"),
@@ -140,9 +139,15 @@ fn summary(report: &Report, out: &Path) -> String {
     )
 }
 
-fn next_step(source: &Source, options: &Options) -> &'static str {
+fn next_step(source: &Source, options: &Options, report: &Report) -> &'static str {
     let is_whole = source.log_dirs().iter().all(|dir| dir.is_whole());
-    if !source.replicas().iter().all(|replica| replica.is_whole()) {
+    if report
+        .findings
+        .iter()
+        .any(|finding| finding.shortfall == Some(Shortfall::Unread) && finding.position.is_none())
+    {
+        "files that may hold records were not read, so keep the originals; make those files readable in a copy, and salvage that"
+    } else if !source.replicas().iter().all(|replica| replica.is_whole()) {
         "this is only a part of a partition; salvage its whole folder before you give it to a broker"
     } else if is_whole && options.restore.is_none() && options.selection.is_everything() {
         "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"

@@ -4,7 +4,7 @@ use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
 use crate::audit::txns::{self, TxnRow, TxnState, TxnsReport};
-use crate::cluster::StaticConfig;
+use crate::diagnostic::Diagnostics;
 use crate::util::text;
 
 /// Show open transactions, what they hold back, and whether they hang
@@ -33,23 +33,31 @@ Examples:
   kafkafs-offline txns DIR --json | jq '.open[] | select(.state == \"hanging\")'";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
+    let source = args.dirs.open(args.config.read()?)?;
     let partitions = source.select(&args.narrow.selection())?;
-    let cluster = source.load_cluster(StaticConfig::new(args.config.read()?)?);
-    let mut caveats = cluster.caveats();
-    let open = txns::transactions(&source, &cluster, &partitions, &mut caveats);
-    let warnings = caveats.messages();
-    warnings.iter().for_each(output::warn);
+    let (cluster, found) = (source.cluster(), Diagnostics::default());
+    found.extend(cluster.diagnostics().all());
+    let open = txns::transactions(&source, cluster, &partitions, &found);
+    source.diagnostics().extend(found.all());
     if args.json {
-        output::print_json(&TxnsReport {
-            open,
-            copy_timestamp: source.copy_time(&cluster),
-            warnings,
-        })?;
+        let (copy_timestamp, warnings) = (source.copy_time(cluster), found.lines());
+        output::print_report(
+            &TxnsReport {
+                open,
+                copy_timestamp,
+                warnings,
+            },
+            &source.diagnostics().coverage(),
+        )?;
     } else if open.is_empty() {
         output::print(&format!(
-            "No open transactions in {}\n",
-            text::count(partitions.len(), "partition")
+            "No open transactions in {}{}\n",
+            text::count(partitions.len(), "partition"),
+            if source.diagnostics().coverage().is_complete() {
+                ""
+            } else {
+                ", as far as they could be read"
+            }
         ))?;
     } else {
         output::print(&format!(
@@ -58,9 +66,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             open.iter().map(verdict).collect::<String>()
         ))?;
     }
-    Ok(Status::found_if(
-        caveats.has_losses() || source.warnings().is_anything_left_out(),
-    ))
+    Ok(Status::of(source.diagnostics()))
 }
 
 fn table(open: &[TxnRow]) -> Table {

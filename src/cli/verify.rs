@@ -4,7 +4,6 @@ use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, GOOD};
 use super::{Status, findings};
 use crate::audit::verify::{Report, Thoroughness, verify};
-use crate::cluster::StaticConfig;
 use crate::diagnostic::BrokerAction;
 use crate::util::text::{self, count};
 
@@ -39,10 +38,10 @@ Examples:
   kafkafs-offline verify DIR --json | jq '.findings[] | select(.severity == \"error\")'";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open_with_leftovers()?;
+    let source = args.dirs.open_with_leftovers(args.config.read()?)?;
     let replicas = source.select_replicas(&args.narrow.selection())?;
     let replicas: Vec<_> = replicas.into_iter().map(|replica| &**replica).collect();
-    let cluster = source.load_cluster_with_history(StaticConfig::new(args.config.read()?)?);
+
     let thoroughness = if args.quick {
         Thoroughness::Quick
     } else {
@@ -51,9 +50,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let report = {
         let logs = replicas.iter().filter_map(|replica| replica.try_log().ok());
         let bar = output::progress_of("verifying", || logs.map(|log| log.size()).sum());
-        verify(&source, &replicas, &cluster, thoroughness, |bytes| {
-            bar.inc(bytes)
-        })
+        verify(&source, &replicas, thoroughness, |bytes| bar.inc(bytes))
     };
     let failed = report
         .findings
@@ -64,7 +61,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         false => output::print(&(findings::render(&report.findings) + &verdict(&report, failed)))?,
     }
     Ok(Status::found_if(
-        failed || source.warnings().is_anything_left_out(),
+        failed || source.diagnostics().has_errors(),
     ))
 }
 
@@ -78,6 +75,9 @@ fn verdict(report: &Report, failed: bool) -> String {
         count(checked.segments, "segment"),
         count(checked.partitions, "partition"),
     );
+    if report.coverage.has_unread() {
+        verdict += "Some files or batches were not read, so this is no all-clear.\n";
+    }
     if let left @ 1.. = report.leftover_records {
         let records = count(left, "record");
         verdict += &format!("That counts {records} in leftover folders, which no consumer gets.\n");

@@ -128,7 +128,7 @@ impl DescribeOptions {
                 .map(|(entity, values)| QuotaRow { entity, values })
                 .collect(),
             scram_users: image.scram_users.iter().collect(),
-            warnings: metadata.caveats.messages(),
+            warnings: metadata.diagnostics.lines(),
         })
     }
 

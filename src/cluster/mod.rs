@@ -1,18 +1,21 @@
 //! The cluster as the KRaft metadata log describes it: brokers, topics and their settings.
 
 mod access;
-mod caveats;
+
 mod config;
 mod describe;
 mod image;
 mod nodes;
 mod replay;
 mod settings;
+mod skipped;
 mod snapshot;
 mod topics;
 
-pub use caveats::Caveats;
 pub use config::CleanupPolicy;
+pub use skipped::SkippedRecords;
+use std::sync::LazyLock;
+
 pub use describe::{ClusterDescription, DescribeOptions};
 pub use image::Image;
 pub use nodes::Node;
@@ -21,10 +24,11 @@ pub use settings::{Setting, SettingSource, Settings, StaticConfig};
 pub use snapshot::{Snapshot, SnapshotId};
 pub use topics::{Assignment, NO_LEADER, OffsetAndTimestamp};
 
+use crate::diagnostic::Diagnostics;
 use crate::log::Log;
 
 /// The replayed metadata log, if there is one, and the static settings that the user gave.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Cluster {
     metadata: Option<Metadata>,
     static_config: StaticConfig,
@@ -58,11 +62,11 @@ impl Cluster {
     }
 
     /// What was wrong with the metadata log.
-    pub fn caveats(&self) -> Caveats {
+    pub fn diagnostics(&self) -> &Diagnostics {
+        static NONE: LazyLock<Diagnostics> = LazyLock::new(Diagnostics::default);
         self.metadata
             .as_ref()
-            .map(|metadata| metadata.caveats.clone())
-            .unwrap_or_default()
+            .map_or(&NONE, |metadata| &metadata.diagnostics)
     }
 
     /// A topic's settings on one broker. With a `topic_id`, this finds a deleted topic too, and
@@ -95,7 +99,7 @@ impl Cluster {
     /// The id of the log directory in which a broker is to keep its replica of a partition, spelt
     /// like `directory.id` in `meta.properties`. `None` for a deleted topic, and before Kafka 3.7.
     /// Kafka's placeholders for "unassigned", "lost" and "migrating" match no real directory.
-    #[allow(dead_code)]
+
     pub fn directory_id(&self, topic_id: &str, partition: i32, broker_id: i32) -> Option<&str> {
         let topic = self.image()?.topics.by_id(topic_id);
         let topic = topic.filter(|topic| topic.deleted.is_none())?;

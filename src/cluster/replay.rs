@@ -1,12 +1,13 @@
 //! Builds the metadata image from a snapshot and the log after it.
 
-use std::ops::{ControlFlow, Range};
-use std::path::PathBuf;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
 
-use super::Caveats;
 use super::image::Image;
+use super::skipped::SkippedRecords;
 use super::snapshot::Snapshot;
 use super::topics::OffsetAndTimestamp;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics, Shortfall};
 use crate::log::{Event, Log, ReadOptions, describe_offsets};
 use crate::payload::internal::{self, Message};
 use crate::segment::{Decoder, Record};
@@ -30,7 +31,7 @@ impl Until {
 }
 
 /// The result of a replay: the image, and what it was built from.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Metadata {
     pub image: Image,
     /// The snapshot that the image was built on.
@@ -39,22 +40,23 @@ pub struct Metadata {
     pub last: Option<OffsetAndTimestamp>,
     /// The offset from which creations, changes and deletions of topics are known.
     pub history_from: i64,
-    pub caveats: Caveats,
+    /// What was wrong with the log and its snapshots.
+    pub diagnostics: Diagnostics,
 }
 
 impl Metadata {
     /// Replays from the newest intact snapshot that is not past `until`.
     pub fn load(log: &Log, until: Until) -> Self {
-        let mut caveats = Caveats::default();
+        let diagnostics = Diagnostics::default();
         let snapshots = snapshots(log);
         let mut usable = snapshots
             .iter()
             .rev()
             .filter(|(_, last)| until.includes(*last));
         let start =
-            usable.find_map(|(snapshot, last)| Replay::of_snapshot(snapshot, *last, &mut caveats));
+            usable.find_map(|(snapshot, last)| Replay::of_snapshot(snapshot, *last, &diagnostics));
         let mut replay = start.unwrap_or_default();
-        replay.metadata.caveats.extend(caveats);
+        replay.metadata.diagnostics = diagnostics;
         replay.run(log, until)
     }
 
@@ -70,13 +72,13 @@ impl Metadata {
         let replay = match start {
             0 if end > 0 => Some(Replay::default()),
             _ => older.find_map(|(snapshot, last)| {
-                Replay::of_snapshot(snapshot, *last, &mut Caveats::default())
+                Replay::of_snapshot(snapshot, *last, &Diagnostics::default())
             }),
         };
         if let Some(earlier) = replay.map(|replay| replay.run(log, Until::Offset(end - 1))) {
             metadata.history_from = earlier.history_from;
             metadata.image.inherit_history(earlier.image);
-            metadata.caveats.extend(earlier.caveats);
+            metadata.diagnostics.extend(earlier.diagnostics.all());
         }
         metadata
     }
@@ -92,7 +94,7 @@ impl Metadata {
 fn snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
     let mut decoder = decoder();
     // The snapshot at offset 0 is from `kafka-storage.sh format`, and the log repeats its records.
-    let snapshots = Snapshot::list(log.folder())
+    let snapshots = Snapshot::list(log)
         .into_iter()
         .filter(|snapshot| snapshot.id.end_offset > 0);
     let dated = snapshots.map(|snapshot| {
@@ -110,6 +112,7 @@ fn decoder() -> Decoder {
 #[derive(Default)]
 struct Replay {
     metadata: Metadata,
+    skipped: SkippedRecords,
     /// The records of a metadata transaction, which count only once it ends.
     transaction: Option<Vec<(Vec<u8>, Option<OffsetAndTimestamp>)>>,
 }
@@ -118,38 +121,41 @@ impl Replay {
     fn of_snapshot(
         snapshot: &Snapshot,
         last: OffsetAndTimestamp,
-        caveats: &mut Caveats,
+        diagnostics: &Diagnostics,
     ) -> Option<Self> {
         let mut replay = Self::default();
         if let Err(why) = snapshot.read(&mut decoder(), |record| replay.record(record, None)) {
-            caveats.lose(format_args!(
-                "{}: {why:#}; skipped this snapshot",
-                snapshot.path.display()
-            ));
+            let message = format!("{why:#}; skipped this snapshot");
+            diagnostics.report(
+                Diagnostic::error(Code::BadMetadataSnapshot, &snapshot.path, message).unread(),
+            );
             return None;
         }
-        replay.metadata.snapshot = Some(snapshot.path.clone());
+        replay.metadata.snapshot = Some(snapshot.path.to_path_buf());
         replay.metadata.last = Some(last);
         replay.metadata.history_from = snapshot.id.end_offset;
         Some(replay)
     }
 
     fn run(mut self, log: &Log, until: Until) -> Metadata {
-        let mut next_offset = self.metadata.history_from;
+        let start = self.metadata.history_from;
         let end = match until {
             Until::Offset(offset) => offset.saturating_add(1),
             Until::End | Until::Time(_) => i64::MAX,
         };
-        let stopped = log.scan(next_offset..end).run(|event| {
-            let offsets = match &event {
-                Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
-                Event::Damage(damage) => damage.lost.clone(),
-            };
-            self.lose_offsets(log, next_offset..offsets.start);
-            next_offset = next_offset.max(offsets.end);
+        let uncovered = start..log.local_start_offset().min(end);
+        if !uncovered.is_empty() {
+            let message = format!(
+                "no segment or snapshot holds {}",
+                describe_offsets(&uncovered)
+            );
+            let mut loss = Diagnostic::error(Code::MissingMetadataSnapshot, log.folder(), message);
+            loss.shortfall = Some(log.shortfall(Shortfall::Lost));
+            self.lose(loss.offsets(uncovered));
+        }
+        log.scan(start..end).run(|event| {
             match event {
-                Event::Damage(damage) if damage.is_harmless() => {}
-                Event::Damage(damage) => self.lose(damage.to_string()),
+                Event::Gap(gap) => gap.problem().into_iter().for_each(|loss| self.lose(loss)),
                 Event::Batch(batch) => {
                     for record in batch.records.iter() {
                         let at = OffsetAndTimestamp {
@@ -168,14 +174,17 @@ impl Replay {
             }
             ControlFlow::Continue(())
         });
-        if stopped.is_none() {
-            self.lose_offsets(log, next_offset..end.min(log.log_end_offset()));
-        }
+        let diagnostics = &self.metadata.diagnostics;
         if self.transaction.is_some_and(|records| !records.is_empty()) {
-            self.metadata
-                .caveats
-                .warn("left out a metadata transaction that had not ended");
+            let message = "left out a metadata transaction that had not ended";
+            diagnostics.report(Diagnostic::warning(
+                Code::UnfinishedMetadataTransaction,
+                Path::new(""),
+                message,
+            ));
         }
+        self.skipped
+            .report(Path::new(""), "the metadata log", diagnostics);
         self.metadata
     }
 
@@ -183,7 +192,7 @@ impl Replay {
         let bytes = record.value.unwrap_or_default();
         let message = match internal::metadata(bytes) {
             Ok(message) => message,
-            Err(error) => return self.metadata.caveats.skip("the metadata log", error),
+            Err(error) => return self.skipped.add(record.offset, error),
         };
         match (message.kind, &mut self.transaction) {
             ("BEGIN_TRANSACTION_RECORD", _) => self.transaction = Some(Vec::new()),
@@ -205,19 +214,12 @@ impl Replay {
     fn apply(&mut self, message: &Message, at: Option<OffsetAndTimestamp>) {
         if self.metadata.image.apply(message, at).is_none() {
             let why = format_args!("a {} for something that does not exist", message.kind);
-            self.metadata.caveats.skip("the metadata log", why);
+            self.skipped.add(at.map_or(-1, |at| at.offset), why);
         }
     }
 
-    fn lose_offsets(&mut self, log: &Log, missing: Range<i64>) {
-        if !missing.is_empty() {
-            let (folder, missing) = (log.folder().display(), describe_offsets(&missing));
-            self.lose(format!("{folder}: no segment or snapshot holds {missing}"));
-        }
-    }
-
-    fn lose(&mut self, what: String) {
-        self.metadata.caveats.lose(what);
+    fn lose(&mut self, loss: Diagnostic) {
+        self.metadata.diagnostics.report(loss);
         self.metadata.image.has_gaps = true;
         // An open transaction's end may be among the lost records. Unless it is committed now, no
         // later record would ever be applied.

@@ -1,12 +1,11 @@
 //! KRaft's snapshots: the whole image below one offset, as records.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::log::Log;
 use crate::payload::internal;
 use crate::segment::{Decoder, Header, Record};
-use crate::storage::{self, Map};
+use crate::storage::Location;
 
 /// From a name such as `00000000000000000042-0000000001.checkpoint`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,18 +28,17 @@ impl SnapshotId {
 #[derive(Debug)]
 pub struct Snapshot {
     pub id: SnapshotId,
-    pub path: PathBuf,
+    pub path: Location,
 }
 
 impl Snapshot {
     /// The finished snapshots in the metadata log's folder, oldest first.
-    pub fn list(folder: &Path) -> Vec<Self> {
-        let entries = storage::list(folder).unwrap_or_default();
-        let snapshots = entries.iter().filter_map(|entry| {
+    pub fn list(log: &Log) -> Vec<Self> {
+        let snapshots = log.other_entries().iter().filter_map(|entry| {
             let id = SnapshotId::parse(entry.name.to_str()?)?;
             Some(Self {
                 id,
-                path: folder.join(&entry.name),
+                path: log.folder().join(&entry.name),
             })
         });
         let mut snapshots: Vec<_> = snapshots.collect();
@@ -50,7 +48,7 @@ impl Snapshot {
 
     /// The time of the last record that the snapshot covers, if its header can be read.
     pub fn timestamp(&self, decoder: &mut Decoder) -> Option<i64> {
-        let file = Map::open(&self.path).ok()?;
+        let file = self.path.bytes().ok()?;
         let header = Header::parse(&file).ok()?;
         header.check_crc(&file[..header.size]).ok()?;
         let record = decoder
@@ -67,7 +65,7 @@ impl Snapshot {
 
     /// Visits the data records. A snapshot is of use only whole, so any flaw is an error.
     pub fn read(&self, decoder: &mut Decoder, mut visit: impl FnMut(&Record)) -> Result<()> {
-        let file = Map::open(&self.path)?;
+        let file = self.path.bytes()?;
         let (mut position, mut next_offset) = (0, 0);
         while position < file.len() {
             let place = || format!("byte {position}");

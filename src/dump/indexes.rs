@@ -12,11 +12,15 @@ use super::{Dump, base_offset, ensure_no_read_error, stem};
 use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry, TimeIndex};
 use crate::log::checkpoint::parse_producer_snapshot;
 use crate::segment::{Fault, Header};
-use crate::storage::Map;
+use crate::storage::{Bytes, Location};
 
 impl Dump<'_> {
     pub(super) fn offset_index(&mut self, path: &Path) -> Result<()> {
-        let (base_offset, log, file) = (base_offset(path)?, log_beside(path)?, Map::open(path)?);
+        let (base_offset, log, file) = (
+            base_offset(path)?,
+            log_beside(path)?,
+            Location::local(path).bytes()?,
+        );
         let Some(last) = entries::<OffsetEntry>(&file, base_offset).next_back() else {
             return self.print(format!("{} is empty.", path.display()));
         };
@@ -51,7 +55,11 @@ impl Dump<'_> {
     }
 
     pub(super) fn time_index(&mut self, path: &Path) -> Result<()> {
-        let (base_offset, log, file) = (base_offset(path)?, log_beside(path)?, Map::open(path)?);
+        let (base_offset, log, file) = (
+            base_offset(path)?,
+            log_beside(path)?,
+            Location::local(path).bytes()?,
+        );
         if self.options.index_sanity_only {
             let index = TimeIndex::new(&file, base_offset);
             if let Some((first, last)) = index.iter().next().zip(index.iter().next_back()) {
@@ -113,7 +121,7 @@ impl Dump<'_> {
         )
     }
 
-    fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Map) -> Result<()> {
+    fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Bytes) -> Result<()> {
         ensure_no_read_error(file)?;
         let (size, entry_size) = (file.len(), E::SIZE);
         ensure!(
@@ -124,7 +132,7 @@ impl Dump<'_> {
     }
 
     pub(super) fn txn_index(&mut self, path: &Path) -> Result<()> {
-        let file = match Map::open(path) {
+        let file = match Location::local(path).bytes() {
             // To Kafka, a segment without this file has an empty one.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return self.eprint(format!("There is no file {}", path.display()));
@@ -145,7 +153,7 @@ impl Dump<'_> {
     }
 
     pub(super) fn producer_snapshot(&mut self, path: &Path) -> Result<()> {
-        let producers = match parse_producer_snapshot(&Map::open(path)?) {
+        let producers = match parse_producer_snapshot(&Location::local(path).bytes()?) {
             Ok(producers) => producers,
             Err(why) => {
                 return self.eprint(format!("Snapshot is corrupt: {}: {why}", path.display()));
@@ -184,12 +192,14 @@ fn ensure_from_base(last_offset: i64, base_offset: i64) -> Result<()> {
     Ok(())
 }
 
-fn log_beside(index: &Path) -> Result<Map> {
+fn log_beside(index: &Path) -> Result<Bytes> {
     let path = index.with_file_name(format!("{}.log", stem(index)));
-    Map::open(&path).with_context(|| format!("cannot read its segment {}", path.display()))
+    Location::local(&path)
+        .bytes()
+        .with_context(|| format!("cannot read its segment {}", path.display()))
 }
 
-fn next_header(log: &Map, frames: &mut Frames) -> Result<Option<Header>> {
+fn next_header(log: &Bytes, frames: &mut Frames) -> Result<Option<Header>> {
     let position = frames.next_position();
     let header = match frames.next() {
         Some(frame) => frame.header().map(Some),

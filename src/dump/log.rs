@@ -13,7 +13,7 @@ use super::java::JavaText;
 use super::{Dump, base_offset, ensure_no_read_error, file_name};
 use crate::cluster::SnapshotId;
 use crate::segment::Fault;
-use crate::storage::Map;
+use crate::storage::Location;
 use crate::util::pool::{SendEarly, with_pool};
 
 /// Small enough that a job's text stays in the processor's cache.
@@ -49,7 +49,7 @@ impl Dump<'_> {
     }
 
     fn batches(&mut self, path: &Path) -> Result<()> {
-        let map = Map::open(path)?;
+        let map = Location::local(path).bytes()?;
         let file = &map[..map.len().min(self.options.max_bytes.unwrap_or(usize::MAX))];
         let mut frames = Frames::new(file, 0);
         let jobs = std::iter::from_fn(|| {

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use payload::PayloadFormat;
 
-use crate::storage::Map;
+use crate::storage::Bytes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct DumpOptions {
@@ -96,7 +96,7 @@ fn base_offset(path: &Path) -> Result<i64> {
 }
 
 /// Pages that could not be read show as zeros, which must not pass for the file's contents.
-fn ensure_no_read_error(file: &Map) -> Result<()> {
+fn ensure_no_read_error(file: &Bytes) -> Result<()> {
     ensure!(
         !file.has_faulted(),
         "the disk gave an I/O error, or the file was truncated meanwhile"

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::source::TopicPartition;
+use crate::log::TopicPartition;
 
 /// Every broker uses this one name, so no order of runs and crashes can leave a record there twice.
 const FILE_NAME: &str = "records.parquet";

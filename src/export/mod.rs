@@ -19,9 +19,9 @@ use twox_hash::XxHash3_128;
 
 pub use leaders::keep_led;
 
-use crate::log::Damage;
+use crate::log::TopicPartition;
 use crate::query::{Delivery, Query, Tally, Target};
-use crate::source::{Partition, Source, TopicPartition};
+use crate::source::{Partition, Source};
 use file::ParquetFile;
 use flush::FlushQueue;
 use folder::PartitionFolder;
@@ -40,8 +40,7 @@ pub enum Notice<'a> {
     /// This many bytes of log are to be read.
     Planned(u64),
     Read(u64),
-    Damage(&'a Damage),
-    Warning(&'a str),
+
     /// A partition is not exported, as the file in its place is not ours.
     Conflict {
         name: &'a TopicPartition,
@@ -107,13 +106,14 @@ impl Export<'_> {
         let query = fingerprint(self.query);
         for &partition in partitions {
             let Some(log) = partition.log() else { continue };
-            let job = PartitionExport {
+            let mut job = PartitionExport {
                 name: partition.name(),
                 folder: PartitionFolder::new(self.out, partition.name()),
                 provenance: Provenance::new(partition.replica(), log, query.clone()),
                 draft: None,
                 records: 0,
             };
+            job.provenance.complete &= self.source.unread_outside_partitions().is_empty();
             if publisher
                 .may_write(&job)
                 .map_err(|cause| job.error(cause))?
@@ -126,9 +126,12 @@ impl Export<'_> {
         (publisher.notify)(Notice::Planned(size));
 
         let mut tally = Tally::default();
-        let written = self
-            .query
-            .run(&targets, &mut tally, Rows::push, |delivery| {
+        let written = self.query.run(
+            &targets,
+            self.source.diagnostics(),
+            &mut tally,
+            Rows::push,
+            |delivery| {
                 publisher.receive(&mut jobs, delivery)?;
                 while let Some((job, file)) = publisher.flushes.ready() {
                     publisher
@@ -136,7 +139,8 @@ impl Export<'_> {
                         .map_err(|cause| job.error(cause))?;
                 }
                 Ok(())
-            });
+            },
+        );
         // What was finished before a failure is worth having.
         while let Some((job, file)) = publisher.flushes.wait() {
             publisher
@@ -231,12 +235,8 @@ impl<'a, N: FnMut(Notice<'_>)> Publisher<'a, N> {
                 self.summary.out_of_time += output.out_of_time;
                 (self.notify)(Notice::Read(bytes));
             }
-            Delivery::Damage(damage) => {
-                job.provenance.complete &= damage.is_harmless();
-                (self.notify)(Notice::Damage(damage));
-            }
-            Delivery::Warning(warning) => (self.notify)(Notice::Warning(&warning)),
-            Delivery::Finished => {
+            Delivery::Finished { has_gaps } => {
+                job.provenance.complete &= !has_gaps;
                 let path = job.folder.file_path();
                 return self.finish(job).map_err(|cause| Error { path, cause });
             }

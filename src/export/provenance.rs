@@ -29,7 +29,7 @@ pub struct Provenance {
     log_end_offset: i64,
     /// Equal for runs that ask for the same records and columns.
     query: String,
-    /// No damage was skipped, and no segment was left out.
+    /// No offsets are lost or in doubt, and no file was left unread.
     pub complete: bool,
 }
 
@@ -74,7 +74,11 @@ impl Provenance {
             local_start_offset: log.local_start_offset(),
             log_end_offset: log.log_end_offset(),
             query,
-            complete: replica.is_whole(),
+            complete: replica.is_whole()
+                && replica
+                    .unread(Ok(log))
+                    .iter()
+                    .all(|file| file.shortfall.is_none()),
         }
     }
 
@@ -84,7 +88,7 @@ impl Provenance {
 
     /// Decides whether these records may go to `path`.
     pub fn decide(&self, path: &Path, rights: ReplaceRights<'_>) -> io::Result<WriteDecision> {
-        let file = match storage::open(path) {
+        let file = match storage::open_local(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(WriteDecision::Write),
             opened => opened?,
         };

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -9,6 +10,7 @@ use super::error::{Errno, Result};
 use super::jsonl::{self, JsonlFile, LineKind};
 use super::node::{Node, Role};
 use super::tree::Tree;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::query::catalog::{CachedRecord, View};
 use crate::query::decode::Decoder;
 use crate::query::inventory::PartitionRow;
@@ -126,7 +128,7 @@ impl Tree {
         let (listing, name) = (self.catalog.listing(), &view.origin.name);
         let partition = listing.source.partition(&name.topic, name.partition);
         let replicas = partition.ok_or(Errno::ENOENT)?.replicas();
-        let replica = replicas.iter().find(|r| r.path() == view.log.folder());
+        let replica = replicas.iter().find(|r| **r.path() == **view.log.folder());
         let describe = || {
             let row = PartitionRow::new(replica.unwrap_or(&replicas[0]), &view.log, false);
             let mut text = serde_json::to_vec_pretty(&row).expect("plain fields go into memory");
@@ -164,7 +166,11 @@ impl Tree {
         }
         let decoder = Decoder::new(source, &self.options.decoding).map_err(|error| {
             let message = format!("cannot read the schemas: {error}");
-            self.catalog.journal.warn(message);
+            self.catalog.diagnostics.report(Diagnostic::error(
+                Code::MissingSchemas,
+                Path::new(""),
+                message,
+            ));
             Errno::EIO
         })?;
         Ok(Arc::clone(&slot.insert((ends, Arc::new(decoder))).1))

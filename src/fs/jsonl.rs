@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::log::{Batch, Damage, Depth, Event, Output, Segment, scan_all};
+use crate::diagnostic::Code;
+use crate::log::{Batch, Depth, Event, Gap, Output, Segment, scan_all};
 use crate::query::catalog::cache::HeapSize;
 use crate::query::catalog::{Error, RecordCache, Result, View};
 use crate::query::decode::Decoder;
@@ -40,7 +41,7 @@ impl HeapSize for JsonlFile {
 struct LineLengths {
     /// Each line's offset and length.
     lines: Vec<(i64, u64)>,
-    damage: Vec<Damage>,
+    gaps: Vec<Gap>,
     failure: Option<Error>,
     /// Scratch space for the line being measured.
     line: Vec<u8>,
@@ -49,7 +50,7 @@ struct LineLengths {
 
 impl Output for LineLengths {
     fn size(&self) -> usize {
-        self.lines.size() + self.damage.size()
+        self.lines.size() + self.gaps.size()
     }
 }
 
@@ -70,8 +71,10 @@ impl LineLengths {
             }
             (LineKind::Records(_), _) => {}
         }
-        if let Event::Damage(damage) = event {
-            self.damage.push(damage);
+        if let Event::Gap(gap) = event
+            && !gap.is_explained()
+        {
+            self.gaps.push(gap);
         }
         Ok(())
     }
@@ -104,7 +107,7 @@ impl JsonlFile {
                 }
                 size += length;
             }
-            chunk.damage.iter().try_for_each(|d| view.report(d))?;
+            chunk.gaps.iter().try_for_each(|gap| view.report(gap))?;
             chunk.failure.map_or(Ok(()), Err)
         })?;
         starts.push((size, offsets.end));
@@ -124,9 +127,11 @@ impl JsonlFile {
         self.render(first.1..end.1, &mut text, view, records)?;
         if text.len() as u64 != end.0 - first.0 {
             view.check_current()?;
-            let folder = view.log.folder().display();
-            let message = format!("{folder}: a segment has changed since it was first read");
-            view.journal.warn(message);
+            view.warn(
+                Code::Unreadable,
+                first.1..end.1,
+                "a segment has changed since it was first read",
+            );
             return Err(Error::Lost);
         }
         text.truncate((bytes.end - first.0) as usize);
@@ -223,18 +228,22 @@ impl BatchFields {
     }
 }
 
-/// Writes a line for a batch or for lost offsets, and returns its first offset.
+/// Writes a line for a batch or for damage, and returns its first offset.
 fn write_event(text: &mut Vec<u8>, event: &Event<'_>) -> Option<i64> {
     let line = match event {
-        Event::Damage(damage) if damage.lost.is_empty() => return None,
-        Event::Damage(damage) => BatchLine {
-            base_offset: damage.lost.start,
-            last_offset: damage.lost.end - 1,
+        Event::Gap(Gap {
+            offsets,
+            damage: Some(damage),
+            ..
+        }) if !offsets.is_empty() => BatchLine {
+            base_offset: offsets.start,
+            last_offset: offsets.end - 1,
             position: damage.bytes.start,
             size_bytes: damage.bytes.len(),
             damage: Some(damage.fault.to_string()),
             batch: None,
         },
+        Event::Gap(_) => return None,
         Event::Batch(batch) => BatchLine {
             base_offset: batch.header.base_offset,
             last_offset: batch.header.last_offset,

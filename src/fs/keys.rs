@@ -9,7 +9,8 @@ use percent_encoding::percent_decode;
 use twox_hash::XxHash32;
 
 use super::error::{Errno, Result};
-use crate::log::{Damage, Depth, Event, Isolation, describe_offsets, scan_all};
+use crate::diagnostic::Code;
+use crate::log::{Depth, Event, Gap, Isolation, describe_offsets, scan_all};
 use crate::query::catalog::cache::HeapSize;
 use crate::query::catalog::{RecordCache, View, escape};
 use crate::query::{Filter, LatestOffsets};
@@ -21,8 +22,8 @@ const LONGEST_TAIL: i64 = 100_000;
 
 /// Finds the [`LatestOffsets`] of a log by the names of their keys.
 pub struct KeyIndex {
-    /// The `Log::history` of the log that was indexed, and the offsets that were read.
-    history: u64,
+    /// The `Log::generation` of the log that was indexed, and the offsets that were read.
+    generation: u64,
     covered: Range<i64>,
     /// The offset of each key's newest record, ascending.
     offsets: Vec<i64>,
@@ -38,13 +39,13 @@ impl HeapSize for KeyIndex {
 
 impl KeyIndex {
     pub fn build(view: &View) -> Result<Self> {
-        let (log, folder) = (&view.log, view.log.folder().display());
-        let stable = stable_offsets(view);
+        let (log, stable) = (&view.log, stable_offsets(view));
         if stable.end < log.log_end_offset() {
-            view.journal.warn(format!(
-                "{folder}: an open transaction holds back keys/ from offset {} on; `txns` shows it",
+            let message = format!(
+                "an open transaction holds back keys/ from offset {} on; `txns` shows it",
                 stable.end
-            ));
+            );
+            view.warn(Code::HeldBack, stable.end..log.log_end_offset(), message);
         }
         let LatestOffsets {
             offsets, withheld, ..
@@ -52,15 +53,15 @@ impl KeyIndex {
         if withheld > 0 {
             view.check_current()?;
             let records = count(withheld, "record");
-            view.journal.warn(format!(
-                "{folder}: keys/ lacks {records} whose transaction marker may be lost"
-            ));
+            let message = format!("keys/ lacks {records} whose transaction marker may be lost");
+            view.warn(Code::IncompleteKeys, 0..0, message);
         }
         u32::try_from(offsets.len()).map_err(|_| Errno::EOVERFLOW)?;
 
         let mut by_hash = Vec::with_capacity(offsets.len());
         let visit = |(): &(), found: &mut Vec<_>, event: Event<'_>| match event {
-            Event::Damage(damage) => found.push(Err(Box::new(damage))),
+            Event::Gap(gap) if gap.is_explained() => {}
+            Event::Gap(gap) => found.push(Err(Box::new(gap))),
             Event::Batch(batch) => found.extend(batch.records.iter().filter_map(|record| {
                 let place = offsets.binary_search(&record.offset).ok()?;
                 Some(Ok((hash(&escape::encode(record.key?)), place as u32)))
@@ -70,9 +71,9 @@ impl KeyIndex {
             piece.output.drain(..).try_for_each(|found| {
                 match found {
                     Ok(entry) => by_hash.push(entry),
-                    Err(damage) => {
-                        view.report(&damage)?;
-                        warn_of_loss(view, &damage);
+                    Err(gap) => {
+                        view.report(&gap)?;
+                        warn_of_gap(view, &gap);
                     }
                 }
                 Ok::<_, Errno>(())
@@ -81,7 +82,7 @@ impl KeyIndex {
         view.check_current()?;
         by_hash.sort_unstable();
         Ok(Self {
-            history: log.history(),
+            generation: log.generation(),
             covered: stable,
             offsets,
             by_hash,
@@ -90,7 +91,7 @@ impl KeyIndex {
 
     /// Whether `view` only adds a few records to those in the index.
     pub fn serves(&self, view: &View) -> bool {
-        self.history == view.log.history() && {
+        self.generation == view.log.generation() && {
             let stable = stable_offsets(view);
             stable.start == self.covered.start
                 && (0..=LONGEST_TAIL).contains(&(stable.end - self.covered.end))
@@ -137,7 +138,7 @@ fn find_in_tail(offsets: Range<i64>, name: &str, view: &View) -> Result<Option<O
     let mut newest = None;
     view.scan(offsets, Depth::Records, |event| {
         match event {
-            Event::Damage(damage) => warn_of_loss(view, &damage),
+            Event::Gap(gap) => warn_of_gap(view, &gap),
             Event::Batch(batch) if batch.header.is_control() => {}
             Event::Batch(batch) if Isolation::ReadCommitted.shows(|| batch.fate()) => {
                 let is_it = |r: &Record<'_>| r.key.is_some_and(|key| escape::encode(key) == name);
@@ -161,12 +162,12 @@ fn hash(name: &str) -> u32 {
     XxHash32::oneshot(0, name.as_bytes())
 }
 
-fn warn_of_loss(view: &View, damage: &Damage) {
-    if !damage.lost.is_empty() {
-        view.journal.warn(format!(
-            "{}: keys/ lacks what {} set or deleted",
-            view.log.folder().display(),
-            describe_offsets(&damage.lost),
-        ));
+fn warn_of_gap(view: &View, gap: &Gap) {
+    if !gap.is_explained() && !gap.offsets.is_empty() {
+        let message = format!(
+            "keys/ lacks what {} set or deleted",
+            describe_offsets(&gap.offsets)
+        );
+        view.warn(Code::IncompleteKeys, gap.offsets.clone(), message);
     }
 }

@@ -5,8 +5,9 @@ use super::error::{Errno, Result};
 use super::names::{VIEWS, fixed_names, parse_number, record_name};
 use super::node::{Node, Role, Subject};
 use super::tree::Tree;
+use crate::log::TopicPartition;
 use crate::query::catalog::{self, LogName, View};
-use crate::source::TopicPartition;
+
 use crate::util::text;
 
 impl Tree {

@@ -15,8 +15,10 @@ use super::inodes::Inodes;
 use super::latency::Operation;
 use super::node::Node;
 use super::{Options, Tree};
+use crate::diagnostic::Diagnostics;
 use crate::log::{Isolation, ReadOptions};
-use crate::source::{Source, Warnings};
+use crate::source::Source;
+use crate::storage::Location;
 use crate::writer::{Batch, Log, Message, Record, Written, seeds, write_log_dir};
 
 struct Unmounted {
@@ -31,8 +33,15 @@ impl Unmounted {
         let (dir, said) = (TempDir::new().unwrap(), Arc::<Mutex<Vec<_>>>::default());
         let written = write_log_dir(dir.path(), &[log]).remove(0);
         let sink = Arc::clone(&said);
-        let warnings = Warnings::new(move |message| sink.lock().push(message.to_owned()));
-        let source = Source::open(&[dir.path()], ReadOptions::default(), warnings).unwrap();
+        let diagnostics = Diagnostics::new(move |said| sink.lock().push(said.to_string()));
+        let paths = vec![Location::local(dir.path())];
+        let source = Source::open(
+            paths,
+            ReadOptions::default(),
+            Default::default(),
+            diagnostics,
+        )
+        .unwrap();
         let options = Options {
             isolation,
             ..Options::default()

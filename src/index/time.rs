@@ -31,6 +31,11 @@ impl Entry for TimeEntry {
 }
 
 impl TimeIndex<'_> {
+    /// How many entries name an offset below `offset`.
+    pub fn count_below(&self, offset: i64) -> usize {
+        self.count_while(|entry| entry.offset < offset)
+    }
+
     /// The last entry older than `timestamp`: every record up to its batch is older too.
     pub fn last_before(&self, timestamp: i64) -> Option<TimeEntry> {
         let count = self.count_while(|entry| entry.timestamp < timestamp);

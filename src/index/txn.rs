@@ -1,5 +1,7 @@
 //! `.txnindex`: one entry for each aborted transaction, kept with the segment of its marker.
 
+use std::ops::Range;
+
 use byteorder::{BigEndian, ByteOrder};
 
 use super::{Entry, Index};
@@ -15,6 +17,15 @@ pub struct AbortedTxn {
     /// The offset of the ABORT marker.
     pub last_offset: i64,
     pub last_stable_offset: i64,
+}
+
+impl AbortedTxn {
+    /// Whether a broker could have written it for the segment that holds `offsets`.
+    pub fn is_sound(&self, offsets: &Range<i64>) -> bool {
+        self.version == 0
+            && self.first_offset <= self.last_offset
+            && offsets.contains(&self.last_offset)
+    }
 }
 
 impl TxnIndex<'_> {

@@ -1,41 +1,13 @@
 //! Records still on disk that no consumer would get.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{ALL_OFFSETS, Checkpoints, Depth, Event, Log, Segment};
-
-/// Why records are no longer visible.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum LeftoverReason {
-    /// In a `-delete` directory: the topic was deleted, or the replica was moved away.
-    DeletedPartition,
-    /// In a `-stray` directory.
-    StrayReplica,
-    /// In a `-future` directory.
-    FutureReplica,
-    /// In a `.deleted` segment.
-    DeletedSegment,
-    /// In a `.cleaned` segment, or a `.swap` that start-up would discard.
-    UnfinishedCleaning,
-    /// In a segment that a `.swap` replaces.
-    Superseded,
-    BelowLogStart,
-}
-
-impl LeftoverReason {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::DeletedPartition => "deleted_partition",
-            Self::StrayReplica => "stray_replica",
-            Self::FutureReplica => "future_replica",
-            Self::DeletedSegment => "deleted_segment",
-            Self::UnfinishedCleaning => "unfinished_cleaning",
-            Self::Superseded => "superseded_segment",
-            Self::BelowLogStart => "below_log_start",
-        }
-    }
-}
+use super::evidence::Checkpoints;
+use super::listing::Listing;
+use super::local_log::{ALL_OFFSETS, Log, Scope};
+use super::names::LeftoverReason;
+use super::segment::Segment;
 
 /// The leftover records of one segment file: `log.scan(offsets)` reads them.
 pub struct Leftover {
@@ -49,15 +21,8 @@ pub struct Leftover {
 impl Leftover {
     /// The bytes up to the batch in which the leftover records end.
     pub fn size(&self) -> u64 {
-        let rest = self
-            .log
-            .scan(self.offsets.end..i64::MAX)
-            .depth(Depth::Batches);
-        let position = rest.run(|event| match event {
-            Event::Batch(batch) => ControlFlow::Break(batch.position as u64),
-            Event::Damage(_) => ControlFlow::Continue(()),
-        });
-        position.unwrap_or_else(|| self.segment.size())
+        let next = self.log.first_batch(self.offsets.end..i64::MAX);
+        next.map_or_else(|| self.segment.size(), |(position, _)| position as u64)
     }
 }
 
@@ -66,7 +31,7 @@ impl Log {
     pub fn leftovers(self: &Arc<Self>, whole_folder: Option<LeftoverReason>) -> Vec<Leftover> {
         let start = self.local_start_offset();
         let live = self
-            .segments
+            .segments()
             .iter()
             .filter_map(|segment| match whole_folder {
                 Some(reason) => Some(self.leftover(segment, reason, ALL_OFFSETS)),
@@ -75,12 +40,17 @@ impl Log {
                 }),
             });
         let mut leftovers: Vec<_> = live.collect();
-        if !self.debris.is_empty() {
-            let former = Arc::new(self.with_debris());
-            let debris = self.debris.iter();
-            leftovers.extend(debris.map(|(s, reason)| former.leftover(s, *reason, ALL_OFFSETS)));
+        if !self.listing.discarded.is_empty() {
+            let former = Arc::new(self.with_discarded());
+            let discarded = self.listing.discarded.iter();
+            leftovers.extend(discarded.map(|(s, why)| former.leftover(s, *why, ALL_OFFSETS)));
         }
-        leftovers.sort_by_key(|leftover| (leftover.segment.base_offset(), leftover.reason));
+        let rank = |reason| {
+            LeftoverReason::ALL
+                .iter()
+                .position(|&known| known == reason)
+        };
+        leftovers.sort_by_key(|leftover| (leftover.segment.base_offset(), rank(leftover.reason)));
         leftovers
     }
 
@@ -90,9 +60,7 @@ impl Log {
         reason: LeftoverReason,
         offsets: Range<i64>,
     ) -> Leftover {
-        let segments = vec![Arc::clone(segment)];
-        let mut log = Log::of(&self.folder, segments, Checkpoints::default(), &self.store);
-        log.whole = Some(Arc::clone(self));
+        let log = self.of_leftovers(vec![Arc::clone(segment)], Scope::Leftover(Arc::clone(self)));
         let segment = Arc::clone(segment);
         Leftover {
             reason,
@@ -102,19 +70,32 @@ impl Log {
         }
     }
 
-    /// The log as it was before those segments were discarded, in which to find their markers.
-    fn with_debris(&self) -> Self {
-        let originals = self
-            .debris
-            .iter()
-            .filter(|(_, why)| *why != LeftoverReason::UnfinishedCleaning);
+    /// The log as it was before segments were discarded, in which to find their markers.
+    fn with_discarded(&self) -> Self {
+        let discarded = self.listing.discarded.iter();
+        let originals = discarded.filter(|(_, why)| *why != LeftoverReason::UnfinishedCleaning);
         let mut segments: Vec<_> = originals.map(|(segment, _)| Arc::clone(segment)).collect();
-        segments.extend(self.segments.iter().cloned());
+        segments.extend(self.segments().iter().cloned());
         segments.sort_by_key(|segment| segment.base_offset());
         segments.dedup_by_key(|segment| segment.base_offset());
-        let former = Log::of(&self.folder, segments, Checkpoints::default(), &self.store);
-        // Here a marker can be gone while older copies of its data remain, so every gap is in doubt.
-        former.shows_compaction.get_or_init(|| false);
+        let mut former = self.of_leftovers(segments, Scope::WithDiscarded);
+        former.evidence.checkpoints.first_dirty = self.checkpoints().first_dirty;
+        // Only the cleaner leaves a `.cleaned` or `.swap`.
+        let mut reasons = self.listing.discarded.iter().map(|(_, why)| *why);
+        former.is_being_cleaned = reasons.any(|why| why != LeftoverReason::DeletedSegment);
         former
+    }
+
+    fn of_leftovers(&self, segments: Vec<Arc<Segment>>, scope: Scope) -> Self {
+        let mut evidence = self.evidence.clone();
+        (evidence.is_leftover, evidence.checkpoints) = (true, Checkpoints::default());
+        let listing = Listing {
+            segments,
+            ..Listing::default()
+        };
+        Self {
+            scope,
+            ..Self::new(self.folder.clone(), listing, evidence, &self.store)
+        }
     }
 }

@@ -1,19 +1,24 @@
-//! The scan that every command reads through.
+//! The scan: a log's batches and gaps, in order. Every command but `dump` reads records through it.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::{Damage, Fate, FileKind, Log, Segment};
+use super::gap::{Gap, overlap};
+use super::local_log::Log;
+use super::names::FileKind;
+use super::segment::Segment;
+use super::tracker::Fate;
+use super::witness::Witness;
 use crate::segment::{Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step};
-use crate::storage::Map;
+use crate::storage::Bytes;
 
 /// How much of each batch a scan reads. Every depth checks the CRC and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     /// Headers, and the records of control batches only.
     Batches,
-    /// Every record, straight from the map. For audits that show no record's bytes.
+    /// Every record, straight from the file. For audits that show no record's bytes.
     RecordsInPlace,
     /// Every record, from a copy that a running broker cannot change.
     Records,
@@ -21,8 +26,8 @@ pub enum Depth {
 
 pub enum Event<'a> {
     Batch(Batch<'a>),
-    /// Also zeros or an unfinished write at the end: see [`Damage::is_harmless`].
-    Damage(Damage),
+    /// A gap that touches the scan's offsets, whole and already judged.
+    Gap(Gap),
 }
 
 /// A batch that passed its checks.
@@ -76,7 +81,7 @@ pub struct OwnedBatch {
 /// A request to read some of a log's offsets.
 #[derive(Clone)]
 pub struct Scan<'a> {
-    pub(super) log: &'a Log,
+    log: &'a Log,
     offsets: Range<i64>,
     depth: Depth,
 }
@@ -91,30 +96,14 @@ pub(super) struct Scratch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Progress {
     pub place: Place,
-    /// Where the last step began.
+    /// The position at which the last step began.
     pub last_step: usize,
     /// The segment, or the offsets wanted from it, have run out.
     pub done: bool,
 }
 
-/// Where [`Scan::advance`] stops, if the segment does not end first.
-#[derive(Clone, Copy)]
-pub(super) struct Until {
-    /// Once a step has begun at or after this position.
-    pub position: usize,
-    /// Before any bytes that are not plainly a batch.
-    pub doubt: bool,
-}
-
-impl Until {
-    const END: Self = Self {
-        position: usize::MAX,
-        doubt: false,
-    };
-}
-
 impl Progress {
-    pub fn at(place: Place, last_step: usize) -> Self {
+    fn at(place: Place, last_step: usize) -> Self {
         let done = false;
         Self {
             place,
@@ -122,6 +111,22 @@ impl Progress {
             done,
         }
     }
+}
+
+/// Where [`Scan::advance`] stops, if the segment does not end first.
+#[derive(Clone, Copy)]
+pub(super) struct Until {
+    /// Once a step has begun at or after this position.
+    pub position: usize,
+    /// Also before any bytes that are not plainly a batch.
+    pub damage: bool,
+}
+
+impl Until {
+    const END: Self = Self {
+        position: usize::MAX,
+        damage: false,
+    };
 }
 
 impl Log {
@@ -134,6 +139,16 @@ impl Log {
             depth: Depth::Records,
         }
     }
+
+    /// The position and header of the first batch that has any of `offsets`.
+    pub fn first_batch(&self, offsets: Range<i64>) -> Option<(usize, Header)> {
+        self.scan(offsets)
+            .depth(Depth::Batches)
+            .run(|event| match event {
+                Event::Batch(batch) => ControlFlow::Break((batch.position, *batch.header)),
+                Event::Gap(_) => ControlFlow::Continue(()),
+            })
+    }
 }
 
 impl<'a> Scan<'a> {
@@ -141,36 +156,46 @@ impl<'a> Scan<'a> {
         Self { depth, ..self }
     }
 
-    /// Visits batches and damage in order, on this thread, until `visit` breaks with a value.
+    /// Visits batches and gaps in order, on this thread, until `visit` breaks with a value.
     pub fn run<B>(&self, mut visit: impl FnMut(Event<'_>) -> ControlFlow<B>) -> Option<B> {
         let mut scratch = self.scratch();
-        self.segments().iter().find_map(|segment| {
+        let stopped = self.segments().iter().find_map(|segment| {
             let mut progress = self.enter(segment);
             let flow = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut visit);
             flow.break_value()
-        })
+        });
+        stopped.or_else(|| visit(Event::Gap(self.gap_of_empty_folder()?)).break_value())
+    }
+
+    /// The same, to the end.
+    pub fn for_each(&self, mut visit: impl FnMut(Event<'_>)) {
+        self.run(|event| {
+            visit(event);
+            ControlFlow::<()>::Continue(())
+        });
     }
 
     /// The same as an iterator, at the price of a copy: for reading two logs in step.
-    pub fn pull(self) -> impl Iterator<Item = Result<OwnedBatch, Damage>> + use<'a> {
-        const AHEAD: usize = 256 << 10;
+    pub fn pull(self) -> impl Iterator<Item = Result<OwnedBatch, Gap>> + use<'a> {
+        const BYTES_AHEAD: usize = 256 << 10;
         let (mut scratch, mut segments) = (self.scratch(), self.segments().iter());
-        let (mut current, mut ready) = (None, VecDeque::new());
+        let mut ready = VecDeque::from_iter(self.gap_of_empty_folder().map(Err));
+        let mut current = None;
         std::iter::from_fn(move || {
             while ready.is_empty() {
                 let (segment, mut progress) = match current.take() {
                     Some(current) => current,
                     None => segments.next().map(|next| (next, self.enter(next)))?,
                 };
-                let mut held = 0;
+                let mut size = 0;
                 let mut keep = |event: Event<'_>| {
                     let item = match event {
                         Event::Batch(batch) => Ok(batch.to_owned()),
-                        Event::Damage(damage) => Err(damage),
+                        Event::Gap(gap) => Err(gap),
                     };
-                    held += size_of_val(&item) + item.as_ref().map_or(0, |b| b.records.heap_size());
+                    size += size_of_val(&item) + item.as_ref().map_or(0, |b| b.records.heap_size());
                     ready.push_back(item);
-                    stop_if(held >= AHEAD)
+                    stop_if(size >= BYTES_AHEAD)
                 };
                 let _ = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut keep);
                 current = (!progress.done).then_some((segment, progress));
@@ -179,24 +204,50 @@ impl<'a> Scan<'a> {
         })
     }
 
+    /// The segments that hold the scan's offsets, or that border on the gaps among them.
     pub(super) fn segments(&self) -> &'a [Arc<Segment>] {
         if self.offsets.is_empty() {
             return &[];
         }
-        let rest = &self.log.segments[self.log.segment_index(self.offsets.start)..];
-        &rest[..rest.partition_point(|segment| segment.base_offset() < self.offsets.end)]
+        let rest = &self.log.segments()[self.log.segment_index(self.offsets.start)..];
+        match rest.partition_point(|segment| segment.base_offset() < self.offsets.end) {
+            0 if self.missing_head().is_some() => &rest[..1],
+            count => &rest[..count],
+        }
+    }
+
+    /// What a log has lost if it has no segment at all, and so none to meet the gap in.
+    pub(super) fn gap_of_empty_folder(&self) -> Option<Gap> {
+        let tail = self
+            .log
+            .segments()
+            .is_empty()
+            .then(|| self.log.missing_tail())?;
+        tail.filter(|tail| self.touches(&tail.offsets))
+    }
+
+    fn missing_head(&self) -> Option<&'a Gap> {
+        let starts_early = self.offsets.start < self.log.segments().first()?.base_offset();
+        let head = starts_early.then(|| self.log.missing_head())?;
+        head.filter(|head| self.touches(&head.offsets))
     }
 
     pub(super) fn scratch(&self) -> Scratch {
         Scratch {
-            decoder: self.log.store.decoder(),
+            decoder: self.log.decoder(),
             copy: Vec::new(),
         }
     }
 
-    /// Seeks to where the scan starts in `segment`.
+    /// Seeks to where the scan starts in `segment`: below its base, if the log's head is missing.
     pub(super) fn enter(&self, segment: &Segment) -> Progress {
-        let place = segment.locate(self.offsets.start);
+        let mut place = segment.locate(self.offsets.start);
+        if let Some(head) = self
+            .missing_head()
+            .filter(|head| head.offsets.end == segment.base_offset())
+        {
+            place.next_offset = head.offsets.start;
+        }
         Progress::at(place, place.position)
     }
 
@@ -207,11 +258,15 @@ impl<'a> Scan<'a> {
         positions: Range<usize>,
         scratch: &mut Scratch,
     ) -> Option<Progress> {
-        let map = segment.map(FileKind::Log).ok()?;
-        let (position, header) = segment.walk(&map, &mut scratch.decoder).guess(positions)?;
+        let bytes = segment.bytes(FileKind::Log).ok()?;
+        let (position, header) = segment
+            .walk(&bytes, &mut scratch.decoder)
+            .guess(positions)?;
         Some(Progress::at(Place::after(position, &header), position))
     }
 
+    /// Reads on in `segment`. `progress` is moved past each event before it is visited, so that a
+    /// scan which `visit` has stopped can go on from there.
     pub(super) fn advance<B>(
         &self,
         segment: &Arc<Segment>,
@@ -220,122 +275,138 @@ impl<'a> Scan<'a> {
         scratch: &mut Scratch,
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        let map = match segment.map(FileKind::Log) {
-            Ok(map) => map,
+        if progress.place.next_offset < segment.base_offset() {
+            progress.place.next_offset = segment.base_offset();
+            self.report(self.log.missing_head().cloned(), visit)?;
+        }
+        let file = match segment.bytes(FileKind::Log) {
+            Ok(file) => file,
             Err(error) => {
                 progress.done = true;
-                let bytes = progress.place.position..segment.size() as usize;
-                let next = progress.place.next_offset;
-                let damage = self.unreadable(segment, bytes, next, error.to_string());
-                return self.report(damage, visit);
+                let skipped = self.unreadable_from(segment, progress.place, error.to_string());
+                return self.report(Some(self.log.judge_damage(segment, skipped)), visit);
             }
         };
-        let mut walk = segment.walk(&map, &mut scratch.decoder);
+        let (mut walk, mut witness) = (segment.walk(&file, &mut scratch.decoder), None);
         walk.resume(progress.place);
         if self.depth == Depth::Records {
             walk = walk.copying(&mut scratch.copy);
         }
         while progress.last_step < until.position {
-            let position = progress.place.position;
-            let wanted = progress.place.next_offset < self.offsets.end;
-            let step = match until.doubt {
-                _ if !wanted => None,
+            let Place {
+                position,
+                next_offset,
+            } = progress.place;
+            if next_offset >= self.offsets.end {
+                progress.done = true;
+                break;
+            }
+            let step = match until.damage {
                 true => walk.step_without_search(),
                 false => walk.step(),
             };
-            let Some(step) = step else {
-                progress.done = !wanted || position >= map.len();
-                break;
-            };
-            *progress = Progress::at(walk.place(), position);
-            let skipped = match step {
-                Step::Skipped(skipped) => skipped,
-                Step::Batch(header) if !self.wants(&header) => continue,
-                Step::Batch(ref header) => {
-                    let decode =
-                        self.depth != Depth::Batches || header.is_control() || header.is_wrapper();
-                    match walk.open(header, decode) {
-                        Ok((bytes, records)) => {
-                            visit(Event::Batch(Batch {
-                                log: self.log,
-                                segment,
-                                position,
-                                header,
-                                bytes,
-                                records: records.within(&self.offsets),
-                            }))?;
-                            continue;
-                        }
-                        Err(fault) => Skipped::batch(position, header, fault),
-                    }
+            let header = match step {
+                Some(Step::Batch(ref header)) => header,
+                Some(Step::Skipped(skipped)) => {
+                    *progress = Progress::at(walk.place(), position);
+                    self.report(self.damage(segment, &file, skipped), visit)?;
+                    continue;
+                }
+                None if position < file.len() => break,
+                None => {
+                    progress.done = true;
+                    return self.report(self.log.judge_segment_end(segment, next_offset), visit);
                 }
             };
-            if !segment.is_being_written(&skipped, &map) {
-                self.report(self.damage(segment, &map, skipped), visit)?;
+            if header.base_offset > next_offset && self.touches(&(next_offset..header.base_offset))
+            {
+                progress.place.next_offset = header.base_offset;
+                let witness = witness.get_or_insert_with(|| Witness::new(segment));
+                let offsets = next_offset..header.base_offset;
+                self.report(
+                    Some(self.log.judge_inner_gap(segment, offsets, witness)),
+                    visit,
+                )?;
+            }
+            *progress = Progress::at(walk.place(), position);
+            if header.last_offset < self.offsets.start || header.base_offset >= self.offsets.end {
+                continue;
+            }
+            let decode = self.depth != Depth::Batches || header.is_control() || header.is_wrapper();
+            match walk.open(header, decode) {
+                Ok((bytes, records)) => visit(Event::Batch(Batch {
+                    log: self.log,
+                    segment,
+                    position,
+                    header,
+                    bytes,
+                    records: records.within(&self.offsets),
+                }))?,
+                Err(fault) => {
+                    let skipped = Skipped::batch(position, header, fault);
+                    self.report(self.damage(segment, &file, skipped), visit)?;
+                }
             }
         }
         ControlFlow::Continue(())
     }
 
-    fn wants(&self, header: &Header) -> bool {
-        header.last_offset >= self.offsets.start && header.base_offset < self.offsets.end
+    fn touches(&self, gap: &Range<i64>) -> bool {
+        overlap(gap, &self.offsets) || (gap.is_empty() && self.offsets.contains(&gap.start))
     }
 
     fn report<B>(
         &self,
-        damage: Damage,
+        gap: Option<Gap>,
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        match damage.touches(&self.offsets) {
-            true => visit(Event::Damage(damage)),
-            false => ControlFlow::Continue(()),
+        match gap.filter(|gap| self.touches(&gap.offsets)) {
+            Some(gap) => visit(Event::Gap(gap)),
+            None => ControlFlow::Continue(()),
         }
     }
 
+    /// Blames the disk where it, and not the bytes, is at fault. `None` for a write in progress.
     #[cold]
-    fn damage(&self, segment: &Segment, map: &Map, skipped: Skipped) -> Damage {
-        let Skipped { bytes, lost, .. } = skipped;
+    fn damage(&self, segment: &Segment, file: &Bytes, mut skipped: Skipped) -> Option<Gap> {
+        if segment.is_being_written(&skipped, file) {
+            return None;
+        }
+        let is_last = skipped.bytes.end == file.len();
         // A broker trims its preallocated zeros when it rolls, which loses nothing.
-        let past_the_end = self
-            .log
-            .end_offset
-            .get()
-            .is_some_and(|&end| lost.start >= end);
-        let why = match skipped.fault {
-            _ if past_the_end => None,
-            _ if bytes.end == map.len() && segment.has_shrunk() => Some("it has been truncated"),
-            _ if map.has_faulted() => Some("the disk gave an I/O error, or it has been truncated"),
+        let log_end = self.log.cache.end_offset.get();
+        let why = match log_end {
+            Some(&end) if skipped.lost.start >= end => None,
+            _ if is_last && segment.has_shrunk() => Some("it has been truncated"),
+            _ if file.has_faulted() => Some("the disk gave an I/O error, or it has been truncated"),
             _ => None,
         };
-        match why {
-            Some(why) if bytes.end == map.len() => {
-                self.unreadable(segment, bytes, lost.start, why.to_owned())
+        match why.map(str::to_owned) {
+            Some(why) if is_last => {
+                let (position, next_offset) = (skipped.bytes.start, skipped.lost.start);
+                skipped = self.unreadable_from(
+                    segment,
+                    Place {
+                        position,
+                        next_offset,
+                    },
+                    why,
+                );
             }
-            _ => Damage {
-                path: segment.path().to_owned(),
-                bytes,
-                fault: why.map_or(skipped.fault, |why| Fault::Unreadable(why.to_owned())),
-                lost,
-                may_hold_marker: skipped.may_hold_marker,
-            },
+            Some(why) => skipped.fault = Fault::Unreadable(why),
+            None => {}
         }
+        Some(self.log.judge_damage(segment, skipped))
     }
 
-    /// The loss of everything in `segment` from `offset` on.
-    fn unreadable(
-        &self,
-        segment: &Segment,
-        bytes: Range<usize>,
-        offset: i64,
-        why: String,
-    ) -> Damage {
-        let log_end = self.log.end_offset.get().copied();
+    /// The loss of everything in `segment` from `place` on.
+    fn unreadable_from(&self, segment: &Segment, place: Place, why: String) -> Skipped {
+        let log_end = self.log.cache.end_offset.get().copied();
         let end = segment.limit().or(log_end).or(segment.known_end());
-        Damage {
-            path: segment.path().to_owned(),
-            bytes,
+        Skipped {
+            bytes: place.position..segment.size() as usize,
             fault: Fault::Unreadable(why),
-            lost: offset..end.unwrap_or(0).max(offset.saturating_add(1)),
+            lost: place.next_offset..end.unwrap_or(0).max(place.next_offset.saturating_add(1)),
             may_hold_marker: true,
         }
     }

@@ -1,16 +1,14 @@
-//! One segment's files, mapped on demand.
+//! One segment's files, opened on demand.
 
-use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use super::files::Suffixes;
-use super::{FileKind, FileName, Store, Suffix};
+use super::names::{FileKind, FileName};
+use super::store::Store;
 use crate::segment::{Bounds, Header};
-use crate::storage::{self, Map};
+use crate::storage::{Bytes, Location, Stat};
 
 /// Some file systems keep whole seconds.
 const COARSEST_CLOCK: Duration = Duration::from_secs(1);
@@ -18,76 +16,51 @@ const COARSEST_CLOCK: Duration = Duration::from_secs(1);
 pub struct Segment {
     id: u64,
     store: Arc<Store>,
-    path: PathBuf,
+    file: Location,
     bounds: Bounds,
-    suffixes: Suffixes,
-    /// The `.log` file when first looked at. Later maps show the same bytes or fail.
-    stamp: OnceLock<Option<Stamp>>,
+    /// The names of the index files that it has.
+    indexes: Vec<FileName>,
+    /// The `.log` file when first looked at. Later reads give the same bytes, or fail.
+    first_look: OnceLock<Option<FirstLook>>,
     /// Under `follow`, the batch that ended the log while this was its active segment.
     pub(super) last_batch: OnceLock<Box<Header>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Stamp {
-    /// The inode number and the birth time, as a new file may get a deleted one's number.
-    file: (u64, Option<SystemTime>),
-    size: u64,
-    modified: Option<SystemTime>,
-    /// Written so lately that another write could leave the same time behind.
-    is_warm: bool,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().ok();
-        let age = modified.and_then(|time| time.elapsed().ok());
-        Self {
-            file: (metadata.ino(), metadata.created().ok()),
-            size: metadata.len(),
-            modified,
-            is_warm: age.is_some_and(|age| age < COARSEST_CLOCK),
-        }
-    }
-
-    fn read(path: &Path) -> Option<Self> {
-        path.metadata().ok().as_ref().map(Self::of)
-    }
+struct FirstLook {
+    stat: Stat,
+    /// Written so lately that another write could leave the same modification time behind.
+    is_fresh: bool,
 }
 
 impl Segment {
     pub(super) fn new(
-        folder: &Path,
+        file: Location,
         bounds: Bounds,
-        suffixes: Suffixes,
+        indexes: Vec<FileName>,
         store: &Arc<Store>,
     ) -> Self {
-        let name = FileName {
-            offset: bounds.base_offset,
-            kind: FileKind::Log,
-            suffix: suffixes[FileKind::Log as usize].unwrap_or(Suffix::None),
-        };
-        let mut segment = Self::unindexed(folder.join(name.to_string()), name.offset, store);
-        (segment.bounds, segment.suffixes) = (bounds, suffixes);
-        segment
-    }
-
-    /// A `.log` file with no indexes and no known neighbours.
-    pub(super) fn unindexed(path: PathBuf, base_offset: i64, store: &Arc<Store>) -> Self {
         Self {
             id: store.new_id(),
             store: Arc::clone(store),
-            path,
-            bounds: Bounds {
-                base_offset,
-                ..Bounds::default()
-            },
-            suffixes: Suffixes::default(),
-            stamp: OnceLock::new(),
+            file,
+            bounds,
+            indexes,
+            first_look: OnceLock::new(),
             last_batch: OnceLock::new(),
         }
     }
 
-    /// Unique in the process: a key for caches.
+    /// A `.log` file with no indexes and no known neighbours.
+    pub(super) fn unindexed(file: Location, base_offset: i64, store: &Arc<Store>) -> Self {
+        let bounds = Bounds {
+            base_offset,
+            ..Bounds::default()
+        };
+        Self::new(file, bounds, Vec::new(), store)
+    }
+
+    /// Unique in the process, whatever storage the segment is in. Caches key on it.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -101,13 +74,18 @@ impl Segment {
         self.bounds.limit
     }
 
+    /// The offsets that it can hold.
+    pub fn offsets(&self) -> Range<i64> {
+        self.base_offset()..self.limit().unwrap_or(i64::MAX)
+    }
+
     /// The `.log` file.
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn path(&self) -> &Location {
+        &self.file
     }
 
     pub fn file_name(&self) -> String {
-        self.path
+        self.file
             .file_name()
             .unwrap_or_default()
             .to_string_lossy()
@@ -115,55 +93,58 @@ impl Segment {
     }
 
     pub fn has(&self, kind: FileKind) -> bool {
-        self.path_of(kind).is_some()
+        kind == FileKind::Log || self.indexes.iter().any(|name| name.kind == kind)
     }
 
-    /// The path of one of the segment's files, if it has that one.
-    pub fn path_of(&self, kind: FileKind) -> Option<PathBuf> {
+    /// One of the segment's files, if it has that one.
+    pub fn path_of(&self, kind: FileKind) -> Option<Location> {
         if kind == FileKind::Log {
-            return Some(self.path.clone());
+            return Some(self.file.clone());
         }
-        let name = FileName {
-            offset: self.base_offset(),
-            kind,
-            suffix: (*self.suffixes.get(kind as usize)?)?,
-        };
-        Some(self.path.with_file_name(name.to_string()))
+        let name = self.indexes.iter().find(|name| name.kind == kind)?;
+        Some(self.file.at(self.file.with_file_name(name.to_string())))
     }
 
-    /// Of the `.log` file; 0 if it is out of reach.
+    /// The size of the `.log` file; 0 if it is out of reach.
     pub fn size(&self) -> u64 {
-        self.stamp().map_or(0, |stamp| stamp.size)
+        self.first_look().map_or(0, |look| look.stat.size)
     }
 
     pub fn modified(&self) -> Option<SystemTime> {
-        self.stamp()?.modified
+        self.first_look()?.stat.modified
     }
 
-    /// One of the segment's files. One that it lacks is empty.
-    pub fn map(&self, kind: FileKind) -> io::Result<Arc<Map>> {
-        self.store.maps.get_or_insert_with(&(self.id, kind), || {
-            let map = match (kind, self.path_of(kind)) {
-                (FileKind::Log, _) => self.map_log()?,
-                (_, Some(path)) => Map::open(&path)?,
-                (_, None) => Map::default(),
-            };
-            Ok(Arc::new(map))
-        })
+    /// The content of one of the segment's files. One that it lacks is empty.
+    pub fn bytes(&self, kind: FileKind) -> io::Result<Bytes> {
+        self.store
+            .files
+            .get_or_insert_with(&(self.id, kind), || match kind {
+                FileKind::Log => match self.first_look() {
+                    Some(look) => self.file.bytes_as_of(&look.stat),
+                    None => Err(self
+                        .file
+                        .stat()
+                        .err()
+                        .unwrap_or(io::ErrorKind::NotFound.into())),
+                },
+                _ => self
+                    .path_of(kind)
+                    .map_or(Ok(Bytes::default()), |file| file.bytes()),
+            })
     }
 
-    /// An index file. Being only a hint, one that cannot be read counts as empty.
-    pub(super) fn hint(&self, kind: FileKind) -> Arc<Map> {
-        self.map(kind).unwrap_or_default()
+    /// The same for a reader that can do without: a file that cannot be read counts as empty.
+    pub fn bytes_or_empty(&self, kind: FileKind) -> Bytes {
+        self.bytes(kind).unwrap_or_default()
     }
 
     pub(super) fn store(&self) -> &Store {
         &self.store
     }
 
-    pub(super) fn bounds(&self, map: &Map) -> Bounds {
+    pub(super) fn bounds(&self, log: &Bytes) -> Bounds {
         Bounds {
-            zeros_from: map.zeros_from(),
+            zeros_from: log.zeros_from(),
             ..self.bounds
         }
     }
@@ -175,48 +156,40 @@ impl Segment {
 
     /// Whether the file has become shorter since it was first looked at.
     pub(super) fn has_shrunk(&self) -> bool {
-        let both = Stamp::read(&self.path).zip(self.stamp());
-        both.is_some_and(|(now, then)| now.file == then.file && now.size < then.size)
+        let both = self.file.stat().ok().zip(self.first_look());
+        both.is_some_and(|(now, then)| now.id == then.stat.id && now.size < then.stat.size)
     }
 
     /// Whether the file was written just before it was first looked at, or has been since.
     pub(super) fn is_in_use(&self) -> bool {
-        let both = Stamp::read(&self.path).zip(self.stamp());
-        both.is_some_and(|(now, then)| then.is_warm || now.modified != then.modified)
+        let both = self.file.stat().ok().zip(self.first_look());
+        both.is_some_and(|(now, then)| then.is_fresh || now.modified != then.stat.modified)
     }
 
     /// Whether the file has been removed, replaced or cut since it was first looked at.
-    pub(super) fn is_overtaken(&self) -> bool {
-        match (self.stamp(), Stamp::read(&self.path)) {
-            (Some(then), Some(now)) => now.file != then.file || now.size < then.size,
+    pub(super) fn is_stale(&self) -> bool {
+        match (self.first_look(), self.file.stat()) {
+            (Some(then), Ok(now)) => now.id != then.stat.id || now.size < then.stat.size,
             // A link that leads nowhere is damage, and stays so.
-            (None, None) => !self.path.is_symlink(),
+            (None, Err(error)) => error.kind() == io::ErrorKind::NotFound,
             _ => true,
         }
     }
 
     /// Whether `later`, from a newer listing, would show exactly the same.
     pub(super) fn is_same_as(&self, later: &Self) -> bool {
-        let place = |s: &Self| (s.bounds.base_offset, s.limit(), s.known_end(), s.suffixes);
-        let is_cold = |stamp: Stamp| !stamp.is_warm;
-        (&self.path, place(self), self.stamp()) == (&later.path, place(later), later.stamp())
-            && self.stamp().is_some_and(is_cold)
+        let facts = |s: &Self| (s.base_offset(), s.limit(), s.known_end(), s.first_look());
+        (&*self.file, &self.indexes, facts(self)) == (&*later.file, &later.indexes, facts(later))
+            && self.first_look().is_some_and(|look| !look.is_fresh)
     }
 
-    fn stamp(&self) -> Option<Stamp> {
-        *self.stamp.get_or_init(|| Stamp::read(&self.path))
-    }
-
-    fn map_log(&self) -> io::Result<Map> {
-        let file = storage::open(&self.path)?;
-        let metadata = file.metadata()?;
-        let now = Stamp::of(&metadata);
-        match self.stamp.get_or_init(|| Some(now)) {
-            Some(then) if then.file == now.file => Map::new(&file, &metadata, then.size),
-            _ => Err(io::Error::other(
-                "it was replaced after it was listed; is a broker running?",
-            )),
-        }
+    fn first_look(&self) -> Option<FirstLook> {
+        *self.first_look.get_or_init(|| {
+            let stat = self.file.stat().ok()?;
+            let age = stat.modified.and_then(|time| time.elapsed().ok());
+            let is_fresh = age.is_some_and(|age| age < COARSEST_CLOCK);
+            Some(FirstLook { stat, is_fresh })
+        })
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::FileKind;
-use super::seek::MemoryIndex;
+use super::memory_index::MemoryIndex;
+use super::names::FileKind;
 use crate::segment::Decoder;
-use crate::storage::Map;
+use crate::storage::Bytes;
 
-/// A process gets about 65,000 maps.
-const MAPS: usize = 4096;
+/// A local file takes a memory map, of which a process gets about 65,000.
+const OPEN_FILES: usize = 4096;
 const MEMORY_INDEX_BYTES: u64 = 48 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl Default for ReadOptions {
 pub struct Store {
     options: ReadOptions,
     next_id: AtomicU64,
-    pub(super) maps: Cache<(u64, FileKind), Arc<Map>>,
+    pub(super) files: Cache<(u64, FileKind), Bytes>,
     pub(super) memory_indexes: Cache<u64, Arc<MemoryIndex>, IndexBytes>,
 }
 
@@ -48,7 +48,7 @@ impl Store {
         Arc::new(Self {
             options,
             next_id: AtomicU64::new(0),
-            maps: Cache::new(MAPS),
+            files: Cache::new(OPEN_FILES),
             // Few expected items mean few shards, each large enough for a full segment's index.
             memory_indexes: Cache::with_weighter(64, MEMORY_INDEX_BYTES, IndexBytes),
         })
@@ -62,14 +62,19 @@ impl Store {
         Decoder::new(self.options.max_batch_bytes)
     }
 
+    /// Lets go of every file that no scan is reading.
+    pub fn release_files(&self) {
+        self.files.clear();
+    }
+
     pub(super) fn new_id(&self) -> u64 {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Lets go of a segment's maps, which would otherwise hold a deleted file's disk space.
+    /// Lets go of a segment's files, which would otherwise hold a deleted file's disk space.
     pub(super) fn forget(&self, id: u64) {
         for kind in FileKind::OF_SEGMENT {
-            self.maps.remove(&(id, kind));
+            self.files.remove(&(id, kind));
         }
         self.memory_indexes.remove(&id);
     }

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use super::Registry;
 use super::schema::{Schema, SchemaType};
-use crate::storage;
+use crate::storage::Location;
 
 impl Registry {
     /// Adds the schema files in and below `folder`.
@@ -42,7 +42,7 @@ impl Registry {
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    let bytes = storage::read_small(path)?.unwrap_or_default();
+    let bytes = Location::local(path).read_small()?.unwrap_or_default();
     // A comment in another encoding should not cost the schema.
     Ok(String::from_utf8_lossy(&bytes)
         .trim_start_matches('\u{feff}')

@@ -1,14 +1,17 @@
 //! `--decode`: keys and values as JSON, wherever their format is known.
 
 use std::io;
-use std::ops::ControlFlow;
+
 use std::path::{Path, PathBuf};
 
+use crate::cluster::StaticConfig;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::log::{ALL_OFFSETS, Event};
 use crate::payload::internal;
 use crate::payload::{PayloadDecoder, RecordPart, Registry, SchemaHints};
 use crate::segment::{Header, Record};
-use crate::source::{OpenError, Partition, Source, Warnings};
+use crate::source::{OpenError, Partition, Source};
+use crate::storage::Location;
 
 /// Where a Schema Registry keeps its schemas, unless `kafkastore.topic` says otherwise.
 const SCHEMAS_TOPIC: &str = "_schemas";
@@ -51,7 +54,7 @@ impl Decoder {
         add_topic(
             &mut registry,
             source.topic(SCHEMAS_TOPIC),
-            source.warnings(),
+            source.diagnostics(),
         );
         for path in &options.schemas {
             add_path(&mut registry, path, source)?;
@@ -111,11 +114,17 @@ impl Decoder {
 /// Adds the schemas at a `--schemas` path: from Kafka's logs if it has any, or else from files.
 fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result<()> {
     let before = registry.len();
-    match Source::open(&[path], beside.store().options(), beside.warnings().clone()) {
+    let (options, diagnostics) = (beside.store().options(), beside.diagnostics());
+    match Source::open(
+        vec![Location::local(path)],
+        options,
+        StaticConfig::default(),
+        diagnostics.clone(),
+    ) {
         Ok(other) => match (other.topic(SCHEMAS_TOPIC), other.partitions()) {
             // One partition, named directly, may be the registry's topic under another name.
-            ([], only @ [_]) => add_topic(registry, only, other.warnings()),
-            (topic, _) => add_topic(registry, topic, other.warnings()),
+            ([], only @ [_]) => add_topic(registry, only, diagnostics),
+            (topic, _) => add_topic(registry, topic, diagnostics),
         },
         Err(OpenError::NoKafkaData(..)) => registry.add_folder(path)?,
         Err(error) => return Err(io::Error::other(error)),
@@ -130,23 +139,29 @@ fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result
     Ok(())
 }
 
-fn add_topic(registry: &mut Registry, partitions: &[Partition], warnings: &Warnings) {
+fn add_topic(registry: &mut Registry, partitions: &[Partition], diagnostics: &Diagnostics) {
     for partition in partitions {
         let Some(log) = partition.log() else { continue };
         // Below the log start too: a schema that retention has dropped still fits its records.
-        log.scan(ALL_OFFSETS).run(|event| {
+        log.scan(ALL_OFFSETS).for_each(|event| {
             match event {
                 Event::Batch(batch) => {
                     for record in batch.records.iter() {
                         registry.add_record(record.key, record.value);
                     }
                 }
-                Event::Damage(damage) if damage.is_harmless() => {}
-                Event::Damage(damage) => {
-                    warnings.warn(format!("{damage}, so schemas may be missing"));
-                }
+                Event::Gap(gap) => diagnostics.extend(gap.problem().map(|loss| {
+                    // The records that were asked for are all there, so this is no loss of theirs.
+                    let message = format!("{}, so schemas may be missing", loss.message);
+                    Diagnostic {
+                        severity: Severity::Warning,
+                        code: Code::MissingSchemas,
+                        message,
+                        shortfall: None,
+                        ..loss
+                    }
+                })),
             }
-            ControlFlow::<()>::Continue(())
         });
     }
 }

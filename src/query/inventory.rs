@@ -4,21 +4,10 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::cluster::{Cluster, Settings};
-use crate::log::{LeftoverReason, Log};
+use crate::cluster::Settings;
+use crate::log::{Gap, LeftoverReason, Log};
 use crate::source::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
 use crate::util::text;
-
-/// Every reason, in the order in which a folder's leftovers are listed.
-const LEFTOVER_ORDER: [LeftoverReason; 7] = [
-    LeftoverReason::DeletedPartition,
-    LeftoverReason::StrayReplica,
-    LeftoverReason::FutureReplica,
-    LeftoverReason::DeletedSegment,
-    LeftoverReason::UnfinishedCleaning,
-    LeftoverReason::Superseded,
-    LeftoverReason::BelowLogStart,
-];
 
 #[derive(Serialize)]
 pub struct Inventory {
@@ -98,10 +87,9 @@ impl Inventory {
     pub fn new(
         source: &Source,
         selection: &Selection,
-        cluster: &Cluster,
         with_segments: bool,
     ) -> Result<Self, NotFound> {
-        let replicas = source.select_replicas(selection)?;
+        let (replicas, cluster) = (source.select_replicas(selection)?, source.cluster());
         let live = source
             .partitions()
             .iter()
@@ -113,18 +101,22 @@ impl Inventory {
         let now = source
             .copy_time(cluster)
             .unwrap_or_else(|| Timestamp::now().as_millisecond());
-        let partitions: Vec<_> = chosen
+        let (partitions, problems): (Vec<_>, Vec<_>) = chosen
             .par_iter()
             .map(|&(replica, log)| {
-                let per_segment = SizeAndAge::of_segments(log);
+                let mut problems = Vec::from_iter(log.missing_head().and_then(Gap::problem));
+                let per_segment =
+                    SizeAndAge::of_segments(log, |gap| problems.extend(gap.problem()));
+                problems.extend(log.missing_tail().and_then(|tail| tail.problem()));
                 let mut row = PartitionRow::with_stats(replica, log, &per_segment, with_segments);
                 if row.topic != METADATA_TOPIC {
                     row.kept_because =
                         kept_because(log, &per_segment, &replica.settings(cluster), now);
                 }
-                row
+                (row, problems)
             })
-            .collect();
+            .unzip();
+        source.diagnostics().extend(problems.into_iter().flatten());
         let mut first = 0;
         let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|rows| {
             let settings = chosen[first].0.settings(cluster);
@@ -185,14 +177,12 @@ fn kept_because(
 }
 
 impl SizeAndAge {
-    fn of_segments(log: &Log) -> Vec<Self> {
-        let stats = log.segments().iter().map(|segment| {
-            let times = log.time_range(segment);
-            Self {
-                size_bytes: segment.size(),
-                first_timestamp: times.first,
-                max_timestamp: times.newest,
-            }
+    /// `meet` is given the gaps at the segments' ends.
+    fn of_segments(log: &Log, mut meet: impl FnMut(Gap)) -> Vec<Self> {
+        let stats = log.segments().iter().map(|segment| Self {
+            size_bytes: segment.size(),
+            first_timestamp: log.first_timestamp(segment, &mut meet),
+            max_timestamp: log.largest_timestamp(segment, &mut meet),
         });
         stats.collect()
     }
@@ -243,7 +233,12 @@ impl TopicRow {
 
 impl PartitionRow {
     pub fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
-        Self::with_stats(replica, log, &SizeAndAge::of_segments(log), with_segments)
+        Self::with_stats(
+            replica,
+            log,
+            &SizeAndAge::of_segments(log, drop),
+            with_segments,
+        )
     }
 
     fn with_stats(
@@ -286,7 +281,7 @@ impl LeftoverRow {
     /// One row for each reason that applies to the folder.
     fn all(replica: &Replica) -> impl Iterator<Item = Self> {
         let leftovers = replica.leftovers();
-        LEFTOVER_ORDER.into_iter().filter_map(move |reason| {
+        LeftoverReason::ALL.into_iter().filter_map(move |reason| {
             let segments = leftovers
                 .iter()
                 .filter(|leftover| leftover.reason == reason);

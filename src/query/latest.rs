@@ -3,12 +3,13 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
-use super::Filter;
-use crate::log::{Damage, Event, Fate, Log, Output, scan_all};
+use super::filter::Filter;
+use crate::log::{Event, Fate, Gap, Log, Output, scan_all};
 use crate::util::key_table::{Hash, KeyTable, Work};
 
 /// Keys held at once: about 100 MiB. A log with more takes several passes.
 const KEYS_A_PASS: usize = 3_500_000;
+const MOST_GAPS: usize = 1000;
 /// Stands for the offset of a tombstone.
 const DELETED: i64 = -1;
 
@@ -17,8 +18,8 @@ const DELETED: i64 = -1;
 pub struct LatestOffsets {
     /// Ascending. A key whose newest record is a tombstone has none.
     pub offsets: Vec<i64>,
-    /// The last damage met. Any damage may have held a newer record of any key.
-    pub last_loss: Option<Damage>,
+    /// The first unexplained gaps. Any may have held a newer record of any key.
+    pub gaps: Vec<Gap>,
     /// Records left out because their transaction's marker may be lost.
     pub withheld: u64,
 }
@@ -27,7 +28,7 @@ pub struct LatestOffsets {
 #[derive(Default)]
 struct ChunkKeys {
     keys: Vec<(Hash, i64)>,
-    last_loss: Option<Damage>,
+    gaps: Vec<Gap>,
     withheld: u64,
 }
 
@@ -38,15 +39,16 @@ impl Output for ChunkKeys {
 
     fn reset(&mut self) {
         self.keys.reset();
-        (self.last_loss, self.withheld) = (None, 0);
+        self.gaps.clear();
+        self.withheld = 0;
     }
 }
 
 impl ChunkKeys {
     fn add(&mut self, event: Event<'_>, filter: &Filter) {
         let batch = match event {
-            Event::Damage(damage) if damage.is_harmless() => return,
-            Event::Damage(damage) => return self.last_loss = Some(damage),
+            Event::Gap(gap) if gap.is_explained() => return,
+            Event::Gap(gap) => return self.gaps.push(gap),
             Event::Batch(batch) if batch.header.is_control() => return,
             Event::Batch(batch) => batch,
         };
@@ -68,11 +70,12 @@ impl LatestOffsets {
         let mut found = Self::default();
         let visit = |(): &(), chunk: &mut ChunkKeys, event: Event<'_>| chunk.add(event, filter);
         Work::for_keys(KEYS_A_PASS).in_passes((), |table: &mut KeyTable<i64>, ()| {
-            found.withheld = 0;
+            (found.withheld, found.gaps) = (0, Vec::new());
             let Ok(()) = scan_all([(log.scan(offsets.clone()), ())], visit, |(), piece| {
                 let chunk = piece.output;
                 found.withheld += chunk.withheld;
-                found.last_loss = chunk.last_loss.take().or(found.last_loss.take());
+                found.gaps.append(&mut chunk.gaps);
+                found.gaps.truncate(MOST_GAPS);
                 for (key, offset) in chunk.keys.drain(..) {
                     match offset {
                         DELETED => table.remove(key),

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::str::FromStr;
 
-use crate::log::{Damage, Event, Isolation, Log};
+use crate::log::{Event, Gap, Isolation, Log};
 use crate::util::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl OffsetRange {
         let Some(Point::Offset(offset)) = self.start else {
             return None;
         };
-        let start = log.local_start_offset();
+        let start = log.expected_start_offset();
         if offset < start {
             return Some(format!("offset {offset} is below the first here, {start}"));
         }
@@ -72,27 +72,30 @@ impl OffsetRange {
                 Event::Batch(batch) if batch.records.iter().next().is_none() => {
                     ControlFlow::Continue(())
                 }
-                Event::Damage(damage) if !damage.lost.contains(&offset) => {
+                Event::Gap(gap) if gap.is_explained() || !gap.offsets.contains(&offset) => {
                     ControlFlow::Continue(())
                 }
                 Event::Batch(batch) => ControlFlow::Break(batch.header.is_control()),
-                // The query itself tells of damage.
-                Event::Damage(_) => ControlFlow::Break(false),
+                // The query itself tells of an unexplained gap.
+                Event::Gap(_) => ControlFlow::Break(false),
             });
         let why = match is_marker {
             Some(false) => return None,
             Some(true) => "is a control record, which --control prints".to_owned(),
             None => match log.log_end_offset() {
                 end if offset >= end => format!("is not below the log's end, {end}"),
-                _ => "lies in a gap, as compaction leaves; `verify` judges it".to_owned(),
+                _ if offset < log.local_start_offset() => {
+                    format!("is below the first here, {}", log.local_start_offset())
+                }
+                _ => "lies in a gap that compaction left".to_owned(),
             },
         };
         Some(format!("offset {offset} {why}"))
     }
 
-    /// The offsets meant in `log`, and any damage that may have held the first of them.
-    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Vec<Damage>) {
-        let visible = log.visible(isolation);
+    /// The offsets meant in `log`, and any gaps that may have held the first of them.
+    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Vec<Gap>) {
+        let visible = log.expected_start_offset()..log.visible(isolation).end;
         let find = |point| match point {
             Point::Beginning => (visible.start, Vec::new()),
             Point::Offset(offset) => (offset, Vec::new()),
@@ -102,11 +105,11 @@ impl OffsetRange {
             }
             Point::Time(time) => {
                 let hit = log.offset_for_time(time, isolation);
-                (hit.offset.unwrap_or(i64::MAX), hit.lost)
+                (hit.offset.unwrap_or(i64::MAX), hit.gaps)
             }
         };
-        let (start, lost) = self.start.map_or((visible.start, Vec::new()), find);
+        let (start, gaps) = self.start.map_or((visible.start, Vec::new()), find);
         let end = self.end.map_or(visible.end, |point| find(point).0);
-        (start.max(visible.start)..end.min(visible.end), lost)
+        (start.max(visible.start)..end.min(visible.end), gaps)
     }
 }

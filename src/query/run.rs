@@ -1,15 +1,16 @@
 //! Runs a query on all cores, and counts what it gave.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use regex::bytes::Regex;
 
+use super::decode::Decoded;
 use super::filter::passes_pattern;
-use super::{Newest, Query, Resolved, Target};
-use crate::log::{Batch, Damage, Event, Fate, Output, scan_all};
-use crate::query::decode::Decoded;
-use crate::query::render::{BatchInfo, Row};
+use super::latest::LatestOffsets;
+use super::render::{BatchInfo, Row};
+use super::request::{Query, Resolved, Target};
+use crate::diagnostic::Diagnostics;
+use crate::log::{Batch, Event, Fate, Gap, Output, scan_all};
 use crate::segment::Record;
 
 /// What a query hands to its caller, in log order.
@@ -19,15 +20,12 @@ use crate::segment::Record;
 )]
 pub enum Delivery<'a, T> {
     /// What `visit` made of the next records, which stand for `bytes` of the log.
-    Records {
-        output: &'a mut T,
-        bytes: u64,
-    },
-    /// Also harmless damage, which deserves a word at most.
-    Damage(&'a Damage),
-    Warning(String),
+    Records { output: &'a mut T, bytes: u64 },
     /// A target has no more records. They end in the order given.
-    Finished,
+    Finished {
+        /// Whether any of the offsets read are lost or in doubt.
+        has_gaps: bool,
+    },
 }
 
 /// Counts of the records delivered.
@@ -42,8 +40,6 @@ pub struct Tally {
     pub withheld: u64,
     /// Records with a key or value that should have decoded, whether or not they were wanted.
     pub undecoded: u64,
-    /// Stretches of damage that were skipped.
-    pub damaged: u64,
 }
 
 impl Tally {
@@ -55,7 +51,6 @@ impl Tally {
         self.leftovers += other.leftovers;
         self.withheld += other.withheld;
         self.undecoded += other.undecoded;
-        self.damaged += other.damaged;
     }
 
     fn count(&mut self, batch: &BatchInfo<'_>) {
@@ -70,19 +65,19 @@ impl Tally {
     }
 }
 
-/// The caller's output for one chunk, with ours.
+/// The caller's output for one chunk, with what the query keeps about it.
 #[derive(Default)]
-struct Found<T> {
+struct ChunkResult<T> {
     output: T,
     tally: Tally,
-    damage: Vec<Damage>,
+    gaps: Vec<Gap>,
     first_offset: Option<i64>,
     pattern: Option<Regex>,
 }
 
-impl<T: Output> Output for Found<T> {
+impl<T: Output> Output for ChunkResult<T> {
     fn size(&self) -> usize {
-        self.output.size() + size_of_val(&self.damage[..])
+        self.output.size() + self.gaps.size()
     }
 
     fn seal(&mut self) {
@@ -91,23 +86,9 @@ impl<T: Output> Output for Found<T> {
 
     fn reset(&mut self) {
         self.output.reset();
-        self.damage.clear();
+        self.gaps.clear();
         // The pattern is quick only on the thread that first used it.
         (self.tally, self.first_offset, self.pattern) = (Tally::default(), None, None);
-    }
-}
-
-impl<T> Found<T> {
-    /// Adds what is doubtful beyond the last record wanted.
-    fn add_unread(&mut self, newest: &Newest) {
-        let is_unread = |loss: &&Damage| {
-            Some(loss.lost.start) >= self.first_offset && !self.damage.contains(loss)
-        };
-        if let Some(loss) = newest.last_loss.as_ref().filter(is_unread) {
-            self.damage.push(loss.clone());
-            self.tally.damaged += 1;
-        }
-        self.tally.withheld = self.tally.withheld.max(newest.withheld);
     }
 }
 
@@ -118,10 +99,12 @@ enum Stop<E> {
 
 impl Query {
     /// Workers call `visit` for each record, and it must change nothing but its output. This thread
-    /// calls `deliver` until that fails. `tally` counts what was delivered.
+    /// calls `deliver` until that fails. `tally` counts what was delivered, and `diagnostics`
+    /// is told of each gap.
     pub fn run<'a, T: Output, E>(
         &self,
         targets: &'a [Target<'a>],
+        diagnostics: &Diagnostics,
         tally: &mut Tally,
         visit: impl Fn(&mut T, &Row<'_>) + Sync,
         mut deliver: impl FnMut(Delivery<'_, T>) -> Result<(), E>,
@@ -129,46 +112,38 @@ impl Query {
         let limit = self.limit.unwrap_or(u64::MAX);
         let resolved = targets.iter().filter_map(|target| self.resolve(target));
         let scans = resolved.map(|job| (job.log.scan(job.offsets.clone()), job));
-        let collect = |job: &Resolved<'_>, found: &mut Found<T>, event: Event<'_>| {
+        let collect = |job: &Resolved<'_>, found: &mut ChunkResult<T>, event: Event<'_>| {
             self.collect(job, event, limit, found, &visit);
         };
-        let (mut is_first_piece, mut said) = (true, HashSet::new());
+        let (mut is_first_piece, mut has_gaps) = (true, false);
         let outcome = scan_all(scans, collect, |job, piece| {
             let (found, wanted) = (piece.output, limit - tally.records);
             if found.tally.records >= wanted {
                 self.cut(job, wanted, found, &visit);
             }
-            if is_first_piece {
-                found.damage.splice(..0, job.lost.iter().cloned());
-                found.tally.damaged += job.lost.len() as u64;
+            let met_before = job.gaps.iter().filter(|_| is_first_piece);
+            for gap in met_before.chain(&found.gaps) {
+                has_gaps |= !gap.is_explained();
+                diagnostics.extend(gap.warning());
             }
             is_first_piece = piece.segment.is_none();
             // A key's newest record is only as sure as all the log after it.
             let cut_short = job
-                .newest
+                .latest
                 .as_ref()
                 .filter(|_| found.tally.records == wanted);
-            if let Some(newest) = cut_short {
-                found.add_unread(newest);
+            if let Some(latest) = cut_short {
+                found.tally.withheld = found.tally.withheld.max(latest.withheld);
             }
             tally.add(&found.tally);
             let (output, bytes) = (&mut found.output, piece.bytes);
-            let mut send = |delivery| deliver(delivery).map_err(Stop::Failed);
-            found
-                .damage
-                .iter()
-                .try_for_each(|damage| send(Delivery::Damage(damage)))?;
-            send(Delivery::Records { output, bytes })?;
+            deliver(Delivery::Records { output, bytes }).map_err(Stop::Failed)?;
             if piece.segment.is_none() || cut_short.is_some() {
-                // The segments of a leftover folder are targets of their own, and say the same.
-                for warning in self.warnings(job) {
-                    if said.insert(warning.clone()) {
-                        send(Delivery::Warning(warning))?;
-                    }
-                }
+                diagnostics.extend(self.warnings(job));
             }
             if piece.segment.is_none() || tally.records == limit {
-                send(Delivery::Finished)?;
+                let has_gaps = std::mem::take(&mut has_gaps);
+                deliver(Delivery::Finished { has_gaps }).map_err(Stop::Failed)?;
             }
             if tally.records == limit {
                 Err(Stop::Limit)
@@ -187,7 +162,7 @@ impl Query {
         &self,
         job: &Resolved<'_>,
         wanted: u64,
-        found: &mut Found<T>,
+        found: &mut ChunkResult<T>,
         visit: &impl Fn(&mut T, &Row<'_>),
     ) {
         let start = found
@@ -213,14 +188,14 @@ impl Query {
         job: &Resolved<'_>,
         event: Event<'_>,
         limit: u64,
-        found: &mut Found<T>,
+        found: &mut ChunkResult<T>,
         visit: &impl Fn(&mut T, &Row<'_>),
     ) {
         match event {
-            Event::Damage(damage) => {
-                found.first_offset.get_or_insert(damage.lost.start);
-                found.tally.damaged += u64::from(!damage.is_harmless());
-                found.damage.push(damage);
+            Event::Gap(gap) if gap.diagnostic.is_none() => {}
+            Event::Gap(gap) => {
+                found.first_offset.get_or_insert(gap.offsets.start);
+                found.gaps.push(gap);
             }
             Event::Batch(batch) => {
                 found.first_offset.get_or_insert(batch.header.base_offset);
@@ -237,7 +212,7 @@ impl Query {
         job: &Resolved<'_>,
         batch: &Batch<'_>,
         limit: u64,
-        found: &mut Found<T>,
+        found: &mut ChunkResult<T>,
         visit: &impl Fn(&mut T, &Row<'_>),
     ) {
         let info = &BatchInfo::new(&job.origin, batch);
@@ -252,9 +227,10 @@ impl Query {
         }
         for record in batch.records.iter() {
             let record = &record;
-            let is_newest = |newest: &Newest| newest.offsets.binary_search(&record.offset).is_ok();
+            let is_latest =
+                |latest: &LatestOffsets| latest.offsets.binary_search(&record.offset).is_ok();
             let wanted = self.filter.passes_key(record) && self.filter.passes_headers(record);
-            if !wanted || !job.newest.as_ref().is_none_or(is_newest) {
+            if !wanted || !job.latest.as_ref().is_none_or(is_latest) {
                 continue;
             }
             let decoded = self.decode(info, record);

@@ -1,19 +1,18 @@
 //! Picks the replica to read when a partition is held more than once.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::Replica;
+use super::replica::Replica;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
-use crate::log::{Depth, Event, Log, describe_offsets};
-use crate::segment::Header;
+use crate::log::{Log, describe_offsets};
 
 pub(super) struct Choice {
     pub index: usize,
     /// Says which was taken, and why.
-    pub reason: String,
+    pub reason: Diagnostic,
     /// Records that only the others hold, and that contradict it.
-    pub left_out: Vec<String>,
+    pub conflicts: Vec<Diagnostic>,
 }
 
 struct Candidate<'a> {
@@ -29,8 +28,12 @@ impl Candidate<'_> {
     }
 }
 
-/// Takes the newest leader epoch, then the highest end offset, then the most history.
+/// Takes the newest leader epoch, then the highest end offset, then the most history. `None` if
+/// there is no choice to make.
 pub(super) fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
+    if replicas.len() < 2 {
+        return None;
+    }
     let candidates = replicas.iter().enumerate().filter_map(|(index, replica)| {
         let log = replica.log()?;
         let epochs = epochs_of(log);
@@ -50,28 +53,38 @@ pub(super) fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
         )
     })?;
     let others = candidates.iter().filter(|other| other.index != best.index);
+    let reason = format!(
+        "{} is held {} times; reading this one (leader epoch {}, end offset {})",
+        best.replica.name(),
+        replicas.len(),
+        best.newest_epoch(),
+        best.log.log_end_offset(),
+    );
+    let conflicts = others.filter_map(|other| {
+        Some(
+            Diagnostic::error(
+                Code::ForkedReplica,
+                other.replica.path(),
+                conflict(best, other)?,
+            )
+            .unread(),
+        )
+    });
     Some(Choice {
         index: best.index,
-        reason: format!(
-            "{} is held {} times; reading {} (leader epoch {}, end offset {})",
-            best.replica.name(),
-            replicas.len(),
-            best.replica.path().display(),
-            best.newest_epoch(),
-            best.log.log_end_offset(),
-        ),
-        left_out: others.filter_map(|other| conflict(best, other)).collect(),
+        reason: Diagnostic::warning(Code::ReplicaChoice, best.replica.path(), reason),
+        conflicts: conflicts.collect(),
     })
 }
 
 fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<String> {
-    let (path, end) = (other.replica.path().display(), other.log.log_end_offset());
+    let end = other.log.log_end_offset();
     let kept = best.replica.path().display();
     if let (Some(ours), Some(theirs)) = (best.replica.topic_id(), other.replica.topic_id())
         && ours != theirs
     {
         return Some(format!(
-            "{path} is left out: its topic id is {theirs}, but {kept} has {ours}; \
+            "it is left out: its topic id is {theirs}, but {kept} has {ours}; \
              the topic was created again, so read that folder on its own"
         ));
     }
@@ -82,7 +95,7 @@ fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<String> {
         .min()
         .filter(|&fork| fork < end)?;
     Some(format!(
-        "{path}: {} left out: its leader epochs fork from those of {kept}; \
+        "{} left out: its leader epochs fork from those of {kept}; \
          `diff` compares the two",
         describe_offsets(&(fork..end)),
     ))
@@ -94,7 +107,7 @@ fn overruns(a: &Candidate<'_>, b: &Candidate<'_>) -> Option<i64> {
     let entries = b.epochs.0.iter();
     let mut suspects = entries.filter(|e| a.epochs.epoch_at(e.start_offset) != Some(e.epoch));
     suspects.find_map(|entry| {
-        let batch = first_batch_from(a.log, entry.start_offset)?;
+        let (_, batch) = a.log.first_batch(entry.start_offset..i64::MAX)?;
         let is_older = (0..entry.epoch).contains(&batch.leader_epoch);
         is_older.then_some(entry.start_offset.max(batch.base_offset))
     })
@@ -104,7 +117,7 @@ fn overruns(a: &Candidate<'_>, b: &Candidate<'_>) -> Option<i64> {
 fn epochs_of(log: &Log) -> LeaderEpochs {
     let mut epochs = log.leader_epochs();
     if epochs.0.is_empty()
-        && let Some(last) = first_batch_from(log, log.log_end_offset() - 1)
+        && let Some((_, last)) = log.first_batch(log.log_end_offset() - 1..i64::MAX)
     {
         epochs.0.push(EpochEntry {
             epoch: last.leader_epoch,
@@ -112,13 +125,4 @@ fn epochs_of(log: &Log) -> LeaderEpochs {
         });
     }
     epochs
-}
-
-fn first_batch_from(log: &Log, offset: i64) -> Option<Header> {
-    log.scan(offset..i64::MAX)
-        .depth(Depth::Batches)
-        .run(|event| match event {
-            Event::Batch(batch) => ControlFlow::Break(*batch.header),
-            Event::Damage(_) => ControlFlow::Continue(()),
-        })
 }

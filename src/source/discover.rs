@@ -3,99 +3,98 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::log_dir::is_root_file;
+use super::log_dir::{LogDir, is_root_file};
+use super::names::{FolderName, PARTITION_METADATA, REMOTE_INDEX_CACHE};
+use super::not_kafka;
 use super::replica::Extent;
-use super::{
-    FolderName, OpenError, PARTITION_METADATA, REMOTE_INDEX_CACHE, SalvageReport, Warnings, foreign,
-};
+use super::salvage_report::SalvageReport;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT};
-use crate::storage::{self, Entry, EntryKind};
+use crate::storage::{Entry, EntryKind, FileId, Location};
 
 /// How far below a named folder a log directory is looked for.
 const DEPTH: usize = 6;
 
-/// What one log directory holds.
-#[derive(Default)]
-pub(super) struct Found {
-    pub is_whole: bool,
-    pub foreign_folders: Vec<OsString>,
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("{}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
+    #[error("no Kafka data in {}: {}", .0.display(), .1)]
+    NoKafkaData(PathBuf, &'static str),
+    #[error("these are different clusters, which cannot form one view: {0}; name one at a time")]
+    DifferentClusters(String),
+}
+
+pub(super) struct FoundLogDir {
+    id: Option<FileId>,
+    pub log_dir: LogDir,
     /// By path, as a string: those compare several times faster.
     pub replicas: BTreeMap<OsString, (FolderName, Extent)>,
 }
 
 pub(super) struct Discovery<'a> {
-    warnings: &'a Warnings,
+    pub diagnostics: &'a Diagnostics,
     /// In the order met, each under the first path that led to it.
-    pub log_dirs: Vec<(PathBuf, Found)>,
-    identities: Vec<Option<Identity>>,
-    visited: HashSet<Identity>,
+    pub log_dirs: Vec<FoundLogDir>,
+    visited: HashSet<FileId>,
     /// What the data seems to be, if not Kafka's.
     hint: Option<&'static str>,
 }
 
-pub(super) type Identity = (u64, u64);
-
-pub(super) fn identity(path: &Path) -> Option<Identity> {
-    path.metadata().ok().map(|meta| (meta.dev(), meta.ino()))
-}
-
 impl<'a> Discovery<'a> {
-    pub fn new(warnings: &'a Warnings) -> Self {
+    pub fn new(diagnostics: &'a Diagnostics) -> Self {
+        let (log_dirs, visited, hint) = Default::default();
         Self {
-            warnings,
-            log_dirs: Vec::new(),
-            identities: Vec::new(),
-            visited: HashSet::new(),
-            hint: None,
+            diagnostics,
+            log_dirs,
+            visited,
+            hint,
         }
     }
 
-    pub fn add(&mut self, path: &Path) -> Result<(), OpenError> {
-        let unreadable = |source| OpenError::Unreadable(path.to_owned(), source);
+    pub fn add(&mut self, path: &Location) -> Result<(), OpenError> {
+        let unreadable = |source| OpenError::Unreadable(path.to_path_buf(), source);
         (self.hint, self.visited) = (None, HashSet::new());
-        let found = match path.metadata().map_err(unreadable)?.is_dir() {
-            true => self.folder(path, storage::list(path).map_err(unreadable)?, 0),
-            false => self.file(path).map_err(unreadable)?,
+        let found = match path.stat().map_err(unreadable)?.kind {
+            EntryKind::Folder => self.folder(path, path.list().map_err(unreadable)?, 0),
+            _ => self.file(path).map_err(unreadable)?,
         };
-        let hint = self.hint.unwrap_or(foreign::NOTHING_KNOWN);
+        let hint = self.hint.unwrap_or(not_kafka::NOTHING_KNOWN);
         found
             .then_some(())
-            .ok_or_else(|| OpenError::NoKafkaData(path.to_owned(), hint))
+            .ok_or_else(|| OpenError::NoKafkaData(path.to_path_buf(), hint))
     }
 
-    fn file(&mut self, path: &Path) -> io::Result<bool> {
+    fn file(&mut self, path: &Location) -> io::Result<bool> {
         let (folder, name) = split(path);
-        let extent = match FileName::parse(&name) {
-            Some(parsed) if parsed.kind == FileKind::Log => Extent::Segments(vec![name.clone()]),
-            _ => match foreign::of_file(path)? {
-                Some(hint) => {
-                    self.hint = Some(hint);
-                    return Ok(false);
-                }
-                None => Extent::File(path.to_owned()),
-            },
-        };
-        self.lone_partition(&folder, extent);
-        Ok(true)
+        if FileName::parse(&name).is_some_and(|parsed| parsed.kind == FileKind::Log) {
+            self.lone_partition(&folder, None, Extent::Segments(vec![name]));
+            return Ok(true);
+        }
+        self.hint = not_kafka::of_file(path)?;
+        if self.hint.is_none() {
+            self.lone_partition(&folder, Some(path), Extent::File);
+        }
+        Ok(self.hint.is_none())
     }
 
     /// Whether there is Kafka data in or below `path`.
-    fn folder(&mut self, path: &Path, mut entries: Vec<Entry>, depth: usize) -> bool {
-        if identity(path).is_some_and(|id| !self.visited.insert(id)) {
+    fn folder(&mut self, path: &Location, mut entries: Vec<Entry>, depth: usize) -> bool {
+        if path.id().is_some_and(|id| !self.visited.insert(id)) {
             return false;
         }
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        self.hint = self.hint.or_else(|| foreign::of_folder(&entries));
+        self.hint = self.hint.or_else(|| not_kafka::of_folder(&entries));
         if entries
             .iter()
             .any(|entry| entry.name == SalvageReport::UNFINISHED)
         {
             let why =
-                "is the output of a salvage that did not finish; remove it and run that again";
-            self.warnings.left_out(format!("{} {why}", path.display()));
+                "it is the output of a salvage that did not finish; remove it and run that again";
+            self.diagnostics
+                .report(Diagnostic::error(Code::UnfinishedSalvage, path, why).unread());
         }
         let has_root_files = entries.iter().any(|entry| is_root_file(&entry.name));
         let folders = entries.iter().filter(|entry| entry.kind != EntryKind::File);
@@ -104,7 +103,7 @@ impl<'a> Discovery<'a> {
         }
         let mut found = has_root_files;
         if !has_root_files && is_partition(&entries) {
-            self.lone_partition(path, Extent::Folder);
+            self.lone_partition(path, None, Extent::Folder);
             if depth > 0 || parse_folder(&split(path).1).is_some() {
                 return true;
             }
@@ -113,75 +112,80 @@ impl<'a> Discovery<'a> {
         }
         for entry in folders.filter(|_| depth < DEPTH) {
             let below = path.join(&entry.name);
-            match storage::list(&below) {
+            match below.list() {
                 Ok(entries) => found |= self.folder(&below, entries, depth + 1),
-                Err(error) => self.unreadable(&below, &entry.name, &error),
+                Err(error) => self.diagnostics.report(match parse_folder(&entry.name) {
+                    Some(_) => Diagnostic::unreadable(Severity::Error, &below, &error).unread(),
+                    None => Diagnostic::unreadable(Severity::Warning, &below, &error),
+                }),
             }
         }
         found
     }
 
-    fn unreadable(&self, path: &Path, name: &OsStr, error: &io::Error) {
-        let message = format!("{}: {error}; going on without it", path.display());
-        match parse_folder(name) {
-            Some(_) => self.warnings.left_out(message),
-            None => self.warnings.warn(message),
-        }
-    }
-
     /// Goes by the folders' names alone, which keeps opening a large broker quick. Returns whether
     /// any is a partition's.
-    fn log_dir<'e>(&mut self, path: &Path, folders: impl Iterator<Item = &'e Entry>) -> bool {
-        let (path, found) = self.entry(path);
-        found.is_whole = true;
-        found.foreign_folders.clear();
+    fn log_dir<'e>(&mut self, path: &Location, folders: impl Iterator<Item = &'e Entry>) -> bool {
+        let FoundLogDir {
+            log_dir, replicas, ..
+        } = self.found(path);
+        log_dir.is_whole = true;
+        log_dir.foreign_folders.clear();
         for entry in folders {
             match parse_folder(&entry.name) {
                 Some(name) => {
-                    _ = found
-                        .replicas
-                        .insert(path.join(&entry.name).into(), (name, Extent::Folder))
+                    let path = Path::join(log_dir.path(), &entry.name);
+                    replicas.insert(path.into(), (name, Extent::Folder));
                 }
                 None if entry.name == REMOTE_INDEX_CACHE || entry.kind == EntryKind::BrokenLink => {
                 }
-                None => found.foreign_folders.push(entry.name.clone()),
+                None => log_dir.foreign_folders.push(entry.name.clone()),
             }
         }
-        !found.replicas.is_empty()
+        !replicas.is_empty()
     }
 
-    /// A partition that was named itself, or whose log directory has no root files.
-    fn lone_partition(&mut self, folder: &Path, extent: Extent) {
+    /// A partition that was named itself, or whose log directory has no root files. `file` is the
+    /// file in `folder` that stands for it, if one does.
+    fn lone_partition(&mut self, folder: &Location, file: Option<&Location>, extent: Extent) {
         let (parent, folder_name) = split(folder);
         let name = parse_folder(&folder_name).unwrap_or_else(|| {
             let name = FolderName::made_up(&folder_name.to_string_lossy());
-            let (folder, called) = (folder.display(), &name.name.topic);
-            self.warnings.warn(format!(
-                "{folder} is not named like a partition; reading it as topic {called}, partition 0"
-            ));
+            let topic = &name.name.topic;
+            let message = format!(
+                "it is not named like a partition; reading it as topic {topic}, partition 0"
+            );
+            self.diagnostics
+                .report(Diagnostic::warning(Code::RenamedFolder, folder, message));
             name
         });
-        let (parent, found) = self.entry(&parent);
-        let key = match &extent {
-            Extent::File(file) => file.into(),
-            _ => parent.join(folder_name).into_os_string(),
-        };
-        match (found.replicas.get_mut(&key), extent) {
+        let FoundLogDir {
+            log_dir, replicas, ..
+        } = self.found(&parent);
+        let key = file
+            .unwrap_or(&log_dir.path().join(folder_name))
+            .as_os_str()
+            .to_owned();
+        match (replicas.get_mut(&key), extent) {
             (Some((_, Extent::Folder)), _) => {}
             (Some((_, Extent::Segments(names))), Extent::Segments(more)) => names.extend(more),
-            (_, extent) => _ = found.replicas.insert(key, (name, extent)),
+            (_, extent) => _ = replicas.insert(key, (name, extent)),
         }
     }
 
-    fn entry(&mut self, path: &Path) -> &mut (PathBuf, Found) {
-        let id = identity(path);
+    fn found(&mut self, path: &Location) -> &mut FoundLogDir {
+        let id = path.id();
         let known = self
-            .identities
+            .log_dirs
             .iter()
-            .position(|known| id.is_some() && *known == id);
+            .position(|known| id.is_some() && known.id == id);
         let index = known.unwrap_or_else(|| {
-            self.identities.push(id);
-            self.log_dirs.push((path.to_owned(), Found::default()));
+            let log_dir = LogDir::new(path.clone(), self.diagnostics.clone());
+            self.log_dirs.push(FoundLogDir {
+                id,
+                log_dir,
+                replicas: BTreeMap::new(),
+            });
             self.log_dirs.len() - 1
         });
         &mut self.log_dirs[index]
@@ -194,8 +198,7 @@ fn parse_folder(name: &OsStr) -> Option<FolderName> {
 
 /// A name like `kafka-0` is not enough: volumes are called that too.
 fn is_partition(entries: &[Entry]) -> bool {
-    entries.iter().any(|entry| {
-        let name = &entry.name;
+    entries.iter().any(|Entry { name, .. }| {
         FileName::parse(name).is_some()
             || name == PARTITION_METADATA
             || name == LEADER_EPOCH_CHECKPOINT
@@ -203,16 +206,14 @@ fn is_partition(entries: &[Entry]) -> bool {
 }
 
 /// A path's folder and last name, also where it is relative or ends in `.` or `..`.
-fn split(path: &Path) -> (PathBuf, OsString) {
-    let resolved = path
-        .file_name()
-        .is_none()
-        .then(|| path.canonicalize().ok())
-        .flatten();
-    let path = resolved.as_deref().unwrap_or(path);
+fn split(path: &Location) -> (Location, OsString) {
+    let real = path.file_name().is_none().then(|| path.real());
+    let path = real.as_ref().unwrap_or(path);
     let parent = path
         .parent()
         .filter(|parent| !parent.as_os_str().is_empty());
-    let name = path.file_name().unwrap_or_default();
-    (parent.unwrap_or(Path::new(".")).to_owned(), name.to_owned())
+    (
+        path.at(parent.unwrap_or(Path::new("."))),
+        path.file_name().unwrap_or_default().to_owned(),
+    )
 }

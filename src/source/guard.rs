@@ -6,11 +6,10 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::Source;
-use super::discover::identity;
 use super::log_dir::is_root_file;
+use super::view::Source;
 use crate::log::FileName;
-use crate::storage;
+use crate::storage::Location;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -32,20 +31,23 @@ impl Source {
     pub fn check_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
         let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
         // By identity, so that a bind mount is no way round.
-        let ancestors: Vec<_> = resolved.ancestors().filter_map(identity).collect();
-        for source in &self.paths {
-            if identity(source).is_some_and(|id| ancestors.contains(&id)) {
-                return Err(Refusal::InsideSource(path.to_owned(), source.clone()));
+        let ancestors: Vec<_> = resolved
+            .ancestors()
+            .filter_map(|path| Location::local(path).id())
+            .collect();
+        for source in self.paths() {
+            if source.id().is_some_and(|id| ancestors.contains(&id)) {
+                return Err(Refusal::InsideSource(path.to_owned(), source.to_path_buf()));
             }
-            if source
-                .canonicalize()
-                .is_ok_and(|source| source.starts_with(&resolved))
-            {
-                return Err(Refusal::ContainsSource(path.to_owned(), source.clone()));
+            if source.real().starts_with(&resolved) {
+                return Err(Refusal::ContainsSource(
+                    path.to_owned(),
+                    source.to_path_buf(),
+                ));
             }
         }
         let above = resolved.ancestors().find_map(|folder| {
-            let entries = storage::list(folder).ok()?;
+            let entries = Location::local(folder).list().ok()?;
             let entry = entries
                 .into_iter()
                 .find(|entry| is_kafka_file(&entry.name))?;
@@ -66,7 +68,7 @@ impl Source {
     /// As [`Self::check_destination`], and `path` must be an empty folder if it exists.
     pub fn check_empty_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
         let resolved = self.check_destination(path)?;
-        match storage::list(&resolved) {
+        match Location::local(&resolved).list() {
             Ok(entries) if entries.is_empty() => Ok(resolved),
             Ok(_) => Err(Refusal::NotEmpty(path.to_owned())),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(resolved),

@@ -1,18 +1,16 @@
 //! A log directory's root: whose it is, and its checkpoints.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{SalvageReport, TopicPartition, Warnings};
-use crate::log::Checkpoints;
-use crate::log::checkpoint::{Malformed, MetaProperties, OffsetCheckpoint};
-use crate::storage;
+use super::salvage_report::SalvageReport;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::log::checkpoint::{Malformed, MetaProperties, OffsetCheckpoint, Parsed, read_parsed};
+use crate::log::{Checkpoints, TopicPartition};
+use crate::storage::Location;
 
 pub const META_PROPERTIES: &str = "meta.properties";
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
-/// Tiered storage's folder, the only one in a log directory that is not a partition.
-pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckpointFile {
@@ -45,46 +43,46 @@ pub(super) fn is_root_file(name: &OsStr) -> bool {
     name == META_PROPERTIES || CheckpointFile::ALL.iter().any(|file| name == file.name())
 }
 
-/// A small file's content: `Ok(None)` if it is absent, and the reason if it cannot be had.
-pub type Parsed<T> = Result<Option<T>, Malformed>;
-
-pub fn read_parsed<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, Malformed>) -> Parsed<T> {
-    let bytes =
-        storage::read_small(path).map_err(|e| Malformed(format!("it cannot be read: {e}")))?;
-    bytes.as_deref().map(parse).transpose()
-}
-
 /// One of a broker's `log.dirs`, or whatever folder holds a partition that was named directly.
 pub struct LogDir {
-    path: PathBuf,
+    path: Location,
     /// Whether the user named all of it, and not just something inside.
     pub(super) is_whole: bool,
     pub(super) foreign_folders: Vec<OsString>,
-    warnings: Warnings,
+    diagnostics: Diagnostics,
+    files: RootFiles,
+}
+
+/// Each is read on first use.
+#[derive(Default)]
+struct RootFiles {
     meta: OnceLock<Parsed<MetaProperties>>,
-    checkpoints: [OnceLock<Parsed<OffsetCheckpoint>>; 4],
+    log_start: OnceLock<Parsed<OffsetCheckpoint>>,
+    high_watermark: OnceLock<Parsed<OffsetCheckpoint>>,
+    recovery_point: OnceLock<Parsed<OffsetCheckpoint>>,
+    cleaner: OnceLock<Parsed<OffsetCheckpoint>>,
     salvage_report: OnceLock<Parsed<SalvageReport>>,
+    is_clean_shutdown: OnceLock<bool>,
 }
 
 impl LogDir {
-    pub(super) fn new(path: PathBuf, warnings: Warnings) -> Self {
+    pub(super) fn new(path: Location, diagnostics: Diagnostics) -> Self {
+        let (is_whole, foreign_folders, files) = Default::default();
         Self {
             path,
-            is_whole: false,
-            foreign_folders: Vec::new(),
-            warnings,
-            meta: OnceLock::new(),
-            checkpoints: Default::default(),
-            salvage_report: OnceLock::new(),
+            is_whole,
+            foreign_folders,
+            diagnostics,
+            files,
         }
     }
 
-    pub fn path(&self) -> &Path {
+    pub fn path(&self) -> &Location {
         &self.path
     }
 
-    pub(super) fn warnings(&self) -> &Warnings {
-        &self.warnings
+    pub(super) fn diagnostics(&self) -> &Diagnostics {
+        &self.diagnostics
     }
 
     pub fn is_whole(&self) -> bool {
@@ -97,12 +95,20 @@ impl LogDir {
     }
 
     pub fn was_shut_down_cleanly(&self) -> bool {
-        self.path.join(CLEAN_SHUTDOWN).exists()
+        let exists = || self.path.join(CLEAN_SHUTDOWN).is_file();
+        *self.files.is_clean_shutdown.get_or_init(exists)
     }
 
     pub fn parsed_meta(&self) -> &Parsed<MetaProperties> {
-        self.meta
-            .get_or_init(|| self.read(META_PROPERTIES, MetaProperties::parse))
+        let read = || {
+            self.read(
+                META_PROPERTIES,
+                Code::BadMetaProperties,
+                MetaProperties::parse,
+                "",
+            )
+        };
+        self.files.meta.get_or_init(read)
     }
 
     pub fn meta(&self) -> Option<&MetaProperties> {
@@ -110,23 +116,48 @@ impl LogDir {
     }
 
     pub fn parsed_checkpoint(&self, file: CheckpointFile) -> &Parsed<OffsetCheckpoint> {
-        let cell = &self.checkpoints[file as usize];
-        cell.get_or_init(|| self.read(file.name(), OffsetCheckpoint::parse))
+        let (cell, cost) = match file {
+            CheckpointFile::LogStart => (
+                &self.files.log_start,
+                ", so records that were deleted may show again",
+            ),
+            CheckpointFile::HighWatermark => (&self.files.high_watermark, ""),
+            CheckpointFile::RecoveryPoint => (&self.files.recovery_point, ""),
+            CheckpointFile::Cleaner => (&self.files.cleaner, ""),
+        };
+        cell.get_or_init(|| {
+            self.read(
+                file.name(),
+                Code::BadCheckpoint,
+                OffsetCheckpoint::parse,
+                cost,
+            )
+        })
     }
 
     pub fn salvage_report(&self) -> Option<&SalvageReport> {
-        let read = || self.read(SalvageReport::FILE_NAME, SalvageReport::parse);
-        present(self.salvage_report.get_or_init(read))
+        let read = || {
+            self.read(
+                SalvageReport::FILE_NAME,
+                Code::BadCheckpoint,
+                SalvageReport::parse,
+                "",
+            )
+        };
+        present(self.files.salvage_report.get_or_init(read))
     }
 
     /// What the root files say about the live replica of `name`.
-    pub fn checkpoints(&self, name: &TopicPartition) -> Checkpoints {
+    pub(super) fn checkpoints(&self, name: &TopicPartition) -> Checkpoints {
         let offset = |file| present(self.parsed_checkpoint(file))?.get(&name.topic, name.partition);
         Checkpoints {
             log_start: offset(CheckpointFile::LogStart),
             high_watermark: offset(CheckpointFile::HighWatermark),
             recovery_point: offset(CheckpointFile::RecoveryPoint),
             first_dirty: offset(CheckpointFile::Cleaner),
+            has_cleaner_checkpoint: present(self.parsed_checkpoint(CheckpointFile::Cleaner))
+                .is_some(),
+            is_clean_shutdown: self.was_shut_down_cleanly(),
             salvaged: self
                 .salvage_report()
                 .map(|r| r.dropped_from(name))
@@ -134,15 +165,19 @@ impl LogDir {
         }
     }
 
-    fn read<T>(&self, name: &str, parse: fn(&[u8]) -> Result<T, Malformed>) -> Parsed<T> {
-        let path = self.path.join(name);
-        read_parsed(&path, parse).inspect_err(|why| {
-            let effect = match name == CheckpointFile::LogStart.name() {
-                true => "going on without it, so records that were deleted may show again",
-                false => "going on without it",
-            };
-            self.warnings
-                .warn(format!("{}: {why}; {effect}", path.display()));
+    /// `cost` ends the warning for a file that cannot be used.
+    fn read<T>(
+        &self,
+        name: &str,
+        code: Code,
+        parse: fn(&[u8]) -> Result<T, Malformed>,
+        cost: &str,
+    ) -> Parsed<T> {
+        let file = self.path.join(name);
+        read_parsed(&file, parse).inspect_err(|why| {
+            let message = format!("{why}; going on without it{cost}");
+            self.diagnostics
+                .report(Diagnostic::warning(code, &file, message));
         })
     }
 }

@@ -1,44 +1,62 @@
-//! Finds the cluster's metadata in a source, and looks replicas up in it.
+//! The cluster's metadata, replayed from a source's metadata log when something first needs it.
 
-use super::{METADATA_TOPIC, Replica, Source};
+use std::sync::{Arc, OnceLock};
+
+use super::partition::Partition;
+use super::replica::Replica;
 use crate::cluster::{Assignment, Cluster, Settings, StaticConfig};
 use crate::log::Log;
-use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 
-impl Source {
-    /// `None` in a ZooKeeper cluster, and where the log is on another disk.
-    pub fn metadata_log(&self) -> Option<&Log> {
-        Some(self.partition(METADATA_TOPIC, 0)?.log()?)
+pub(super) struct LazyCluster {
+    metadata: Option<Partition>,
+    config: StaticConfig,
+    current: OnceLock<Cluster>,
+    with_history: OnceLock<Cluster>,
+}
+
+impl LazyCluster {
+    pub fn new(metadata: Option<Partition>, config: StaticConfig) -> Self {
+        let (current, with_history) = Default::default();
+        Self {
+            metadata,
+            config,
+            current,
+            with_history,
+        }
     }
 
-    /// See [`Cluster::load`].
-    pub fn load_cluster(&self, config: StaticConfig) -> Cluster {
-        Cluster::load(self.metadata_log(), config)
+    /// Lets the replica's log ask for its topic's settings when it meets a gap.
+    pub fn attach(self: &Arc<Self>, mut replica: Replica) -> Replica {
+        let cluster = Arc::clone(self);
+        replica.policy_of = Some(Arc::new(move |topic, topic_id, broker_id| {
+            cluster
+                .with_history()
+                .settings(topic, topic_id, broker_id)
+                .policy()
+        }));
+        replica
     }
 
-    /// See [`Cluster::load_with_history`].
-    pub fn load_cluster_with_history(&self, config: StaticConfig) -> Cluster {
-        Cluster::load_with_history(self.metadata_log(), config)
+    pub fn config(&self) -> &StaticConfig {
+        &self.config
     }
 
-    /// When the copy was made, at the earliest: the newest time that a broker's clock left in it.
-    /// File times do not survive `cp`, and producers choose their own timestamps.
-    pub fn copy_time(&self, cluster: &Cluster) -> Option<i64> {
-        [CONSUMER_OFFSETS, TRANSACTION_STATE]
-            .into_iter()
-            .flat_map(|topic| self.topic(topic))
-            .filter_map(|partition| newest_timestamp(partition.log()?))
-            .chain(cluster.last_timestamp())
-            .max()
+    pub fn log(&self) -> Option<&Log> {
+        Some(self.metadata.as_ref()?.log()?)
+    }
+
+    pub fn current(&self) -> &Cluster {
+        self.current
+            .get_or_init(|| Cluster::load(self.log(), self.config.clone()))
+    }
+
+    pub fn with_history(&self) -> &Cluster {
+        self.with_history
+            .get_or_init(|| Cluster::load_with_history(self.log(), self.config.clone()))
     }
 }
 
 impl Replica {
-    /// The id of the broker whose disk this folder is from.
-    pub fn broker_id(&self) -> Option<i32> {
-        self.log_dir().meta()?.node_id
-    }
-
     /// The settings of this folder's topic, even a deleted one, on the broker that held it.
     pub fn settings<'a>(&'a self, cluster: &'a Cluster) -> Settings<'a> {
         cluster.settings(
@@ -58,27 +76,5 @@ impl Replica {
 /// The largest timestamp of the last segment that has one.
 pub fn newest_timestamp(log: &Log) -> Option<i64> {
     let mut segments = log.segments().iter().rev();
-    segments.find_map(|segment| log.time_range(segment).newest)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::log::ReadOptions;
-    use crate::source::Warnings;
-
-    #[test]
-    fn a_replica_is_assigned_to_the_directory_that_holds_it() {
-        let warnings = Warnings::new(|_| {});
-        let source = Source::open(&["testdata/broker"], ReadOptions::default(), warnings).unwrap();
-        let cluster = source.load_cluster(StaticConfig::default());
-        let replica = source.partition("orders", 0).unwrap().replica();
-        let (topic_id, broker) = (replica.topic_id().unwrap(), replica.broker_id().unwrap());
-        let here = replica.log_dir().meta().unwrap().directory_id.as_deref();
-        assert_eq!(
-            cluster.directory_id(&topic_id, 0, broker),
-            Some(here.unwrap())
-        );
-        assert_eq!(cluster.directory_id(&topic_id, 0, broker + 1), None);
-    }
+    segments.find_map(|segment| log.largest_timestamp(segment, drop))
 }

@@ -1,38 +1,18 @@
-//! The names of partition directories.
+//! The names of the folders and files in a log directory.
 
-use std::fmt;
-
-use crate::log::LeftoverReason;
+use crate::log::{LeftoverReason, TopicPartition};
 
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 /// What Kafka 2.8 called it.
 const OLD_METADATA_TOPIC: &str = "@metadata";
+pub const PARTITION_METADATA: &str = "partition.metadata";
+/// In the metadata log's folder only.
+pub const QUORUM_STATE: &str = "quorum-state";
+/// Tiered storage's folder, the only one in a log directory that is not a partition.
+pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
+
 const LONGEST_TOPIC: usize = 249;
 const LONGEST_FOLDER: usize = 255;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TopicPartition {
-    pub topic: String,
-    pub partition: i32,
-}
-
-impl TopicPartition {
-    pub fn new(topic: &str, partition: i32) -> Self {
-        let topic = topic.to_owned();
-        Self { topic, partition }
-    }
-
-    /// Whether Kafka itself writes the topic.
-    pub fn is_internal(&self) -> bool {
-        self.topic.starts_with("__")
-    }
-}
-
-impl fmt::Display for TopicPartition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.topic, self.partition)
-    }
-}
 
 /// `<topic>-<n>`, or `<topic>-<n>.<unique id>-delete` and the like.
 #[derive(Clone, Debug, PartialEq, Eq)]

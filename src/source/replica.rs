@@ -2,18 +2,17 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::{FolderName, LogDir, Parsed, TopicPartition, read_parsed};
-use crate::log::checkpoint::parse_partition_metadata;
-use crate::log::{Checkpoints, Leftover, LeftoverReason, Log, Segment, Store};
-use crate::segment::Header;
-use crate::storage::Map;
-
-pub const PARTITION_METADATA: &str = "partition.metadata";
-/// In the metadata log's folder only.
-pub const QUORUM_STATE: &str = "quorum-state";
+use super::log_dir::LogDir;
+use super::names::{FolderName, PARTITION_METADATA};
+use super::unread::UnreadFiles;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::log::checkpoint::{Parsed, parse_partition_metadata, read_parsed};
+use crate::log::{
+    Checkpoints, Evidence, Leftover, LeftoverReason, Log, Policy, Segment, Store, TopicPartition,
+};
+use crate::storage::Location;
 
 /// How much of its folder a replica is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,20 +20,43 @@ pub(super) enum Extent {
     Folder,
     /// The user named these segment files.
     Segments(Vec<OsString>),
-    /// A file that is not named like a segment.
-    File(PathBuf),
+    /// The replica's path is one file, which is not named like a segment.
+    File,
 }
+
+/// Gives the policy for a topic's name, its id and a broker's id.
+type PolicyLookup = Arc<dyn Fn(&str, Option<&str>, Option<i32>) -> Policy + Send + Sync>;
 
 pub struct Replica {
     pub(super) folder_name: FolderName,
-    pub(super) path: PathBuf,
-    pub(super) log_dir: Arc<LogDir>,
-    pub(super) extent: Extent,
-    pub(super) store: Arc<Store>,
-    pub(super) log: OnceLock<io::Result<Arc<Log>>>,
+    /// `None` for the metadata log, which is where the other logs' settings come from.
+    pub(super) policy_of: Option<PolicyLookup>,
+    path: Location,
+    log_dir: Arc<LogDir>,
+    extent: Extent,
+    store: Arc<Store>,
+    log: OnceLock<io::Result<Arc<Log>>>,
 }
 
 impl Replica {
+    pub(super) fn new(
+        path: Location,
+        folder_name: FolderName,
+        extent: Extent,
+        log_dir: &Arc<LogDir>,
+        store: &Arc<Store>,
+    ) -> Self {
+        Self {
+            folder_name,
+            policy_of: None,
+            path,
+            log_dir: Arc::clone(log_dir),
+            extent,
+            store: Arc::clone(store),
+            log: OnceLock::new(),
+        }
+    }
+
     pub fn name(&self) -> &TopicPartition {
         &self.folder_name.name
     }
@@ -54,12 +76,17 @@ impl Replica {
         self.folder_name.is_made_up
     }
 
-    pub fn path(&self) -> &Path {
+    pub fn path(&self) -> &Location {
         &self.path
     }
 
     pub fn log_dir(&self) -> &LogDir {
         &self.log_dir
+    }
+
+    /// The id of the broker whose disk this folder is from.
+    pub fn broker_id(&self) -> Option<i32> {
+        self.log_dir.meta()?.node_id
     }
 
     /// Whether the user named the folder or one above it, and not just files inside.
@@ -68,33 +95,41 @@ impl Replica {
     }
 
     pub fn parsed_topic_id(&self) -> Parsed<String> {
-        read_parsed(
-            &self.path.join(PARTITION_METADATA),
-            parse_partition_metadata,
-        )
+        topic_id_in(&self.path)
     }
 
     pub fn topic_id(&self) -> Option<String> {
         self.parsed_topic_id().ok().flatten()
     }
 
-    /// The log, listed on first use.
+    /// The log, listed on first use. It reports nothing.
     pub fn try_log(&self) -> Result<&Arc<Log>, &io::Error> {
         self.log
             .get_or_init(|| self.open_log().map(Arc::new))
             .as_ref()
     }
 
-    /// Like [`Self::try_log`], but a folder that cannot be listed becomes a warning.
+    /// The log, for a command that will read it: this reports the files that it leaves unread.
     pub fn log(&self) -> Option<&Arc<Log>> {
-        let is_first_use = self.log.get().is_none();
-        let warn = |error: &&io::Error| {
-            if is_first_use {
-                let message = format!("{}: {error}; its records are left out", self.path.display());
-                self.log_dir.warnings().left_out(message);
-            }
-        };
-        self.try_log().inspect_err(warn).ok()
+        self.log_dir
+            .diagnostics()
+            .extend(self.unread(self.try_log().map(|log| &**log)));
+        self.try_log().ok()
+    }
+
+    /// A listing of its own, which leaves [`Self::log`] to be fixed later.
+    pub fn glance(&self) -> Option<Log> {
+        self.open_log().ok()
+    }
+
+    /// The log as it is now, under a running broker. That is `earlier` itself if nothing has changed.
+    pub fn current_log(&self, earlier: Option<&Arc<Log>>) -> io::Result<Arc<Log>> {
+        let parent = self.path.parent().filter(|_| self.extent == Extent::File);
+        let log = Log::open_steady(&self.path.at(parent.unwrap_or(&self.path)), || {
+            self.open_log()
+        })?;
+        self.log_dir.diagnostics().extend(self.unread(Ok(&log)));
+        Ok(log.succeeding(earlier))
     }
 
     /// The records here that no consumer would get.
@@ -104,29 +139,64 @@ impl Replica {
             .unwrap_or_default()
     }
 
-    pub(super) fn open_log(&self) -> io::Result<Log> {
-        // Checkpoints go by name, so they describe the live folder alone.
-        let checkpoints = match self.leftover() {
-            None => self.log_dir.checkpoints(self.name()),
-            Some(_) => Checkpoints::default(),
-        };
-        let whole = || Log::open(&self.path, checkpoints, &self.store);
-        match &self.extent {
-            Extent::Folder => whole(),
-            Extent::File(path) => {
-                // A wrapper stores only its last offset.
-                let first =
-                    Header::plausible(&Map::open(path)?).filter(|first| !first.is_wrapper());
-                Ok(Log::of_file(
-                    path,
-                    first.map_or(0, |first| first.base_offset.max(0)),
-                    &self.store,
-                ))
+    /// What the folder may hold beside the records of `log`.
+    pub fn unread(&self, log: Result<&Log, &io::Error>) -> Vec<Diagnostic> {
+        match log {
+            Err(error) => vec![Diagnostic::unreadable(Severity::Error, &self.path, error).unread()],
+            // A renamed folder may be a working folder, with other replicas below it.
+            Ok(log) if self.is_whole() => {
+                let unread = UnreadFiles::in_partition(log, !self.is_renamed());
+                [log.stray_segments(), &unread].concat()
             }
+            Ok(log) => log.stray_segments().to_vec(),
+        }
+    }
+
+    fn open_log(&self) -> io::Result<Log> {
+        let evidence = self.evidence();
+        match &self.extent {
+            Extent::Folder => Log::open(&self.path, evidence, &self.store),
+            Extent::File => Log::of_file(&self.path, evidence, &self.store),
             Extent::Segments(names) => {
                 let is_named = |s: &Segment| names.iter().any(|name| s.path().ends_with(name));
-                Ok(Arc::new(whole()?).narrowed(is_named))
+                Ok(Log::open(&self.path, evidence, &self.store)?.narrowed(is_named))
             }
         }
     }
+
+    fn evidence(&self) -> Evidence {
+        let is_leftover = self.leftover().is_some();
+        // Checkpoints go by name, so they describe the live folder alone.
+        let checkpoints = match is_leftover || self.is_renamed() {
+            true => Checkpoints::default(),
+            false => self.log_dir.checkpoints(self.name()),
+        };
+        let (policy_of, topic) = (self.policy_of.clone(), self.name().topic.clone());
+        let (folder, log_dir) = (self.path.clone(), Arc::clone(&self.log_dir));
+        let policy = move || match &policy_of {
+            Some(policy_of) => {
+                let topic_id = topic_id_in(&folder).ok().flatten();
+                policy_of(
+                    &topic,
+                    topic_id.as_deref(),
+                    log_dir.meta().and_then(|meta| meta.node_id),
+                )
+            }
+            None => Policy {
+                is_topic_known: true,
+                is_snapshotted: true,
+                ..Policy::default()
+            },
+        };
+        Evidence {
+            name: self.name().clone(),
+            is_leftover,
+            checkpoints,
+            policy: Arc::new(policy),
+        }
+    }
+}
+
+fn topic_id_in(folder: &Location) -> Parsed<String> {
+    read_parsed(&folder.join(PARTITION_METADATA), parse_partition_metadata)
 }

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::TopicPartition;
-use crate::log::Loss;
 use crate::log::checkpoint::{Malformed, decode_text};
+use crate::log::{SalvagedGap, TopicPartition};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SalvageReport {
@@ -21,6 +20,9 @@ pub struct Dropped {
     pub last_offset: i64,
     /// Whether a transaction may have ended among them.
     pub may_hold_marker: bool,
+    /// Whether the fate of every transaction that was copied is certain.
+    #[serde(default)]
+    pub fates_known: bool,
 }
 
 impl SalvageReport {
@@ -33,12 +35,13 @@ impl SalvageReport {
         serde_json::from_str(&decode_text(bytes)).map_err(|error| Malformed(error.to_string()))
     }
 
-    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<Loss> {
+    pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<SalvagedGap> {
         let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
-        let loss = |d: &Dropped| Loss {
+        let gap = |d: &Dropped| SalvagedGap {
             offsets: d.first_offset..d.last_offset.saturating_add(1),
             may_hold_marker: d.may_hold_marker,
+            fates_known: d.fates_known,
         };
-        self.dropped.iter().filter(is_here).map(loss).collect()
+        self.dropped.iter().filter(is_here).map(gap).collect()
     }
 }

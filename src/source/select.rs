@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Partition, Replica, Source, TopicPartition};
+use super::partition::Partition;
+use super::replica::Replica;
+use super::view::Source;
+use crate::log::TopicPartition;
 
 /// Empty lists select everything.
 #[derive(Clone, Debug, Default)]
@@ -63,15 +66,15 @@ impl Selection {
 impl Source {
     /// The live partitions that `selection` names, in topic and partition order.
     pub fn select(&self, selection: &Selection) -> Result<Vec<&Partition>, NotFound> {
-        let is_leftover = |topic: &str| self.replicas.iter().any(|r| r.name().topic == topic);
-        match selection.check(self.partitions.iter().map(Partition::name)) {
+        let is_leftover = |topic: &str| self.replicas().iter().any(|r| r.name().topic == topic);
+        match selection.check(self.partitions().iter().map(Partition::name)) {
             Err(NotFound::Topic(topic)) if is_leftover(&topic) => {
                 Err(NotFound::OnlyLeftover(topic))
             }
             checked => checked,
         }?;
         Ok(self
-            .partitions
+            .partitions()
             .iter()
             .filter(|p| selection.matches(p.name()))
             .collect())
@@ -85,9 +88,9 @@ impl Source {
                     && replica.log().is_some_and(|log| log.segments().is_empty()))
         };
         match self
-            .replicas
+            .replicas()
             .first()
-            .filter(|_| self.replicas.iter().all(is_gone))
+            .filter(|_| self.replicas().iter().all(is_gone))
         {
             Some(leftover) => Err(NotFound::OnlyLeftover(leftover.name().topic.clone())),
             None => Ok(()),
@@ -96,9 +99,9 @@ impl Source {
 
     /// Every folder that `selection` names: all replicas, and leftover folders too.
     pub fn select_replicas(&self, selection: &Selection) -> Result<Vec<&Arc<Replica>>, NotFound> {
-        selection.check(self.replicas.iter().map(|replica| replica.name()))?;
+        selection.check(self.replicas().iter().map(|replica| replica.name()))?;
         Ok(self
-            .replicas
+            .replicas()
             .iter()
             .filter(|r| selection.matches(r.name()))
             .collect())

@@ -1,61 +1,111 @@
-//! Looks for segment files that the view does not take in.
+//! Looks for files that may hold records, and that no log takes in.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::discover::identity;
-use super::{Replica, Source};
-use crate::log::FileName;
-use crate::storage::{self, EntryKind};
+use super::names::REMOTE_INDEX_CACHE;
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::log::{FileName, Log};
+use crate::storage::{Entry, EntryKind, FileId, Location};
 
 /// Only root may list it, on every ext4 volume.
 const LOST_AND_FOUND: &str = "lost+found";
 
-impl Source {
-    /// The files under the named paths that are named like segments but belong to no replica's
-    /// log, and the folders that cannot be listed. Of the replicas, only `searched` are entered.
-    pub fn unread_segments(&self, searched: &[&Arc<Replica>]) -> Vec<PathBuf> {
-        let identity_of = |replica: &Arc<Replica>| identity(replica.path());
-        let mut seen: HashSet<_> = self.replicas.iter().filter_map(identity_of).collect();
-        let searched = searched.iter().filter(|replica| replica.is_whole());
-        let mut folders = Vec::from_iter(searched.map(|replica| (replica.path().to_owned(), true)));
-        let log_dirs = self.log_dirs.iter().filter(|dir| dir.is_whole());
-        let roots = log_dirs.map(|dir| dir.path());
-        let roots = roots.chain(self.paths.iter().map(PathBuf::as_path));
-        let mut is_new = |path: &Path| identity(path).is_some_and(|id| seen.insert(id));
-        let roots = roots.filter(|path| path.is_dir() && is_new(path));
-        folders.extend(roots.map(|path| (path.to_owned(), false)));
+/// A walk through folders that are no partition's.
+#[derive(Default)]
+pub(super) struct UnreadFiles {
+    /// The folders that have been walked, and those that belong to a replica.
+    seen: HashSet<FileId>,
+    found: Vec<Diagnostic>,
+}
 
-        let mut unread = Vec::new();
-        while let Some((folder, is_replica)) = folders.pop() {
-            let Ok(entries) = storage::list(&folder) else {
-                unread.extend((!folder.ends_with(LOST_AND_FOUND)).then_some(folder));
+impl UnreadFiles {
+    /// In a partition directory and, with `descend`, in the folders below it.
+    pub fn in_partition(log: &Log, descend: bool) -> Vec<Diagnostic> {
+        let mut walk = Self::default();
+        let entries = log.other_entries().iter();
+        let entries = entries.filter(|entry| descend || entry.kind != EntryKind::Folder);
+        walk.visit(log.folder(), entries.cloned().collect());
+        walk.found
+    }
+
+    /// Below `roots`, apart from the folders of `replicas`.
+    pub fn outside_partitions<'a>(
+        roots: impl Iterator<Item = &'a Location>,
+        replicas: impl Iterator<Item = &'a Location> + Clone,
+    ) -> Vec<Diagnostic> {
+        let known: HashSet<&OsStr> = replicas.clone().map(|path| path.as_os_str()).collect();
+        let mut walk = Self::default();
+        let mut has_replica_ids = false;
+        for root in roots {
+            if known.contains(root.as_os_str()) || !walk.is_new(root) {
+                continue;
+            }
+            let Ok(mut entries) = root.list() else {
                 continue;
             };
-            for entry in entries {
-                let path = folder.join(&entry.name);
-                if entry.kind == EntryKind::Folder {
-                    // A link may lead anywhere. Those to Kafka's folders are in the list already.
-                    if !path.is_symlink() && is_new(&path) {
-                        folders.push((path, false));
-                    }
-                } else if is_like_segment(&entry.name)
-                    && !(is_replica && FileName::parse(&entry.name).is_some())
-                {
-                    unread.push(path);
+            entries.retain(|e| {
+                e.name != REMOTE_INDEX_CACHE && !known.contains(root.join(&e.name).as_os_str())
+            });
+            // Going by path first spares a usual log directory a `stat` of every partition.
+            if !has_replica_ids
+                && entries
+                    .iter()
+                    .any(|e| e.kind == EntryKind::Folder || FileName::parse(&e.name).is_some())
+            {
+                walk.seen.extend(replicas.clone().filter_map(Location::id));
+                has_replica_ids = true;
+            }
+            if !has_replica_ids || !replicas.clone().any(|replica| replica.id() == root.id()) {
+                walk.visit(root, entries);
+            }
+        }
+        walk.found
+    }
+
+    fn is_new(&mut self, folder: &Location) -> bool {
+        folder.id().is_some_and(|id| self.seen.insert(id))
+    }
+
+    fn visit(&mut self, folder: &Location, mut entries: Vec<Entry>) {
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        for entry in entries {
+            let path = folder.join(&entry.name);
+            if entry.kind != EntryKind::Folder {
+                self.found
+                    .extend(is_like_segment(&entry.name).then(|| unread_file(&path)));
+            // A link may lead anywhere, and those to Kafka's folders have been followed already.
+            } else if !entry.is_link && entry.name != LOST_AND_FOUND && self.is_new(&path) {
+                match path.list() {
+                    Ok(entries) => self.visit(&path, entries),
+                    Err(error) => self
+                        .found
+                        .push(Diagnostic::unreadable(Severity::Warning, &path, &error).unread()),
                 }
             }
         }
-        unread.sort();
-        unread
     }
 }
 
-/// Takes `N.log.bak`, `N.log.gz` and `N (copy).log`, but not `server.log` or macOS's `._N.log`.
+fn unread_file(path: &Location) -> Diagnostic {
+    let message = "it may hold records, but was not read: it is no segment of a partition here";
+    Diagnostic::warning(Code::UnreadFile, path, message).unread().remedy(
+        "If it is a segment that was compressed, encrypted, renamed or moved, restore it in a copy of its partition directory.",
+    )
+}
+
+/// Takes `N.log.bak`, `N.gz`, `N (copy).log` and `61.log`, where N has 20 digits, but not
+/// `server.log`, macOS's `._N.log`, or the files that go beside a segment.
 fn is_like_segment(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    let mut numbers = name.split(|c: char| !c.is_ascii_digit());
-    numbers.any(|digits| digits.len() == 20) && name.contains(".log") && !name.starts_with("._")
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    let is_short = name
+        .strip_suffix(".log")
+        .is_some_and(|stem| stem.parse::<u64>().is_ok());
+    let has_offset = name
+        .split(|c: char| !c.is_ascii_digit())
+        .any(|digits| digits.len() == 20);
+    let is_companion = ["index", "snapshot", "checkpoint", "manifest"]
+        .iter()
+        .any(|kind| name.contains(kind));
+    is_short || (has_offset && !name.starts_with("._") && (name.contains(".log") || !is_companion))
 }

@@ -1,8 +1,14 @@
-//! Every way in which the source is touched, all read-only, and the crate's only `unsafe` code.
+//! The only way to the source's files. Nothing here can write.
 
-mod file;
-mod map;
-mod sigbus;
+mod interface;
+mod local;
+mod location;
+#[cfg(test)]
+mod memory;
 
-pub use file::{Entry, EntryKind, list, open, read_small};
-pub use map::Map;
+pub use interface::{Bytes, Entry, EntryKind, FileId, Stat};
+#[cfg(feature = "export")]
+pub use local::open as open_local;
+pub use location::Location;
+#[cfg(test)]
+pub use memory::Memory;

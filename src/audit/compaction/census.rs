@@ -11,7 +11,7 @@ use crate::audit::disk::PartitionCopy;
 use crate::audit::key::ReportedKey;
 use crate::audit::scan::extract;
 use crate::audit::smallest::Smallest;
-use crate::log::{Batch, Damage, Fate};
+use crate::log::{Batch, Fate, Gap};
 use crate::segment::Record;
 use crate::util::key_table::{Hash, Share, Work};
 
@@ -54,12 +54,12 @@ pub struct Rewritten {
     pub newest_offset: i64,
 }
 
-/// The census, with the problems and the damage met while taking it.
+/// The census, with the problems and the unexplained gaps met while taking it.
 #[derive(Clone, Default)]
 pub(super) struct KeyCount {
     pub census: Census,
     pub problems: Problems,
-    pub damage: Vec<Damage>,
+    pub gaps: Vec<Gap>,
     most_rewritten: Smallest<(u32, i64), MOST_REWRITTEN>,
 }
 
@@ -116,15 +116,15 @@ fn reduce(batch: &Batch<'_>, share: Share, records: &mut Vec<CountedRecord>) {
 impl KeyCount {
     pub fn take(copy: &PartitionCopy<'_>, plan: &CleanerPlan, work: &Work) -> Self {
         let (dirty, now) = (plan.dirty_offsets(), plan.as_of.unwrap_or(i64::MIN));
-        let scan = copy.log.scan(copy.log.local_start_offset()..i64::MAX);
+        let scan = copy.log.scan(copy.log.expected_start_offset()..i64::MAX);
         let mut count = work.in_passes(Self::default(), |table, count| {
             let share = table.share();
             let reduce = |batch: &Batch<'_>, records: &mut _| reduce(batch, share, records);
             extract([(scan.clone(), 0)], &work.progress, reduce, |_, found| {
                 found
-                    .damage
-                    .retain(|damage| !damage.is_harmless() && share.covers(None));
-                count.damage.append(&mut found.damage);
+                    .gaps
+                    .retain(|gap| !gap.is_explained() && share.covers(None));
+                count.gaps.append(&mut found.gaps);
                 for record in &found.records {
                     let newest = record.key.map(|key| table.state(key)).transpose()?;
                     count.add(record, newest, &dirty, now);

@@ -11,9 +11,9 @@ use super::cleaner_plan::CleanerPlan;
 use super::disk::{Disk, PartitionCopy, size_of_logs};
 use super::key::ReportedKey;
 use super::rules::CleanupRules;
-use crate::diagnostic::{Finding, Severity};
-use crate::log::{Damage, Log};
-use crate::source::{NotFound, Replica, Selection, TopicPartition};
+use crate::diagnostic::{Code, Coverage, Diagnostic, Severity};
+use crate::log::{Compacted, Gap, Log, TopicPartition};
+use crate::source::{NotFound, Replica, Selection};
 use crate::util::key_table::Work;
 pub use account::Account;
 pub use census::Census;
@@ -24,7 +24,9 @@ pub use verdict::Verdict;
 #[derive(Default, Serialize)]
 pub struct CompactionAudit {
     pub partitions: Vec<PartitionAudit>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Diagnostic>,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 #[derive(Default, Serialize)]
@@ -33,7 +35,7 @@ pub struct PartitionAudit {
     pub partition: i32,
     pub verdict: Verdict,
     /// The codes of its findings.
-    pub reasons: Vec<&'static str>,
+    pub reasons: Vec<Code>,
     #[serde(flatten)]
     pub census: Census,
     #[serde(flatten)]
@@ -48,7 +50,10 @@ pub struct PartitionAudit {
     #[serde(skip)]
     pub is_compared: bool,
     #[serde(skip)]
-    findings: Vec<Finding>,
+    findings: Vec<Diagnostic>,
+    /// The unexplained gaps, each with the code of the finding that reports its records, if any.
+    #[serde(skip)]
+    gaps: Vec<(Gap, Option<Code>)>,
 }
 
 impl CompactionAudit {
@@ -57,20 +62,20 @@ impl CompactionAudit {
         let is_named = !selection.topics.is_empty() || disk.source.partitions().len() == 1;
         let partitions = disk.source.select(selection)?;
         let mut replicas = Vec::from_iter(partitions.into_iter().map(|found| &**found.replica()));
-        replicas.retain(|replica| is_named || !disk.rules_out_compaction(replica));
+        let is_compacted = |log: &Log| {
+            matches!(
+                log.compacted(),
+                Compacted::Now | Compacted::Apparently | Compacted::Formerly
+            )
+        };
+        replicas.retain(|replica| is_named || replica.log().is_some_and(|log| is_compacted(log)));
         work.progress
             .set_length(size_of_logs(replicas.iter().copied()));
-        let mut audit = Self::default();
         let copies = replicas
             .iter()
             .filter_map(|replica| disk.partition(replica));
-        for copy in copies {
-            match is_named || copy.rules.may_compact() {
-                true => audit.add(PartitionAudit::survey(&copy, work)),
-                false => work.progress.inc(copy.log.size()),
-            }
-        }
-        Ok(audit)
+        let rows = copies.map(|copy| PartitionAudit::survey(&copy, work));
+        Ok(Self::of_rows(rows.collect(), &[disk]))
     }
 
     /// Accounts for the records of every partition, compacted or not. With `itemise`, lists every
@@ -88,7 +93,7 @@ impl CompactionAudit {
             .values()
             .flat_map(|&[before, after]| [after, after.and(before), before.and(after)]);
         work.progress.set_length(size_of_logs(reads.flatten()));
-        let mut audit = Self::default();
+        let mut rows = Vec::new();
         for (name, [earlier, later]) in pairs {
             let mut row = match later.and_then(|replica| after.partition(replica)) {
                 None => PartitionAudit::new(name),
@@ -105,19 +110,28 @@ impl CompactionAudit {
                 let (replica, is_later) = (later.or(earlier), row.plan.is_some());
                 row.add_unprovable(replica.map(|replica| only_in_one_copy(replica, is_later)));
             }
-            audit.add(row);
+            rows.push(row);
         }
-        Ok(audit)
+        Ok(Self::of_rows(rows, &[after, before]))
     }
 
-    fn add(&mut self, mut row: PartitionAudit) {
-        for finding in &row.findings {
-            if !row.reasons.contains(&finding.code) {
-                row.reasons.push(finding.code);
+    fn of_rows(mut partitions: Vec<PartitionAudit>, disks: &[&Disk]) -> Self {
+        let (mut findings, mut gaps) = (Vec::new(), Vec::new());
+        for row in &mut partitions {
+            gaps.extend(row.gaps.iter().filter_map(|(gap, _)| gap.warning()));
+            row.report_gaps();
+            for finding in &row.findings {
+                if !row.reasons.contains(&finding.code) {
+                    row.reasons.push(finding.code);
+                }
             }
+            findings.append(&mut row.findings);
         }
-        self.findings.append(&mut row.findings);
-        self.partitions.push(row);
+        Self {
+            partitions,
+            findings,
+            coverage: Disk::coverage(disks, &gaps),
+        }
     }
 }
 
@@ -134,9 +148,12 @@ impl PartitionAudit {
     fn survey(copy: &PartitionCopy<'_>, work: &Work) -> Self {
         let (mut row, mut plan) = (Self::new(copy.replica.name()), CleanerPlan::new(copy));
         let count = KeyCount::take(copy, &plan, work);
-        plan.add_damage(&count.damage);
+        plan.add_damage(&count.gaps);
         row.findings.extend(checkpoint_beyond_end(copy));
-        row.add_problems(copy, &[copy.log], &count.problems, &count.damage);
+        row.add_problems(copy, &[copy.log], &count.problems);
+        row.add_unread_files(copy);
+        row.gaps
+            .extend(count.gaps.into_iter().map(|gap| (gap, None)));
         (row.census, row.plan, row.settings) = (count.census, Some(plan), Some(copy.rules.clone()));
         row
     }
@@ -152,28 +169,36 @@ impl PartitionAudit {
             let message =
                 format!("the topic was deleted and created again: its id was {old} and is {new}");
             self.account = Some(Account::default());
-            return self.add_unprovable([after.warning("topic-recreated", message)]);
+            return self.add_unprovable([after.warning(Code::TopicRecreated, message)]);
         }
         let totals = account::reconcile(before, after, self.census.horizons.latest, itemise, work);
         self.verdict = self.verdict.worse(Verdict::Ok);
         let logs = [before.log, after.log];
-        self.add_problems(after, &logs, &totals.problems, &totals.damage);
-        // Retention would explain these records, unless their segments were left out of the copy.
-        if totals.account.removed_by.below_log_start > 0 {
-            self.findings.extend(after.warn_of_missing_start(before));
+        self.add_problems(after, &logs, &totals.problems);
+        self.add_unread_files(before);
+        // A doubt is settled where the account has found a legal reason for every record. A missing
+        // start is not: the account takes it for retention.
+        let covered = before.log.local_start_offset()..before.log.log_end_offset();
+        self.gaps.retain(|(gap @ Gap { offsets, .. }, _)| {
+            let is_unknown = |other: &Gap| {
+                other.offsets.start < offsets.end && offsets.start < other.offsets.end
+            };
+            gap.is_lost()
+                || offsets.start < covered.start.max(after.log.local_start_offset())
+                || offsets.end > covered.end
+                || totals.gaps.iter().any(is_unknown)
+                || totals.problems.code_at(offsets).is_some()
+        });
+        self.gaps
+            .extend(totals.gaps.into_iter().map(|gap| (gap, None)));
+        for (gap, code) in self.gaps.iter_mut().filter(|(gap, _)| gap.damage.is_none()) {
+            *code = totals.problems.code_at(&gap.offsets);
         }
         (self.account, self.is_compared) = (Some(totals.account), true);
     }
 
     /// Each problem's keys are looked up in the first of `logs` that has the record.
-    fn add_problems(
-        &mut self,
-        copy: &PartitionCopy<'_>,
-        logs: &[&Log],
-        problems: &Problems,
-        damage: &[Damage],
-    ) {
-        self.add_unprovable(damage.iter().map(Finding::from));
+    fn add_problems(&mut self, copy: &PartitionCopy<'_>, logs: &[&Log], problems: &Problems) {
         self.verdict = problems.verdicts().fold(self.verdict, Verdict::worse);
         for (finding, cases) in problems.report(copy.replica.path(), |offset| {
             ReportedKey::at(copy.topic(), logs, offset)
@@ -183,7 +208,34 @@ impl PartitionAudit {
         }
     }
 
-    fn add_unprovable(&mut self, findings: impl IntoIterator<Item = Finding>) {
+    /// The source names these files, so they get no finding.
+    fn add_unread_files(&mut self, copy: &PartitionCopy<'_>) {
+        if let Some(file) = copy.unread_file() {
+            self.verdict = self.verdict.worse(Verdict::Unprovable);
+            self.reasons.retain(|&code| code != file.code);
+            self.reasons.push(file.code);
+        }
+    }
+
+    /// Puts a finding for each gap before the others, unless one of those names its records.
+    fn report_gaps(&mut self) {
+        let mut unnamed = Vec::new();
+        for (gap, code) in self.gaps.drain(..) {
+            self.verdict = self.verdict.worse(Verdict::Unprovable);
+            match self
+                .findings
+                .iter_mut()
+                .find(|finding| Some(finding.code) == code)
+            {
+                Some(finding) if gap.is_lost() => finding.severity = Severity::Error,
+                Some(_) => {}
+                None => unnamed.extend(gap.warning()),
+            }
+        }
+        self.findings.splice(..0, unnamed);
+    }
+
+    fn add_unprovable(&mut self, findings: impl IntoIterator<Item = Diagnostic>) {
         for finding in findings {
             self.verdict = self.verdict.worse(Verdict::Unprovable);
             self.findings.push(finding);
@@ -191,7 +243,7 @@ impl PartitionAudit {
     }
 }
 
-fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
+fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Diagnostic> {
     let end = copy.log.whole().log_end_offset();
     let checkpoint = copy.log.checkpoints().first_dirty;
     let offset = checkpoint.filter(|&offset| offset > end)?;
@@ -199,16 +251,16 @@ fn checkpoint_beyond_end(copy: &PartitionCopy<'_>) -> Option<Finding> {
         "the cleaner's checkpoint, {offset}, is past the log's end, {end}; the cleaner will start over"
     );
     let remedy = "The log was cut, or this copy lacks its last segments. `verify` may tell which.";
-    let finding = copy.warning("checkpoint-beyond-end", message);
+    let finding = copy.warning(Code::CheckpointBeyondEnd, message);
     Some(finding.remedy(remedy))
 }
 
-fn only_in_one_copy(replica: &Replica, is_later: bool) -> Finding {
+fn only_in_one_copy(replica: &Replica, is_later: bool) -> Diagnostic {
     let (name, path) = (replica.name(), replica.path());
     if is_later {
         let message = format!("{name} is not in the earlier copy");
-        return Finding::new(Severity::Note, "no-earlier-copy", path, message);
+        return Diagnostic::note(Code::NoEarlierCopy, path, message);
     }
     let message = format!("{name} is not in the later copy: it was deleted, moved or left out");
-    Finding::new(Severity::Warning, "no-later-copy", path, message)
+    Diagnostic::warning(Code::NoLaterCopy, path, message)
 }

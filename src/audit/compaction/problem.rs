@@ -1,6 +1,7 @@
 //! What `compaction` can find wrong with a record, and the finding that reports it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Serialize;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use super::verdict::Verdict;
 use crate::audit::key::ReportedKey;
 use crate::audit::smallest::Smallest;
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::util::text;
 
 /// The most cases of one problem in one partition that the JSON lists.
@@ -48,101 +49,101 @@ const CLEAN_AGAIN: &str = "The checkpoint may have outlived a truncation. With t
 
 impl Problem {
     /// The finding's code, message and remedy.
-    fn wording(self) -> (&'static str, &'static str, &'static str) {
+    fn wording(self) -> (Code, &'static str, &'static str) {
         match self {
-            Self::ValueLost => ("value-lost", "a key's newest value is gone", RESTORE),
+            Self::ValueLost => (Code::ValueLost, "a key's newest value is gone", RESTORE),
             Self::KeyResurrected => (
-                "key-resurrected",
+                Code::KeyResurrected,
                 "a tombstone is gone but an older value is not, so a deleted key is back",
                 "Produce the tombstone again.",
             ),
             Self::Altered => (
-                "record-altered",
+                Code::RecordAltered,
                 "a record differs between the copies",
                 "`diff` names the fields that differ, and `cat -o` shows each version.",
             ),
             Self::Added => (
-                "record-added",
+                Code::RecordAdded,
                 "a record has appeared below the earlier copy's end",
                 "Check that --before names the earlier copy, and that no old segment was put back.",
             ),
             Self::NotCompacted => (
-                "record-lost",
+                Code::RecordLost,
                 "a record is gone from a topic that is not compacted",
                 RESTORE,
             ),
             Self::OutOfReach => (
-                "uncleanable-record-lost",
+                Code::UncleanableRecordLost,
                 "a record is gone from the active segment or from an open transaction",
                 RESTORE,
             ),
             Self::MarkerLost => (
-                "marker-lost",
+                Code::MarkerLost,
                 "a transaction marker is gone but its records are not",
                 "read_committed consumers will stall or misread here. Take the partition from another replica.",
             ),
             Self::BeforeHorizon => (
-                "removed-before-horizon",
+                Code::RemovedBeforeHorizon,
                 "a tombstone or marker is gone before delete.retention.ms had passed",
                 "Consumers and replicas that were behind may have missed it; `diff` checks a replica.",
             ),
             Self::Truncated => (
-                "log-truncated",
+                Code::LogTruncated,
                 "the log was cut below the earlier copy's high watermark",
                 "Check that --before names the earlier copy. If so, look for an unclean election, and keep that copy.",
             ),
             Self::Unreadable => (
-                "records-unreadable",
+                Code::RecordsUnreadable,
                 "damage hides a record, or what may have replaced it",
                 "`verify` says what to do about the damage.",
             ),
             Self::UnseenWrites => (
-                "unseen-writes",
+                Code::UnseenWrites,
                 "a record is gone, and a tombstone or an abort that explains it may have come and gone between the copies",
                 "Compare copies that are less than delete.retention.ms apart. If that setting is assumed, give it with --config.",
             ),
             Self::ExpiryUnknown => (
-                "expiry-unknown",
+                Code::ExpiryUnknown,
                 "a tombstone or marker is gone, and the copies do not show that its time had come",
                 "Include __cluster_metadata-0 in both copies, and give an assumed delete.retention.ms with --config.",
             ),
             Self::PolicyUnknown => (
-                "policy-unknown",
+                Code::PolicyUnknown,
                 "a record is gone as if compacted, but nothing shows that the topic was compacted then",
                 "Include __cluster_metadata-0 and the root files, or give --config cleanup.policy=compact.",
             ),
             Self::TailTruncated => (
-                "tail-truncated",
+                Code::TailTruncated,
                 "the log was cut above the earlier copy's high watermark",
                 "A change of leader does this, to records that may never have been acknowledged.",
             ),
             Self::StartUnexplained => (
-                "log-start-unexplained",
+                Code::LogStartUnexplained,
                 "the log start has moved in a way that the checkpoints do not bear out",
                 "Check that both copies have all their segments. After a crash, the start can fall back by a minute.",
             ),
             Self::ActiveGap => (
-                "gap-in-active-segment",
+                Code::GapInActiveSegment,
                 "records written after the earlier copy are gone from the active segment, where the cleaner does not go",
                 "A follower that copied a compacted leader looks like this. Otherwise `diff` shows whether another replica has them.",
             ),
             Self::OtherReplica => (
-                "other-replica",
+                Code::OtherReplica,
                 "the earlier copy lacks a record, but it is from another broker",
                 "`diff` compares replicas.",
             ),
             Self::DuplicateKey => (
-                "duplicate-key",
+                Code::DuplicateKey,
                 "a key has a newer record inside the cleaned range",
                 CLEAN_AGAIN,
             ),
             Self::Uncleaned => (
-                "uncleaned-record",
+                Code::UncleanedRecord,
                 "an aborted record or a null key is inside the cleaned range",
                 CLEAN_AGAIN,
             ),
             Self::RemovedEarly => (
-                "removed-early",
+                Code::RemovedEarly,
                 "a record is gone although its successor is still in the active segment",
                 "It was not the key's newest record. A follower that copied a compacted leader looks like this.",
             ),
@@ -179,7 +180,7 @@ impl Problem {
 /// One record with a problem.
 #[derive(Debug, Serialize)]
 pub struct Case {
-    pub code: &'static str,
+    pub code: Code,
     pub offset: i64,
     #[serde(flatten)]
     pub key: ReportedKey,
@@ -207,12 +208,33 @@ impl Problems {
         self.0.keys().map(|problem| problem.grade().1)
     }
 
+    /// The code of the gravest finding that reports a record at `offsets` as missing from one copy.
+    pub fn code_at(&self, offsets: &Range<i64>) -> Option<Code> {
+        let reaches = |(problem, Offsets { first, last }): &(&Problem, &Offsets)| {
+            // Of the offsets that are not listed, only the bounds are known.
+            let unlisted = first.items.get(LISTED - 1);
+            let may_be_unlisted =
+                unlisted.is_some_and(|&from| from < offsets.end && offsets.start <= *last);
+            !matches!(
+                problem,
+                Problem::Altered | Problem::Unreadable | Problem::RemovedEarly
+            ) && (may_be_unlisted || first.items.iter().any(|offset| offsets.contains(offset)))
+        };
+        let problems = self.0.iter().filter(reaches).map(|(problem, _)| problem);
+        Some(
+            problems
+                .min_by_key(|problem| problem.grade().0)?
+                .wording()
+                .0,
+        )
+    }
+
     /// A finding for each problem, and its first cases.
     pub fn report(
         &self,
         folder: &Path,
         key_at: impl Fn(i64) -> ReportedKey,
-    ) -> impl Iterator<Item = (Finding, Vec<Case>)> {
+    ) -> impl Iterator<Item = (Diagnostic, Vec<Case>)> {
         let mut problems = Vec::from_iter(&self.0);
         problems.sort_by_key(|(problem, _)| problem.grade().0);
         problems
@@ -230,7 +252,7 @@ impl Problems {
                     _ => Severity::Warning,
                 };
                 let message = format!("{what}: {}", name_some(&cases, first.count));
-                let mut finding = Finding::new(severity, code, folder, message)
+                let mut finding = Diagnostic::new(severity, code, folder, message)
                     .offsets(first.items[0]..last.saturating_add(1))
                     .remedy(remedy);
                 finding.count = first.count;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, Tail, shared_fate, walk};
-use crate::audit::scan::lost_offsets;
+use crate::audit::scan::damaged_offsets;
 use crate::audit::smallest::Smallest;
-use crate::log::{Damage, Fate, Log};
+use crate::log::{Fate, Gap, Log};
 use crate::util::key_table::{Full, KeyTable, Work};
 
 const KEYS_LISTED: usize = 20;
@@ -97,7 +97,7 @@ pub struct Differences {
     pub unmatched: u64,
     /// The keys that end up differently, each by the offset of its newest record.
     pub keys: Smallest<(i64, [KeyState; 2]), KEYS_LISTED>,
-    pub damage: [Vec<Damage>; 2],
+    pub gaps: [Vec<Gap>; 2],
 }
 
 /// The offsets at which the two replicas must agree, and those that compaction may have thinned.
@@ -131,7 +131,7 @@ impl Differences {
             },
         };
         let mut differences = work.in_passes(Self::default(), |table, differences| {
-            differences.damage = walk(logs, table.share(), &work.progress, |step| match step {
+            differences.gaps = walk(logs, table.share(), &work.progress, |step| match step {
                 Step::Both(both) => differences.both(both, &bounds, table),
                 Step::Only(side, record, absence) => {
                     differences.only(side, record, absence, &bounds, table)
@@ -142,7 +142,7 @@ impl Differences {
                 .for_each(|newest| differences.judge_key(newest, &bounds));
             Ok(())
         });
-        let starts = lost_offsets(differences.damage.iter().flatten()).map(|lost| lost.start);
+        let starts = damaged_offsets(differences.gaps.iter().flatten()).map(|lost| lost.start);
         if let Some(offset) = starts.filter(|&start| start < bounds.overlap.end).min() {
             differences.diverge_at(offset, Divergence::Unreadable);
         }

@@ -62,9 +62,7 @@ pub fn divergence(
 }
 
 fn marker_at(log: &Log, offset: i64) -> Option<&'static str> {
-    let marker = read_record(log, offset, |batch, record| {
-        Marker::from_key(record.key.filter(|_| batch.header.is_control())?)
-    });
+    let marker = read_record(log, offset, |batch, _| batch.marker());
     Some(match marker?? {
         Marker::Commit => "COMMIT",
         Marker::Abort => "ABORT",

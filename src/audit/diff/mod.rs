@@ -8,12 +8,10 @@ use serde::Serialize;
 use super::disk::{Disk, PartitionCopy, size_of_logs};
 use super::key::ReportedKey;
 use super::lookup::read_record;
-
-use super::rules::Compacted;
-use crate::diagnostic::Finding;
-use crate::log::Log;
-
-use crate::source::{NotFound, Selection, TopicPartition};
+use super::rules::looks_compacted;
+use crate::diagnostic::{Coverage, Diagnostic};
+use crate::log::{Compacted, Gap, Log, TopicPartition};
+use crate::source::{NotFound, Selection};
 use crate::util::key_table::Work;
 use differences::{Differences, Divergence, KeyState};
 
@@ -32,8 +30,10 @@ pub enum DiffVerdict {
 #[derive(Default, Serialize)]
 pub struct Diff {
     pub partitions: Vec<Comparison>,
-    /// Damage, and first segments that seem to be missing.
-    pub findings: Vec<Finding>,
+    /// The gaps in either replica that are lost or in doubt.
+    pub findings: Vec<Diagnostic>,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 #[derive(Default, Serialize)]
@@ -95,6 +95,7 @@ impl Diff {
             }
             diff.partitions.push(row);
         }
+        diff.coverage = Disk::coverage(&disks, &diff.findings);
         Ok(diff)
     }
 }
@@ -128,7 +129,7 @@ impl Comparison {
         &mut self,
         copies: [&PartitionCopy<'_>; 2],
         work: &Work,
-        findings: &mut Vec<Finding>,
+        findings: &mut Vec<Diagnostic>,
     ) {
         let logs = copies.map(|copy| copy.log);
         if let Some([a, b]) = copies[0].differing_topic_ids(copies[1]) {
@@ -140,9 +141,7 @@ impl Comparison {
         }
         let cleanable_end = copies.into_iter().filter_map(cleanable_end).max();
         let differences = Differences::find(logs, cleanable_end, work);
-        findings.extend(differences.damage.iter().flatten().map(Finding::from));
-        findings.extend(copies[0].warn_of_missing_start(copies[1]));
-        findings.extend(copies[1].warn_of_missing_start(copies[0]));
+        findings.extend(differences.gaps.iter().flatten().filter_map(Gap::warning));
         (self.records_compared, self.records_unmatched) =
             (differences.compared, differences.unmatched);
         self.keys_differing = differences.keys.count;
@@ -173,12 +172,13 @@ impl Comparison {
             }
             self.diverge(logs, offset, cause, message);
         } else {
-            self.message = self.caveat(copies).map(str::to_owned);
+            let has_gaps = differences.gaps.iter().any(|gaps| !gaps.is_empty());
+            self.message = self.caveat(copies, has_gaps).map(str::to_owned);
         }
     }
 
     /// A reason to doubt that two replicas with no divergence hold the same data.
-    fn caveat(&self, copies: [&PartitionCopy<'_>; 2]) -> Option<&'static str> {
+    fn caveat(&self, copies: [&PartitionCopy<'_>; 2], has_gaps: bool) -> Option<&'static str> {
         let [a, b] = copies.map(|copy| copy.log.local_start_offset()..copy.log.log_end_offset());
         let is_disjoint = a.start.max(b.start) >= a.end.min(b.end);
         let is_inferred = |copy: &&PartitionCopy<'_>| {
@@ -194,6 +194,8 @@ impl Comparison {
             Some(
                 "only its batches show that the topic is compacted; if it is not, give --config cleanup.policy=delete",
             )
+        } else if has_gaps || copies.iter().any(|copy| copy.unread_file().is_some()) {
+            Some("some offsets are missing or some files were not read, so not all was compared")
         } else {
             None
         }
@@ -220,7 +222,7 @@ fn cleanable_end(copy: &PartitionCopy<'_>) -> Option<i64> {
             .log
             .checkpoints()
             .first_dirty
-            .or_else(|| copy.log.shows_compaction().then_some(i64::MAX)),
+            .or_else(|| looks_compacted(copy.log).then_some(i64::MAX)),
         _ => None,
     }
 }

@@ -4,6 +4,7 @@ mod lag;
 mod state;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
@@ -11,9 +12,11 @@ use serde::Serialize;
 pub use state::AssignedPartition;
 
 use super::coordinator::CoordinatorPartitions;
-use crate::cluster::{Caveats, Cluster};
+use crate::cluster::Cluster;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::log::TopicPartition;
 use crate::payload::internal::CONSUMER_OFFSETS;
-use crate::source::{Selection, Source, TopicPartition};
+use crate::source::{Selection, Source};
 use lag::OffsetRow;
 use state::{Group, Member};
 
@@ -42,17 +45,23 @@ pub struct Groups<'a> {
     by_name: BTreeMap<String, Group>,
     coordinator_partitions: CoordinatorPartitions,
     /// What could not be read of the metadata log and of `__consumer_offsets`.
-    pub caveats: Caveats,
+    pub diagnostics: Diagnostics,
 }
 
 impl<'a> Groups<'a> {
-    pub fn load(source: &'a Source, cluster: &'a Cluster) -> Self {
-        let mut caveats = cluster.caveats();
-        let by_name = state::load(source, cluster, &mut caveats);
+    pub fn load(source: &'a Source) -> Self {
+        let (cluster, diagnostics) = (source.cluster(), Diagnostics::default());
+        diagnostics.extend(cluster.diagnostics().all());
+        let by_name = state::load(source, cluster, &diagnostics);
         let partitions = CoordinatorPartitions::of(CONSUMER_OFFSETS, source, cluster);
         if !partitions.is_whole() {
-            caveats.warn(format_args!(
+            let message = format!(
                 "{CONSUMER_OFFSETS} has {partitions} here; any groups in the others are on other disks"
+            );
+            diagnostics.report(Diagnostic::warning(
+                Code::MissingCoordinator,
+                Path::new(""),
+                message,
             ));
         }
         Self {
@@ -60,7 +69,7 @@ impl<'a> Groups<'a> {
             cluster,
             by_name,
             coordinator_partitions: partitions,
-            caveats,
+            diagnostics,
         }
     }
 
@@ -104,7 +113,7 @@ impl<'a> Groups<'a> {
             offsets,
             groups,
             coordinator_partitions: &self.coordinator_partitions,
-            warnings: self.caveats.messages(),
+            warnings: self.diagnostics.lines(),
         })
     }
 

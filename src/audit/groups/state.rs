@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use crate::audit::coordinator;
-use crate::cluster::{Caveats, Cluster};
+use crate::cluster::Cluster;
+use crate::diagnostic::Diagnostics;
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
 use crate::source::Source;
 
@@ -53,7 +54,11 @@ pub struct CommittedOffset {
 }
 
 /// Every group that has an epoch or committed offsets, by name.
-pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> BTreeMap<String, Group> {
+pub fn load(
+    source: &Source,
+    cluster: &Cluster,
+    diagnostics: &Diagnostics,
+) -> BTreeMap<String, Group> {
     // Groups of the new protocols name topics by id.
     let names_here: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
         let replicas = source.replicas().iter();
@@ -72,7 +77,7 @@ pub fn load(source: &Source, cluster: &Cluster, caveats: &mut Caveats) -> BTreeM
         .iter()
         .filter_map(|partition| partition.log())
     {
-        coordinator::load(Coordinator::Group, log, caveats, |key, value| {
+        coordinator::load(Coordinator::Group, log, diagnostics, |key, value| {
             apply(&mut groups, key, value, &topic_name);
         });
     }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage, when_it_rolls};
 use crate::audit::disk::PartitionCopy;
-use crate::audit::rules::{Compacted, if_assumed};
-use crate::log::{Damage, Fate, LeftoverReason, Segment};
+use crate::audit::rules::if_assumed;
+use crate::log::{Compacted, Fate, Gap, LeftoverReason, Segment};
 use crate::query::render::Row;
 use crate::util::text;
 
@@ -39,7 +39,7 @@ impl Outlook {
             LeftoverReason::UnfinishedCleaning => {
                 "it is in the output of an unfinished cleaning, which the broker deletes when it starts"
             }
-            LeftoverReason::Superseded => {
+            LeftoverReason::SupersededSegment => {
                 "its segment has been replaced by a cleaned one, and the broker deletes it when it starts"
             }
             LeftoverReason::BelowLogStart => {
@@ -66,14 +66,14 @@ pub(super) struct Forecaster<'a> {
 }
 
 impl<'a> Forecaster<'a> {
-    pub fn new(copy: PartitionCopy<'a>, damage: &[Damage]) -> Self {
+    pub fn new(copy: PartitionCopy<'a>, gaps: &[Gap]) -> Self {
         let mut plan = copy
             .rules
             .policy
             .value
             .compact
             .then(|| CleanerPlan::new(&copy));
-        plan.iter_mut().for_each(|plan| plan.add_damage(damage));
+        plan.iter_mut().for_each(|plan| plan.add_damage(gaps));
         Self {
             copy,
             plan,
@@ -179,7 +179,7 @@ impl<'a> Forecaster<'a> {
         let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
         let newest = match self.last_segment.get() {
             Some((id, newest)) if id == segment.id() => newest,
-            _ => self.copy.log.time_range(segment).newest,
+            _ => self.copy.log.largest_timestamp(segment, drop),
         };
         self.last_segment.set(Some((segment.id(), newest)));
         let time = newest

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::outlook::Outlook;
 use super::search::{Conclusion, History};
 use crate::audit::key::ReportedKey;
-use crate::diagnostic::Finding;
+use crate::diagnostic::Diagnostic;
 use crate::query::render::JsonWriter;
 use crate::source::Selection;
 
@@ -23,7 +23,7 @@ pub struct HistoryReport<'a> {
     pub scope: Scope,
     #[serde(serialize_with = "versions")]
     pub versions: &'a History<'a>,
-    pub findings: Vec<Finding>,
+    pub findings: &'a [Diagnostic],
 }
 
 #[derive(Serialize)]
@@ -59,7 +59,7 @@ impl<'a> HistoryReport<'a> {
                 limits: LIMITS,
             },
             versions: history,
-            findings: history.damage().map(Finding::from).collect(),
+            findings: &history.findings,
         }
     }
 }

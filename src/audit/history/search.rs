@@ -12,10 +12,10 @@ use serde::Serialize;
 use super::outlook::{Forecaster, Outlook};
 use crate::audit::disk::Disk;
 use crate::audit::lookup::read_records;
-use crate::audit::scan::{Extract, extract, lost_offsets};
-use crate::log::{ALL_OFFSETS, Batch, Damage, Fate, Leftover, LeftoverReason, Log};
+use crate::audit::scan::{Extract, extract};
+use crate::diagnostic::{Coverage, Diagnostic, Severity};
+use crate::log::{ALL_OFFSETS, Batch, Fate, Gap, Leftover, LeftoverReason, Log};
 use crate::query::render::{BatchInfo, Origin, Row};
-use crate::segment::Fault;
 use crate::source::{NotFound, Replica, Selection, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -30,15 +30,16 @@ pub enum Conclusion {
 
 pub struct History<'a> {
     disk: &'a Disk,
-    /// The logs in which the search found a version of the key, or damage.
+    /// The logs in which the search found a version of the key, or a gap.
     traces: Vec<Trace<'a>>,
     /// The number of partition directories that were searched.
     pub folders: usize,
     pub bytes: u64,
     /// Folders that are not partitions, and segment files that belong to no partition.
     pub not_searched: BTreeSet<PathBuf>,
-    /// Whether some of `not_searched` seem to hold records.
-    has_unread_segments: bool,
+    /// One for each gap that could hide the key.
+    pub findings: Vec<Diagnostic>,
+    pub coverage: Coverage,
 }
 
 /// What one live log, or one leftover segment, has of the key.
@@ -46,8 +47,8 @@ pub struct Trace<'a> {
     pub replica: &'a Replica,
     leftover: Option<Leftover>,
     versions: Vec<Version>,
-    /// Bytes that gave no records and are not all zeros.
-    damage: Vec<Damage>,
+    /// The unexplained gaps, and all bytes that gave no records and are not zeros.
+    gaps: Vec<Gap>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ impl<'a> History<'a> {
                 replica,
                 leftover,
                 versions: Vec::new(),
-                damage: Vec::new(),
+                gaps: Vec::new(),
             };
             traces.extend(leftovers.map(Some).chain(live).map(new));
         }
@@ -86,11 +87,13 @@ impl<'a> History<'a> {
         progress.set_length(bytes);
         for (index, found) in find(&traces, key, progress) {
             traces[index].versions.extend(found.records);
-            traces[index].damage.extend(found.damage);
+            traces[index].gaps.extend(found.gaps);
         }
-        traces.retain(|trace| !trace.versions.is_empty() || !trace.damage.is_empty());
-        let unread = disk.source.unread_segments(&replicas);
-        let has_unread_segments = !unread.is_empty();
+        traces.retain(|trace| !trace.versions.is_empty() || !trace.gaps.is_empty());
+        let gaps = traces.iter().flat_map(|trace| &trace.gaps);
+        let findings = Vec::from_iter(gaps.filter_map(finding));
+        let reported = disk.source.diagnostics().all().into_iter();
+        let unread = reported.filter_map(|file| file.shortfall.map(|_| file.path.into()));
         let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
         Ok(Self {
             disk,
@@ -98,16 +101,18 @@ impl<'a> History<'a> {
             folders: replicas.len(),
             bytes,
             not_searched,
-            has_unread_segments,
+            coverage: Disk::coverage(&[disk], &findings),
+            findings,
         })
     }
 
-    pub(super) fn damage(&self) -> impl Iterator<Item = &Damage> {
-        self.traces.iter().flat_map(|trace| &trace.damage)
-    }
-
-    pub fn is_damaged(&self) -> bool {
-        self.damage().any(|damage| !damage.is_harmless())
+    /// Whether anything is lost, or bytes on the disk that were not searched keep the answer open.
+    pub fn has_failed(&self) -> bool {
+        let is_error = |finding: &Diagnostic| finding.severity == Severity::Error;
+        let is_only_in_doubt = !self.coverage.is_complete() && !self.coverage.has_unread();
+        self.disk.source.diagnostics().has_errors()
+            || self.findings.iter().any(is_error)
+            || (self.conclusion() == Conclusion::Inconclusive && !is_only_in_doubt)
     }
 
     pub fn version_count(&self) -> usize {
@@ -118,10 +123,10 @@ impl<'a> History<'a> {
         let states: Vec<_> = self.traces.iter().map(Trace::is_live).collect();
         match self.version_count() {
             _ if states.contains(&Some(true)) => Conclusion::Live,
-            _ if states.contains(&None) || self.disk.is_anything_left_out() => {
+            _ if states.contains(&None) || self.disk.source.diagnostics().has_errors() => {
                 Conclusion::Inconclusive
             }
-            0 if self.traces.is_empty() && !self.has_unread_segments => Conclusion::NoTrace,
+            0 if self.coverage.is_complete() => Conclusion::NoTrace,
             0 => Conclusion::Inconclusive,
             _ => Conclusion::DeletedButOnDisk,
         }
@@ -135,7 +140,7 @@ impl<'a> History<'a> {
             let Some(log) = trace.log() else { continue };
             let forecaster = LazyCell::new(|| {
                 let copy = self.disk.partition(trace.replica)?;
-                Some(Forecaster::new(copy, &trace.damage))
+                Some(Forecaster::new(copy, &trace.gaps))
             });
             let live = Origin::live(trace.replica);
             let reason = trace.leftover.as_ref().map(|leftover| leftover.reason);
@@ -172,14 +177,24 @@ impl<'a> History<'a> {
     }
 }
 
-fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
-    source.log_dirs().iter().flat_map(|dir| {
-        let names = dir.foreign_folders().iter();
-        names.map(|name| dir.path().join(name))
+/// No consumer misses an unfinished write or bytes below the log start, but they can hold the key.
+fn finding(gap: &Gap) -> Option<Diagnostic> {
+    let warning = gap.warning()?;
+    Some(if gap.is_explained() {
+        warning.unread()
+    } else {
+        warning
     })
 }
 
-/// Every version of `key` and every stretch of damage, each with the index of its trace.
+fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
+    source.log_dirs().iter().flat_map(|dir| {
+        let names = dir.foreign_folders().iter();
+        names.map(|name| dir.path().join(name).to_path_buf())
+    })
+}
+
+/// Every version of `key` and every gap that could hide one, each with the index of its trace.
 fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extract<Version>)> {
     let logs = traces.iter().map(Trace::log).enumerate();
     let scans = logs.filter_map(|(index, log)| Some((log?.scan(ALL_OFFSETS), index)));
@@ -194,12 +209,10 @@ fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extr
             }));
         }
     };
-    // No consumer gets an unfinished write, but it can hold the key, so only zeros are passed over.
-    let is_zeros = |damage: &Damage| damage.is_harmless() && damage.fault == Fault::ZeroTail;
     let mut all = Vec::new();
     let Ok(()) = extract(scans, bar, reduce, |index, found| {
-        found.damage.retain(|damage| !is_zeros(damage));
-        if !found.records.is_empty() || !found.damage.is_empty() {
+        found.gaps.retain(|gap| gap.warning().is_some());
+        if !found.records.is_empty() || !found.gaps.is_empty() {
             all.push((index, std::mem::take(found)));
         }
         Ok::<_, Infallible>(())
@@ -222,7 +235,7 @@ impl Trace<'_> {
     }
 
     /// Whether a consumer would end up with a value, or may once a transaction commits. `None`
-    /// where damage leaves that open.
+    /// where lost offsets leave that open.
     fn is_live(&self) -> Option<bool> {
         let visible = self.visible();
         let newest_first = self.versions.iter().rev();
@@ -232,7 +245,10 @@ impl Trace<'_> {
         let newest =
             versions.find(|version| !(version.is_tombstone && version.fate == Some(Fate::Open)));
         let since = newest.map_or(visible.start, |newest| newest.offset);
-        let may_hide_newer = lost_offsets(&self.damage).any(|lost| lost.end > since);
+        let lost = self.gaps.iter().filter(|gap| gap.is_lost());
+        let may_hide_newer = lost
+            .map(|gap| &gap.offsets)
+            .any(|lost| !lost.is_empty() && lost.end > since);
         let is_settled =
             !may_hide_newer && newest.is_none_or(|newest| newest.fate != Some(Fate::Unknown));
         is_settled.then(|| newest.is_some_and(|newest| !newest.is_tombstone))

@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 use indicatif::ProgressBar;
 
 use super::scan::{Extract, extract};
-use crate::log::{Batch, Damage, Log};
+use crate::log::{Batch, Gap, Log};
 use crate::util::key_table::{Full, Share};
 pub use digest::{RecordDigest, RecordKind, fields, shared_fate};
 pub use tail::Tail;
@@ -33,14 +33,14 @@ pub struct Absence {
     pub is_overwritten: bool,
 }
 
-/// Visits the visible records of both logs in offset order, and returns each log's damage. An
-/// offset is visited if the key of either log's record is in `share`.
+/// Visits the visible records of both logs in offset order, and returns each log's unexplained
+/// gaps. An offset is visited if the key of either log's record is in `share`.
 pub fn walk(
     logs: [&Log; 2],
     share: Share,
     progress: &ProgressBar,
     mut visit: impl FnMut(Step<'_>) -> Result<(), Full>,
-) -> Result<[Vec<Damage>; 2], Full> {
+) -> Result<[Vec<Gap>; 2], Full> {
     thread::scope(|scope| {
         let mut sides = logs.map(|log| {
             let (sender, chunks) = bounded(2);
@@ -50,7 +50,7 @@ pub fn walk(
         let epochs = logs.map(Log::leader_epochs);
         loop {
             let order = match sides.each_mut().map(SideReader::next_offset) {
-                [None, None] => return Ok(sides.map(|side| side.damage)),
+                [None, None] => return Ok(sides.map(|side| side.gaps)),
                 [Some(a), Some(b)] => a.cmp(&b),
                 [Some(_), None] => Ordering::Less,
                 [None, Some(_)] => Ordering::Greater,
@@ -66,7 +66,7 @@ pub fn walk(
                     let other = 1 - side;
                     let is_newer = |epoch| (0..epoch).contains(&record.leader_epoch);
                     let absence = Absence {
-                        is_unreadable: sides[other].has_lost(record.offset),
+                        is_unreadable: sides[other].is_damaged_at(record.offset),
                         strands_records: sides[other].end_transaction(record),
                         // A follower of a compacted log can record an epoch's start late, but never early.
                         is_overwritten: epochs[other].epoch_at(record.offset).is_some_and(is_newer),
@@ -88,13 +88,13 @@ pub fn walk(
 
 /// Sends the digests of a log's records in offset order. Ends early if the receiver is dropped.
 fn read(log: &Log, sender: &Sender<Extract<RecordDigest>>, progress: &ProgressBar) {
-    let scan = log.scan(log.local_start_offset()..i64::MAX);
+    let scan = log.scan(log.expected_start_offset()..i64::MAX);
     let reduce = |batch: &Batch<'_>, digests: &mut Vec<_>| {
         let (header, fate, records) = (batch.header, batch.fate(), batch.records.iter());
         digests.extend(records.map(|record| RecordDigest::new(header, fate, &record)));
     };
     let _ = extract([(scan, 0)], progress, reduce, |_, found| {
-        found.damage.retain(|damage| !damage.is_harmless());
+        found.gaps.retain(|gap| !gap.is_explained());
         sender.send(mem::take(found))
     });
 }
@@ -103,8 +103,8 @@ fn read(log: &Log, sender: &Sender<Extract<RecordDigest>>, progress: &ProgressBa
 struct SideReader {
     chunks: Receiver<Extract<RecordDigest>>,
     records: vec::IntoIter<RecordDigest>,
-    damage: Vec<Damage>,
-    /// The producers with transactional records that no marker has followed yet.
+    gaps: Vec<Gap>,
+    /// The producers with transactional records whose marker neither log has shown yet.
     open_producers: HashSet<i64>,
 }
 
@@ -113,18 +113,18 @@ impl SideReader {
         Self {
             chunks,
             records: vec::IntoIter::default(),
-            damage: Vec::new(),
+            gaps: Vec::new(),
             open_producers: HashSet::new(),
         }
     }
 
-    /// The next record's offset. Once it returns, `damage` has all the damage below that offset.
+    /// The next record's offset. Once it returns, `gaps` has all the gaps below that offset.
     #[inline]
     fn next_offset(&mut self) -> Option<i64> {
         while self.records.len() == 0 {
             let chunk = self.chunks.recv().ok()?;
             self.records = chunk.records.into_iter();
-            self.damage.extend(chunk.damage);
+            self.gaps.extend(chunk.gaps);
         }
         self.records.as_slice().first().map(|record| record.offset)
     }
@@ -145,12 +145,9 @@ impl SideReader {
         record.kind == RecordKind::Control && self.open_producers.remove(&record.producer_id)
     }
 
-    fn has_lost(&self, offset: i64) -> bool {
-        let index = self
-            .damage
-            .partition_point(|damage| damage.lost.end <= offset);
-        self.damage
-            .get(index)
-            .is_some_and(|damage| damage.lost.contains(&offset))
+    fn is_damaged_at(&self, offset: i64) -> bool {
+        let index = self.gaps.partition_point(|gap| gap.offsets.end <= offset);
+        let gap = self.gaps.get(index);
+        gap.is_some_and(|gap| gap.damage.is_some() && gap.offsets.contains(&offset))
     }
 }

@@ -24,50 +24,43 @@ impl Tail {
     /// marker can have expired since; otherwise only superseded and aborted records can have left
     /// holes.
     pub fn read(log: &Log, from: i64, may_expire: bool) -> Self {
-        let (mut tail, mut next) = (Self::default(), from.max(log.local_start_offset()));
-        tail.may_hide_writes = next > from;
-        log.scan(next..i64::MAX).depth(Depth::Batches).run(|event| {
-            let (offsets, is_whole) = match &event {
-                Event::Batch(Batch { header, .. }) => (
-                    header.base_offset..header.next_offset(),
-                    i64::from(header.count) >= header.span(),
-                ),
-                Event::Damage(damage) => (damage.lost.clone(), true),
+        let (start, end) = (from.max(log.local_start_offset()), log.log_end_offset());
+        let mut tail = Self {
+            may_hide_writes: start > from,
+            ..Self::default()
+        };
+        log.scan(start..end).depth(Depth::Batches).run(|event| {
+            let hole = match event {
+                Event::Batch(batch) => {
+                    tail.note_marker(&batch);
+                    let is_thinned = i64::from(batch.header.count) < batch.header.span();
+                    is_thinned.then_some(batch.header.base_offset)
+                }
+                Event::Gap(gap) => {
+                    let is_damage = gap.damage.is_some();
+                    tail.may_hide_writes |= (is_damage || gap.is_lost()) && !gap.offsets.is_empty();
+                    (!is_damage).then_some(gap.offsets.start)
+                }
             };
-            if offsets.start > next || !is_whole {
-                tail.first_hole.get_or_insert(next);
+            if let Some(hole) = hole {
+                tail.first_hole.get_or_insert(hole.max(start));
                 tail.may_hide_writes |= may_expire;
-            }
-            next = next.max(offsets.end);
-            match event {
-                Event::Batch(batch) => tail.note_marker(&batch),
-                Event::Damage(damage) => tail.may_hide_writes |= !damage.lost.is_empty(),
             }
             match tail.may_hide_writes && tail.first_hole.is_some() {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             }
         });
-        if next < log.log_end_offset() && tail.first_hole.is_none() {
-            tail.first_hole = Some(next);
-            tail.may_hide_writes |= may_expire;
-        }
         tail
     }
 
     fn note_marker(&mut self, batch: &Batch<'_>) {
-        if batch.header.is_control() && !self.may_hide_writes {
-            let fate = match batch
-                .records
-                .iter()
-                .find_map(|record| Marker::from_key(record.key?))
-            {
-                Some(Marker::Commit) => Fate::Committed,
-                Some(Marker::Abort) => Fate::Aborted,
-                None => return,
-            };
-            self.markers.entry(batch.header.producer_id).or_insert(fate);
-        }
+        let fate = match batch.marker().filter(|_| !self.may_hide_writes) {
+            Some(Marker::Commit) => Fate::Committed,
+            Some(Marker::Abort) => Fate::Aborted,
+            None => return,
+        };
+        self.markers.entry(batch.header.producer_id).or_insert(fate);
     }
 
     /// The fate of a record that only the shorter log has.

@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::open::OpenTxn;
 use crate::audit::coordinator::{self, CoordinatorPartitions};
-use crate::cluster::{Caveats, Cluster};
-use crate::log::Log;
+use crate::cluster::Cluster;
+use crate::diagnostic::Diagnostics;
+use crate::log::{Log, TopicPartition};
 use crate::payload::internal::{Coordinator, Struct, TRANSACTION_STATE};
-use crate::source::{Replica, Source, TopicPartition};
+use crate::source::{Replica, Source};
 use crate::util::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,11 +89,11 @@ pub struct Coordinators<'a> {
     producers: HashMap<i64, TransactionMetadata>,
     /// The reason, if any, why a producer that is not in `producers` may still have a coordinator.
     why_incomplete: Option<String>,
-    pub caveats: Caveats,
+    diagnostics: &'a Diagnostics,
 }
 
 impl<'a> Coordinators<'a> {
-    pub fn load(source: &Source, cluster: &'a Cluster) -> Self {
+    pub fn load(source: &Source, cluster: &'a Cluster, diagnostics: &'a Diagnostics) -> Self {
         let partitions = CoordinatorPartitions::of(TRANSACTION_STATE, source, cluster);
         let mut all = Self {
             cluster,
@@ -102,7 +103,7 @@ impl<'a> Coordinators<'a> {
                     "its coordinator may be elsewhere: {TRANSACTION_STATE} has {partitions} here"
                 )
             }),
-            caveats: Caveats::default(),
+            diagnostics,
         };
         for partition in source.topic(TRANSACTION_STATE) {
             if let Some(log) = partition.log() {
@@ -113,11 +114,11 @@ impl<'a> Coordinators<'a> {
     }
 
     fn add(&mut self, replica: &Replica, log: &Log) {
-        let (mut found, mut caveats) = (Vec::new(), Caveats::default());
-        coordinator::load(Coordinator::Transaction, log, &mut caveats, |key, value| {
+        let (mut found, problems) = (Vec::new(), Diagnostics::default());
+        coordinator::load(Coordinator::Transaction, log, &problems, |key, value| {
             found.extend(value.and_then(|value| TransactionMetadata::read(&key.data, &value.data)));
         });
-        let why_uncertain = match caveats.is_complete() && reaches_its_end(log) {
+        let why_uncertain = match problems.all().is_empty() && reaches_its_end(log) {
             true => self.why_out_of_sync(replica),
             false => Some(format!("some of {} could not be read", replica.name())),
         };
@@ -134,7 +135,7 @@ impl<'a> Coordinators<'a> {
         let lost_start = (log.local_start_offset() > 0)
             .then(|| format!("the start of {} is missing", replica.name()));
         self.why_incomplete = self.why_incomplete.take().or(why_uncertain).or(lost_start);
-        self.caveats.extend(caveats);
+        self.diagnostics.extend(problems.all());
     }
 
     /// Says so if the metadata log shows that this replica may lack committed records.

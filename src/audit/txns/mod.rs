@@ -9,8 +9,10 @@ use serde::Serialize;
 
 pub use coordinators::TxnState;
 
-use crate::cluster::{Caveats, Cluster};
-use crate::source::{Partition, Source, TopicPartition, newest_timestamp};
+use crate::cluster::Cluster;
+use crate::diagnostic::Diagnostics;
+use crate::log::TopicPartition;
+use crate::source::{Partition, Source, newest_timestamp};
 use crate::util::text;
 use coordinators::Coordinators;
 use open::open_transactions;
@@ -49,19 +51,19 @@ pub fn transactions(
     source: &Source,
     cluster: &Cluster,
     partitions: &[&Partition],
-    caveats: &mut Caveats,
+    diagnostics: &Diagnostics,
 ) -> Vec<TxnRow> {
     // Usually no transaction is open, and then the coordinators' logs need not be read.
     let loaded = LazyCell::new(|| {
         (
-            Coordinators::load(source, cluster),
+            Coordinators::load(source, cluster, diagnostics),
             source.copy_time(cluster),
         )
     });
     let mut found = Vec::new();
     for partition in partitions {
         let Some(log) = partition.log() else { continue };
-        let open = open_transactions(log, caveats);
+        let open = open_transactions(log, diagnostics);
         let Some(oldest) = open.first() else { continue };
         let (coordinators, copy_time) = &*loaded;
         let last_stable_offset = oldest.first_offset.max(log.log_start_offset());
@@ -101,10 +103,7 @@ pub fn transactions(
             });
         }
     }
-    if !found.is_empty() {
-        let (coordinators, _) = &*loaded;
-        caveats.extend(coordinators.caveats.clone());
-    }
+
     found
 }
 

@@ -1,14 +1,11 @@
 //! A partition's open transactions, found as a broker finds them: from the newest producer
 //! snapshot and the log after it.
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use hashbrown::HashMap;
 
-use crate::cluster::Caveats;
-use crate::log::checkpoint::{ProducerEntry, parse_producer_snapshot};
-use crate::log::{Batch, Depth, Event, FileKind, FileName, Log, describe_offsets};
-use crate::segment::Marker;
-use crate::storage;
+use crate::diagnostic::{Code, Diagnostic, Diagnostics};
+use crate::log::checkpoint::ProducerEntry;
+use crate::log::{Batch, Depth, Event, FileKind, Log, TxnTracker};
 
 /// A transaction that has no marker in the partition.
 #[derive(Debug, Default)]
@@ -28,148 +25,94 @@ pub struct OpenTxn {
 }
 
 /// In offset order.
-pub fn open_transactions(log: &Log, caveats: &mut Caveats) -> Vec<OpenTxn> {
-    let (start, producers) =
-        newest_snapshot(log, caveats).unwrap_or((log.local_start_offset(), Vec::new()));
-    let mut open: BTreeMap<i64, OpenTxn> = producers.iter().filter_map(from_snapshot).collect();
-    let mut next_offset = start;
+pub fn open_transactions(log: &Log, diagnostics: &Diagnostics) -> Vec<OpenTxn> {
+    let snapshot = newest_snapshot(log, diagnostics);
+    let (start, producers) = snapshot.unwrap_or_else(|| (log.expected_start_offset(), Vec::new()));
+    let (mut tracker, mut epochs) = (TxnTracker::default(), HashMap::new());
+    for producer in producers {
+        if let Some(first_offset) = producer.txn_first_offset {
+            tracker.data(producer.producer_id, first_offset);
+            epochs.insert(producer.producer_id, producer.producer_epoch);
+        }
+    }
     log.scan(start..i64::MAX)
         .depth(Depth::Batches)
-        .run(|event| {
-            let offsets = match &event {
-                Event::Batch(batch) => batch.header.base_offset..batch.header.next_offset(),
-                Event::Damage(damage) => damage.lost.clone(),
-            };
-            let gap = next_offset..offsets.start;
-            // The cleaner never removes a marker while its transaction has data.
-            if !gap.is_empty() && !open.is_empty() && log.may_lack_marker(&gap) {
-                caveats.warn(format_args!(
-                    "{}: a marker may be missing with {}",
-                    log.folder().display(),
-                    describe_offsets(&gap)
-                ));
-                open.values_mut()
-                    .for_each(|txn| txn.marker_may_be_lost = true);
-            }
-            next_offset = next_offset.max(offsets.end);
-            match event {
-                Event::Batch(batch) => track_batch(&mut open, &batch),
-                Event::Damage(damage) if damage.is_harmless() => {}
-                Event::Damage(damage) => {
-                    open.values_mut()
-                        .for_each(|txn| txn.marker_may_be_lost |= damage.may_hold_marker);
-                    caveats.lose(damage);
+        .for_each(|event| match event {
+            Event::Batch(batch @ Batch { header, .. }) => {
+                tracker.batch(header, batch.marker(), log);
+                if header.is_transactional() && !header.is_control() {
+                    epochs.insert(header.producer_id, header.producer_epoch);
                 }
             }
-            ControlFlow::<()>::Continue(())
+            Event::Gap(gap) => {
+                tracker.gap(&gap, log);
+                diagnostics.extend(gap.problem());
+            }
         });
-    caveats.check_tail(log);
-    let mut open: Vec<_> = open.into_values().collect();
-    open.sort_by_key(|txn| txn.first_offset);
-    count_records(log, &mut open, start, caveats);
+    let mut open = Vec::from_iter(tracker.ongoing().map(|(producer_id, txn)| OpenTxn {
+        producer_id,
+        producer_epoch: epochs[&producer_id],
+        first_offset: txn.first_offset,
+        marker_may_be_lost: txn.marker_missing_at.is_some(),
+        ..OpenTxn::default()
+    }));
+    open.sort_by_key(|txn| (txn.first_offset, txn.producer_id));
+    count_records(log, &mut open, diagnostics);
     open
 }
 
 /// The offset and the producers of the newest readable producer snapshot within the log.
-fn newest_snapshot(log: &Log, caveats: &mut Caveats) -> Option<(i64, Vec<ProducerEntry>)> {
-    let entries = storage::list(log.folder()).ok()?;
-    let mut names: Vec<_> = entries
-        .iter()
-        .filter_map(|entry| FileName::parse(&entry.name))
-        .collect();
+fn newest_snapshot(log: &Log, diagnostics: &Diagnostics) -> Option<(i64, Vec<ProducerEntry>)> {
     let in_log = log.local_start_offset()..=log.log_end_offset();
-    names.retain(|name| {
-        *name == FileName::new(name.offset, FileKind::Snapshot) && in_log.contains(&name.offset)
-    });
-    names.sort_unstable();
-    names.iter().rev().find_map(|name| {
-        let path = log.folder().join(name.to_string());
-        let producers = storage::Map::open(&path)
-            .map_err(anyhow::Error::from)
-            .and_then(|file| Ok(parse_producer_snapshot(&file)?));
-        let producers = producers.inspect_err(|why| {
-            caveats.warn(format_args!(
-                "{}: {why}; skipped this snapshot",
-                path.display()
-            ))
+    let mut offsets = log
+        .producer_snapshots()
+        .iter()
+        .rev()
+        .filter(|offset| in_log.contains(offset));
+    offsets.find_map(|&offset| {
+        let producers = log.producer_snapshot(offset).inspect_err(|why| {
+            let (file, message) = (
+                log.file(offset, FileKind::Snapshot),
+                format!("{why}; skipped this snapshot"),
+            );
+            diagnostics.report(Diagnostic::warning(
+                Code::BadProducerSnapshot,
+                &file,
+                message,
+            ));
         });
-        Some((name.offset, producers.ok()?))
+        Some((offset, producers.ok()??))
     })
 }
 
-fn from_snapshot(producer: &ProducerEntry) -> Option<(i64, OpenTxn)> {
-    let ProducerEntry {
-        producer_id,
-        producer_epoch,
-        ..
-    } = *producer;
-    let first_offset = producer.txn_first_offset?;
-    Some((
-        producer_id,
-        OpenTxn {
-            producer_id,
-            producer_epoch,
-            first_offset,
-            ..OpenTxn::default()
-        },
-    ))
-}
-
-/// Opens a transaction at its first batch, and closes it at its marker.
-fn track_batch(open: &mut BTreeMap<i64, OpenTxn>, batch: &Batch) {
-    let (producer_id, first_offset) = (batch.header.producer_id, batch.header.base_offset);
-    if batch.header.is_control() {
-        if batch
-            .records
-            .iter()
-            .any(|record| record.key.and_then(Marker::from_key).is_some())
-        {
-            open.remove(&producer_id);
-        }
-    } else if batch.header.is_transactional() {
-        let txn = open.entry(producer_id).or_insert(OpenTxn {
-            producer_id,
-            first_offset,
-            ..OpenTxn::default()
-        });
-        txn.producer_epoch = batch.header.producer_epoch;
-    }
-}
-
-/// Fills in each transaction's record counts and first timestamp. The caller has already reported
-/// any damage from the offset `reported` on.
-fn count_records(log: &Log, open: &mut [OpenTxn], reported: i64, caveats: &mut Caveats) {
+/// Fills in each transaction's record counts and first timestamp.
+fn count_records(log: &Log, open: &mut [OpenTxn], diagnostics: &Diagnostics) {
     let Some(first) = open.first() else { return };
     let start = first.first_offset.max(log.local_start_offset());
-    let index_of_producer: BTreeMap<_, _> =
+    let index_of_producer: HashMap<_, _> =
         open.iter().map(|txn| txn.producer_id).zip(0..).collect();
     // `total` counts the records scanned, and `before[i]` is its value where `open[i]` began.
     let (mut total, mut before) = (0, Vec::new());
     log.scan(start..i64::MAX)
         .depth(Depth::Batches)
-        .run(|event| {
-            match event {
-                Event::Damage(damage) if damage.lost.start < reported && !damage.is_harmless() => {
-                    caveats.lose(damage)
+        .for_each(|event| match event {
+            Event::Gap(gap) => diagnostics.extend(gap.problem()),
+            Event::Batch(Batch { header, .. }) if header.is_control() => {}
+            Event::Batch(Batch { header, .. }) => {
+                let records = i64::from(header.count)
+                    .min(header.next_offset() - start)
+                    .unsigned_abs();
+                let begun = open.partition_point(|txn| txn.first_offset <= header.last_offset);
+                before.resize(begun, total);
+                total += records;
+                let own = index_of_producer
+                    .get(&header.producer_id)
+                    .filter(|_| header.is_transactional());
+                if let Some(txn) = own.and_then(|&index: &usize| open[..begun].get_mut(index)) {
+                    txn.records += records;
+                    txn.first_timestamp.get_or_insert(header.max_timestamp);
                 }
-                Event::Batch(Batch { header, .. }) if !header.is_control() => {
-                    let records = i64::from(header.count)
-                        .min(header.next_offset() - start)
-                        .unsigned_abs();
-                    let begun = open.partition_point(|txn| txn.first_offset <= header.last_offset);
-                    before.resize(begun, total);
-                    total += records;
-                    let own = index_of_producer
-                        .get(&header.producer_id)
-                        .filter(|_| header.is_transactional());
-                    if let Some(txn) = own.and_then(|&index: &usize| open[..begun].get_mut(index)) {
-                        txn.records += records;
-                        txn.first_timestamp.get_or_insert(header.max_timestamp);
-                    }
-                }
-                _ => {}
             }
-            ControlFlow::<()>::Continue(())
         });
     for (txn, before) in open.iter_mut().zip(before) {
         txn.hidden_records = total - before;

@@ -1,31 +1,24 @@
 //! `.txnindex` against the markers: it is all that a broker tells consumers about aborted records.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 
 use super::indexes::REBUILD;
-use crate::diagnostic::{BrokerAction, Finding, Severity};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic};
 use crate::index::{AbortedTxn, Entry, TxnIndex};
-use crate::log::{Damage, Fate, FileKind, FileName, Log, Segment, describe_offsets};
+use crate::log::{Fate, FileKind, Gap, Log, Segment, TxnTracker, UnsettledTxn, describe_offsets};
 use crate::segment::{Header, Marker};
+use crate::storage::Location;
 
-#[derive(Clone, Copy, Default)]
-struct Producer {
-    /// Its first visible record since its last marker.
-    first_offset: Option<i64>,
-    last_commit: Option<i64>,
-}
-
-/// The file of a segment whose indexes a broker would take as they are.
-struct Trusted {
-    path: PathBuf,
-    /// Those that no marker has claimed yet, with their slots, by the marker's offset.
+/// A `.txnindex` that a broker would take as it is.
+struct TrustedIndex {
+    path: Location,
+    /// The entries that no marker has claimed yet, with their slots, by the marker's offset.
     entries: BTreeMap<i64, (usize, AbortedTxn)>,
-    /// The first problem with its slot, and how many there are.
+    /// The first problem's slot and cause, and the number of problems.
     bad: Option<(Option<usize>, String, u64)>,
 }
 
-impl Trusted {
+impl TrustedIndex {
     fn blame(&mut self, slot: Option<usize>, why: String) {
         self.bad.get_or_insert((slot, why, 0)).2 += 1;
     }
@@ -33,17 +26,21 @@ impl Trusted {
 
 pub(super) struct AbortCheck<'a> {
     log: &'a Log,
-    producers: HashMap<i64, Producer>,
+    /// Given only visible records, and only those since the last gap.
+    tracker: TxnTracker,
+    /// The offset of each producer's last COMMIT.
+    last_commits: HashMap<i64, i64>,
     next_offset: i64,
     saw_transactions: bool,
-    file: Option<Trusted>,
+    file: Option<TrustedIndex>,
 }
 
 impl<'a> AbortCheck<'a> {
     pub fn new(log: &'a Log) -> Self {
         Self {
             log,
-            producers: HashMap::new(),
+            tracker: TxnTracker::default(),
+            last_commits: HashMap::new(),
             next_offset: 0,
             saw_transactions: false,
             file: None,
@@ -55,24 +52,24 @@ impl<'a> AbortCheck<'a> {
     }
 
     pub fn enter(&mut self, segment: &Segment, is_trusted: bool) {
+        if segment.base_offset() > self.next_offset {
+            self.skip_to(segment.base_offset());
+        }
         if !is_trusted {
             return;
         }
-        let name = FileName::new(segment.base_offset(), FileKind::TxnIndex).to_string();
-        let path = segment
-            .path_of(FileKind::TxnIndex)
-            .unwrap_or_else(|| self.log.folder().join(name));
-        let mut file = Trusted {
+        let absent = || self.log.file(segment.base_offset(), FileKind::TxnIndex);
+        let path = segment.path_of(FileKind::TxnIndex).unwrap_or_else(absent);
+        let mut file = TrustedIndex {
             path,
             entries: BTreeMap::new(),
             bad: None,
         };
-        match segment.map(FileKind::TxnIndex) {
+        match segment.bytes(FileKind::TxnIndex) {
             Err(error) => file.blame(None, format!("it cannot be read: {error}")),
             Ok(map) => {
-                let inside = segment.base_offset()..segment.limit().unwrap_or(i64::MAX);
                 for (slot, entry) in TxnIndex::new(&map, 0).iter().enumerate() {
-                    if entry.version != 0 || !inside.contains(&entry.last_offset) {
+                    if !entry.is_sound(&segment.offsets()) {
                         file.blame(Some(slot), "an entry is malformed".to_owned());
                     }
                     file.entries.insert(entry.last_offset, (slot, entry));
@@ -84,9 +81,6 @@ impl<'a> AbortCheck<'a> {
 
     #[inline]
     pub fn batch(&mut self, header: &Header, marker: Option<Marker>) {
-        if header.base_offset > self.next_offset {
-            self.skip_to(header.base_offset);
-        }
         self.next_offset = header.next_offset();
         if header.is_transactional() {
             self.transactional(header, marker);
@@ -96,62 +90,62 @@ impl<'a> AbortCheck<'a> {
     fn transactional(&mut self, header: &Header, marker: Option<Marker>) {
         self.saw_transactions = true;
         let (id, offset) = (header.producer_id, header.base_offset);
-        let producer = self.producers.entry(id).or_default();
-        match marker {
-            None if header.data_records() > 0
-                && header.last_offset >= self.log.local_start_offset() =>
-            {
-                producer.first_offset.get_or_insert(offset);
+        let is_visible =
+            header.data_records() > 0 && header.last_offset >= self.log.local_start_offset();
+        if marker.is_none() && !is_visible {
+            return;
+        }
+        let first = self
+            .tracker
+            .batch(header, marker, self.log)
+            .map(|ended| ended.first_offset);
+        if marker == Some(Marker::Commit) {
+            self.last_commits.insert(id, offset);
+        }
+        let (Some(Marker::Abort), Some(file)) = (marker, &mut self.file) else {
+            return;
+        };
+        match file.entries.remove(&offset) {
+            Some((slot, entry)) => {
+                let starts_late = first.is_some_and(|first| first < entry.first_offset);
+                let starts_early = Some(&entry.first_offset) <= self.last_commits.get(&id);
+                if entry.producer_id != id || starts_late || starts_early {
+                    let why = format!(
+                        "the entry for the ABORT at offset {offset} has the wrong start or producer"
+                    );
+                    file.blame(Some(slot), why);
+                }
             }
+            None if first.is_some() => file.blame(
+                None,
+                format!("the transaction aborted at offset {offset} is not listed"),
+            ),
             None => {}
-            Some(Marker::Commit) => {
-                *producer = Producer {
-                    first_offset: None,
-                    last_commit: Some(offset),
-                }
-            }
-            Some(Marker::Abort) => {
-                let (first, last_commit) = (producer.first_offset.take(), producer.last_commit);
-                let Some(file) = &mut self.file else { return };
-                match file.entries.remove(&offset) {
-                    None if first.is_some() => file.blame(
-                        None,
-                        format!("the transaction aborted at offset {offset} is not listed"),
-                    ),
-                    Some((slot, entry)) => {
-                        let starts_late = first.is_some_and(|first| first < entry.first_offset);
-                        if entry.producer_id != id
-                            || starts_late
-                            || Some(entry.first_offset) <= last_commit
-                        {
-                            file.blame(Some(slot), format!("the entry for the ABORT at offset {offset} has the wrong start or producer"));
-                        }
-                    }
-                    None => {}
-                }
-            }
         }
     }
 
-    pub fn damage(&mut self, damage: &Damage) {
-        if !damage.lost.is_empty() {
-            self.skip_to(damage.lost.end);
+    pub fn gap(&mut self, gap: &Gap) {
+        if !gap.offsets.is_empty() {
+            self.skip_to(gap.offsets.end);
         }
     }
 
     /// Markers may be among the offsets that are not there, so nothing that spans them is judged.
-    #[cold]
     fn skip_to(&mut self, offset: i64) {
-        self.producers.clear();
+        self.tracker = TxnTracker::default();
         if let Some(file) = &mut self.file {
-            while let Some((&marker, _)) = file.entries.range(self.next_offset..offset).next() {
+            while let Some((&marker, _)) = file
+                .entries
+                .range(self.next_offset.min(offset)..offset)
+                .next()
+            {
                 file.entries.remove(&marker);
             }
         }
         self.next_offset = offset;
     }
 
-    pub fn leave(&mut self) -> Option<Finding> {
+    pub fn leave(&mut self) -> Option<Diagnostic> {
         let mut file = self.file.take()?;
         // Those beyond the last batch belong to a gap, which is judged as one.
         let unclaimed = std::mem::take(&mut file.entries).into_values();
@@ -166,8 +160,8 @@ impl<'a> AbortCheck<'a> {
         }
         let (slot, why, count) = file.bad?;
         let effect = "starts and believes it, so read_committed consumers get aborted records or miss committed ones";
-        let finding = Finding::new(Severity::Error, "bad-txn-index", &file.path, why);
-        let finding = Finding {
+        let finding = Diagnostic::error(Code::BadTxnIndex, &file.path, why);
+        let finding = Diagnostic {
             count,
             ..finding.broker(BrokerAction::Starts, effect).remedy(REBUILD)
         };
@@ -179,8 +173,11 @@ impl<'a> AbortCheck<'a> {
 }
 
 /// The transactions whose markers were, or may have been, among lost offsets.
-pub(super) fn lost_markers(log: &Log) -> impl Iterator<Item = Finding> {
-    log.unsettled_transactions().into_iter().map(|txn| {
+pub(super) fn lost_markers(
+    log: &Log,
+    unsettled: Vec<UnsettledTxn>,
+) -> impl Iterator<Item = Diagnostic> {
+    unsettled.into_iter().map(|txn| {
         let what = match txn.fate {
             Fate::Aborted => "were aborted, but the marker is lost",
             _ => "may have lost their marker, so their fate is unknown",
@@ -189,7 +186,7 @@ pub(super) fn lost_markers(log: &Log) -> impl Iterator<Item = Finding> {
         let message = format!("producer {producer}'s records in {offsets} {what}");
         let remedy = "read_committed hides them here. A broker may serve them as committed, skip \
             the producer's later records, or hold consumers back. `salvage --drop-unsettled` leaves them out.";
-        Finding::new(Severity::Warning, "lost-marker", log.folder(), message)
+        Diagnostic::warning(Code::LostMarker, log.folder(), message)
             .offsets(txn.offsets)
             .remedy(remedy)
     })

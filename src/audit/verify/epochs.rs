@@ -1,6 +1,6 @@
 //! Each batch's leader epoch, which no CRC covers, against its neighbours and the checkpoint.
 
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::log::Log;
 use crate::log::checkpoint::LeaderEpochs;
 use crate::segment::Header;
@@ -17,7 +17,7 @@ pub struct WrongEpoch {
 }
 
 #[derive(Clone, Copy)]
-struct Seen {
+struct BatchEpoch {
     position: usize,
     base_offset: i64,
     epoch: i32,
@@ -28,11 +28,11 @@ pub(super) struct EpochCheck<'a> {
     checkpoint: LeaderEpochs,
     /// The last epoch that was believed.
     believed: Option<i32>,
-    /// Waits for its successor.
-    held: Option<Seen>,
+    /// The batch that waits for its successor, to be judged between the two.
+    waiting: Option<BatchEpoch>,
     /// The first batch that only the checkpoint disagrees with, and how many there are.
-    disputed: Option<(Seen, u64)>,
-    findings: Vec<Finding>,
+    disputed: Option<(BatchEpoch, u64)>,
+    findings: Vec<Diagnostic>,
     wrong: Vec<WrongEpoch>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> EpochCheck<'a> {
             log,
             checkpoint: log.leader_epochs(),
             believed: None,
-            held: None,
+            waiting: None,
             disputed: None,
             findings: Vec::new(),
             wrong: Vec::new(),
@@ -53,45 +53,45 @@ impl<'a> EpochCheck<'a> {
     pub fn batch(&mut self, position: usize, header: &Header) {
         let (base_offset, epoch) = (header.base_offset, header.leader_epoch);
         // -1 is from before there were epochs, unless one has been seen.
-        if header.magic < 2 || (epoch == -1 && self.held.is_none()) {
+        if header.magic < 2 || (epoch == -1 && self.waiting.is_none()) {
             return;
         }
-        if let Some(held) = self.held.replace(Seen {
+        if let Some(previous) = self.waiting.replace(BatchEpoch {
             position,
             base_offset,
             epoch,
         }) {
-            self.judge(held, Some(epoch));
+            self.judge(previous, Some(epoch));
         }
     }
 
     #[inline]
-    fn judge(&mut self, seen: Seen, next: Option<i32>) {
-        let listed = self.checkpoint.epoch_at(seen.base_offset);
+    fn judge(&mut self, batch: BatchEpoch, next: Option<i32>) {
+        let listed = self.checkpoint.epoch_at(batch.base_offset);
         let floor = self.believed.unwrap_or(0);
         // Two in a row are no accident: old brokers could go back an epoch.
-        let is_alone = next != Some(seen.epoch) && self.believed != Some(seen.epoch);
+        let is_alone = next != Some(batch.epoch) && self.believed != Some(batch.epoch);
         let is_out_of_order =
-            seen.epoch < floor || next.is_some_and(|next| (floor..seen.epoch).contains(&next));
-        if is_alone && is_out_of_order && listed != Some(seen.epoch) {
-            return self.blame(seen, listed.or(self.believed).or(next).unwrap_or(0));
+            batch.epoch < floor || next.is_some_and(|next| (floor..batch.epoch).contains(&next));
+        if is_alone && is_out_of_order && listed != Some(batch.epoch) {
+            return self.blame(batch, listed.or(self.believed).or(next).unwrap_or(0));
         }
-        if listed.is_some_and(|listed| listed != seen.epoch) {
-            self.disputed.get_or_insert((seen, 0)).1 += 1;
+        if listed.is_some_and(|listed| listed != batch.epoch) {
+            self.disputed.get_or_insert((batch, 0)).1 += 1;
         }
-        self.believed = Some(seen.epoch);
+        self.believed = Some(batch.epoch);
     }
 
     #[cold]
-    fn blame(&mut self, seen: Seen, expected: i32) {
-        let Seen {
+    fn blame(&mut self, batch: BatchEpoch, expected: i32) {
+        let BatchEpoch {
             base_offset, epoch, ..
-        } = seen;
+        } = batch;
         if self.wrong.len() < MOST_FINDINGS {
             let message = format!(
                 "the batch at offset {base_offset} has leader epoch {epoch} among batches of {expected}; its records are intact"
             );
-            let finding = self.finding(Severity::Error, "bad-leader-epoch", seen, message);
+            let finding = self.finding(Severity::Error, Code::BadLeaderEpoch, batch, message);
             self.findings.push(
                 finding.remedy(
                     "A wrong epoch can stall followers and consumers. `salvage` corrects it.",
@@ -107,17 +107,18 @@ impl<'a> EpochCheck<'a> {
     fn finding(
         &self,
         severity: Severity,
-        code: &'static str,
-        seen: Seen,
+        code: Code,
+        batch: BatchEpoch,
         message: String,
-    ) -> Finding {
-        let segment = &self.log.segments()[self.log.segment_index(seen.base_offset)];
-        let epoch_field_end = seen.position + 16;
-        Finding::new(severity, code, segment.path(), message).bytes(seen.position..epoch_field_end)
+    ) -> Diagnostic {
+        let segment = &self.log.segments()[self.log.segment_index(batch.base_offset)];
+        let epoch_field_end = batch.position + 16;
+        Diagnostic::new(severity, code, segment.path(), message)
+            .bytes(batch.position..epoch_field_end)
     }
 
-    pub fn finish(mut self, was_closed: bool) -> (Vec<Finding>, Vec<WrongEpoch>) {
-        if let Some(last) = self.held {
+    pub fn finish(mut self, was_closed: bool) -> (Vec<Diagnostic>, Vec<WrongEpoch>) {
+        if let Some(last) = self.waiting {
             // The last batch has no successor. A killed broker's checkpoint may be an epoch behind.
             let listed = self.checkpoint.epoch_at(last.base_offset);
             let agreed =
@@ -127,16 +128,16 @@ impl<'a> EpochCheck<'a> {
                 None => self.judge(last, None),
             }
         }
-        if let Some((seen, count)) = self.disputed {
-            let Seen {
+        if let Some((batch, count)) = self.disputed {
+            let BatchEpoch {
                 base_offset, epoch, ..
-            } = seen;
+            } = batch;
             let message = format!(
                 "the batch at offset {base_offset} has leader epoch {epoch}, unlike leader-epoch-checkpoint"
             );
-            let finding = self.finding(Severity::Warning, "epoch-mismatch", seen, message);
+            let finding = self.finding(Severity::Warning, Code::EpochMismatch, batch, message);
             let remedy = "A broker that was killed can leave that file behind. If not, compare this replica with another by `diff`.";
-            self.findings.push(Finding {
+            self.findings.push(Diagnostic {
                 count,
                 ..finding.remedy(remedy)
             });

@@ -3,37 +3,35 @@
 //! Spacing proves nothing, and an entry need not name the batch at its position, so the files are
 //! never compared with a rebuild.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::ops::Range;
 
 use super::recovery::Recovery;
-use crate::diagnostic::{BrokerAction, Finding, Severity};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::index::{Entry, Index, OffsetEntry, TimeEntry};
 use crate::log::{Damage, FileKind, Segment};
 use crate::segment::Header;
-use crate::storage::Map;
+use crate::storage::{Bytes, Location};
 
 pub(super) const REBUILD: &str = "If this segment has no other error, delete its .index and \
     .timeindex while the broker is stopped; it then rebuilds all its indexes. `salvage` does too.";
 
 pub(super) struct IndexCheck {
-    offsets: Entries<OffsetEntry>,
-    times: Entries<TimeEntry>,
+    offsets: IndexReader<OffsetEntry>,
+    times: IndexReader<TimeEntry>,
     recovery: Recovery,
     is_active: bool,
-    /// After the last batch or damage.
+    /// The offset after the last batch or damage.
     next_offset: i64,
     newest: i64,
     is_damaged: bool,
-    /// The first offset that has a time entry but no batch.
-    absent: Option<i64>,
-    findings: Vec<Finding>,
+
+    findings: Vec<Diagnostic>,
 }
 
 /// An index file, gone through in step with the log.
-struct Entries<E> {
-    path: Option<PathBuf>,
-    map: Arc<Map>,
+struct IndexReader<E> {
+    path: Option<Location>,
+    file: Bytes,
     base_offset: i64,
     len: usize,
     slot: usize,
@@ -43,20 +41,20 @@ struct Entries<E> {
     bad: Option<(usize, String, u64)>,
 }
 
-impl<E: Entry + Copy> Entries<E> {
-    fn open(segment: &Segment, kind: FileKind, findings: &mut Vec<Finding>) -> Self {
+impl<E: Entry + Copy> IndexReader<E> {
+    fn open(segment: &Segment, kind: FileKind, findings: &mut Vec<Diagnostic>) -> Self {
         let path = segment.path_of(kind);
-        let map = segment.map(kind).unwrap_or_else(|error| {
-            let path = path.as_deref().unwrap_or(segment.path());
-            findings.push(Finding::unreadable(Severity::Warning, path, &error));
-            Arc::default()
+        let file = segment.bytes(kind).unwrap_or_else(|error| {
+            let path = path.as_ref().unwrap_or(segment.path());
+            findings.push(Diagnostic::unreadable(Severity::Warning, path, &error));
+            Bytes::default()
         });
         let base_offset = segment.base_offset();
-        let index = Index::<E>::new(&map, base_offset);
+        let index = Index::<E>::new(&file, base_offset);
         let (len, next) = (index.len(), index.get(0));
         Self {
             path,
-            map,
+            file,
             base_offset,
             len,
             slot: 0,
@@ -72,7 +70,7 @@ impl<E: Entry + Copy> Entries<E> {
         let entry = self.next.filter(due)?;
         self.slot += 1;
         let bytes = self
-            .map
+            .file
             .get(self.slot * E::SIZE..)
             .filter(|_| self.slot < self.len);
         self.next = bytes.map(|bytes| E::read(bytes, self.base_offset));
@@ -87,21 +85,21 @@ impl<E: Entry + Copy> Entries<E> {
             .2 += 1;
     }
 
-    fn finding(&self, code: &'static str, recovery: Recovery, is_active: bool) -> Option<Finding> {
+    fn finding(&self, code: Code, recovery: Recovery, is_active: bool) -> Option<Diagnostic> {
         let path = self.path.as_deref()?;
-        let spare = self.len * E::SIZE..self.map.len();
+        let spare = self.len * E::SIZE..self.file.len();
         let Some((slot, why, bad)) = &self.bad else {
             let is_stray = recovery == Recovery::None && !spare.is_empty();
             let message =
                 "it has zeros or a partial entry at its end, though its segment was closed";
-            let finding = Finding::new(Severity::Warning, "untrimmed-index", path, message);
+            let finding = Diagnostic::warning(Code::UntrimmedIndex, path, message);
             return is_stray.then(|| finding.bytes(spare).remedy(REBUILD));
         };
         let message = format!(
             "{bad} of {} entries contradict the log; the first {why}",
             self.len
         );
-        let finding = Finding::new(Severity::Error, code, path, message);
+        let finding = Diagnostic::error(code, path, message);
         let mut finding = finding.bytes(slot * E::SIZE..(slot + 1) * E::SIZE);
         if recovery == Recovery::None {
             let effect = "starts and believes it, so some seeks fail or skip records";
@@ -124,22 +122,21 @@ impl IndexCheck {
         let mut findings = Vec::new();
         if !(segment.has(FileKind::Index) && segment.has(FileKind::TimeIndex)) {
             let message = "the segment lacks an index; nothing here needs one";
-            findings.push(Finding::new(
-                Severity::Note,
-                "missing-index",
+            findings.push(Diagnostic::note(
+                Code::MissingIndex,
                 segment.path(),
                 message,
             ));
         }
         Self {
-            offsets: Entries::open(segment, FileKind::Index, &mut findings),
-            times: Entries::open(segment, FileKind::TimeIndex, &mut findings),
+            offsets: IndexReader::open(segment, FileKind::Index, &mut findings),
+            times: IndexReader::open(segment, FileKind::TimeIndex, &mut findings),
             recovery,
             is_active: segment.limit().is_none(),
             next_offset: segment.base_offset(),
             newest: -1,
             is_damaged: false,
-            absent: None,
+
             findings,
         }
     }
@@ -164,9 +161,7 @@ impl IndexCheck {
         }
         while let Some((entry, previous)) = self.times.pop_if(|e| e.offset <= header.last_offset) {
             let TimeEntry { timestamp, offset } = entry;
-            if (self.next_offset..header.base_offset).contains(&offset) {
-                self.absent.get_or_insert(offset);
-            }
+
             if timestamp < self.newest {
                 self.times.blame(format!(
                     "puts time {timestamp} at offset {offset}, after a later time"
@@ -184,41 +179,29 @@ impl IndexCheck {
     }
 
     /// Entries for what was lost are not the index's fault.
-    pub fn damage(&mut self, damage: &Damage) {
-        if !damage.is_harmless() {
+    pub fn damage(&mut self, damage: &Damage, lost: &Range<i64>) {
+        if !damage.is_harmless(lost) {
             while self
                 .offsets
                 .pop_if(|e| e.position < damage.bytes.end)
                 .is_some()
             {}
-            while self
-                .times
-                .pop_if(|entry| entry.offset < damage.lost.end)
-                .is_some()
-            {}
-            self.next_offset = damage.lost.end;
+            while self.times.pop_if(|entry| entry.offset < lost.end).is_some() {}
+            self.next_offset = lost.end;
             self.is_damaged = true;
         }
     }
 
-    pub fn finish(mut self) -> Vec<Finding> {
+    pub fn finish(mut self) -> Vec<Diagnostic> {
         if !self.is_damaged {
             self.check_ends();
         }
-        if let (Some(offset), Some(path)) = (self.absent, &self.times.path) {
-            let message = format!(
-                "it names offset {offset}, which no batch holds: a batch is missing, or has a wrong base offset"
-            );
-            let finding = Finding::new(Severity::Warning, "offset-in-doubt", path, message)
-                .offsets(offset..offset + 1);
-            self.findings
-                .push(finding.remedy("Compare this replica with another by `diff`."));
-        }
+
         let (recovery, is_active) = (self.recovery, self.is_active);
         self.findings
-            .extend(self.offsets.finding("bad-index", recovery, is_active));
+            .extend(self.offsets.finding(Code::BadIndex, recovery, is_active));
         self.findings
-            .extend(self.times.finding("bad-time-index", recovery, is_active));
+            .extend(self.times.finding(Code::BadTimeIndex, recovery, is_active));
         self.findings
     }
 

@@ -2,24 +2,24 @@
 
 use super::root::refusal;
 use crate::cluster::Snapshot;
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::Log;
-use crate::log::checkpoint::Malformed;
-use crate::source::{QUORUM_STATE, read_parsed};
+use crate::log::checkpoint::{Malformed, read_parsed};
+use crate::source::QUORUM_STATE;
 
 const REFETCH: &str = "If other controllers hold a majority, move this folder away and let the \
     node fetch it again. Otherwise take the file from another node or a backup.";
 
-pub(super) fn check(log: &Log) -> Vec<Finding> {
+pub(super) fn check(log: &Log) -> Vec<Diagnostic> {
     let (folder, mut findings) = (log.folder(), Vec::new());
-    let snapshots = Snapshot::list(folder);
+    let snapshots = Snapshot::list(log);
     let newest = snapshots.last().map(|snapshot| snapshot.id);
     for snapshot in &snapshots {
         if let Err(why) = snapshot.read(&mut log.decoder(), |_| {}) {
-            let (code, why) = ("bad-metadata-snapshot", format!("{why:#}"));
+            let (code, why) = (Code::BadMetadataSnapshot, format!("{why:#}"));
             findings.push(match Some(snapshot.id) == newest {
                 true => refusal(code, &snapshot.path, why).remedy(REFETCH),
-                false => Finding::new(Severity::Warning, code, &snapshot.path, why)
+                false => Diagnostic::warning(code, &snapshot.path, why)
                     .remedy("Nothing: there is a newer one."),
             });
         }
@@ -28,7 +28,7 @@ pub(super) fn check(log: &Log) -> Vec<Finding> {
     if start > newest.map_or(0, |id| id.end_offset) {
         let message =
             format!("the metadata log starts at offset {start}, and no snapshot reaches that far");
-        findings.push(refusal("missing-metadata-snapshot", folder, message).remedy(REFETCH));
+        findings.push(refusal(Code::MissingMetadataSnapshot, folder, message).remedy(REFETCH));
     }
     let path = folder.join(QUORUM_STATE);
     let parse = |bytes: &[u8]| {
@@ -36,7 +36,7 @@ pub(super) fn check(log: &Log) -> Vec<Finding> {
             .map_err(|why| Malformed(why.to_string()))
     };
     if let Err(why) = read_parsed(&path, parse) {
-        findings.push(refusal("bad-quorum-state", &path, why.to_string()).remedy(REFETCH));
+        findings.push(refusal(Code::BadQuorumState, &path, why.to_string()).remedy(REFETCH));
     }
     findings
 }

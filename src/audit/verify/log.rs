@@ -1,33 +1,62 @@
-//! Follows the scan of one log, and hands each batch to each check.
+//! Follows the scan of one log, and hands each batch and gap to each check.
 
 use std::sync::Arc;
 
-use super::aborts::AbortCheck;
+use serde::Serialize;
+
+use super::aborts::{AbortCheck, lost_markers};
 use super::epochs::{EpochCheck, WrongEpoch};
-use super::gaps::GapCheck;
 use super::indexes::IndexCheck;
 use super::recovery::{Forecast, Recovery};
-use super::{Thoroughness, Totals, kraft, partition};
+use super::{kraft, partition};
 use crate::cluster::Cluster;
-use crate::diagnostic::{Finding, Severity};
-use crate::log::{Damage, Event, Log, Loss, Segment, describe_offsets};
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::log::{Event, Fate, Gap, Log, Segment, describe_offsets};
 use crate::segment::{Header, Marker};
 use crate::source::{METADATA_TOPIC, Replica};
 
-/// Beyond this a segment's damage is told as one finding, which keeps memory bounded.
-const MOST_DAMAGE_A_SEGMENT: usize = 1000;
+/// Further gaps in a segment are told as one finding, which keeps memory bounded.
+const MOST_GAPS_A_SEGMENT: usize = 1000;
 
-/// What the checks need of a scan's event.
-pub enum Item {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thoroughness {
+    /// CRCs, framing, offset order and both indexes.
+    Quick,
+    /// Every record too, and every other file.
+    Full,
+}
+
+/// What was read and found intact.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Totals {
+    pub partitions: u64,
+    pub segments: u64,
+    pub batches: u64,
+    pub records: u64,
+    pub bytes: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, other: Self) {
+        self.partitions += other.partitions;
+        self.segments += other.segments;
+        self.batches += other.batches;
+        self.records += other.records;
+        self.bytes += other.bytes;
+    }
+}
+
+/// What the checks need of a scan's event, free of the scan's buffers.
+pub enum Scanned {
     Batch {
         position: usize,
         header: Header,
         marker: Option<Marker>,
     },
-    Damage(Box<Damage>),
+    Gap(Gap),
 }
 
-impl From<Event<'_>> for Item {
+impl From<Event<'_>> for Scanned {
     #[inline]
     fn from(event: Event<'_>) -> Self {
         match event {
@@ -36,18 +65,19 @@ impl From<Event<'_>> for Item {
                 header: *batch.header,
                 marker: batch.marker(),
             },
-            Event::Damage(damage) => Self::Damage(Box::new(damage)),
+            Event::Gap(gap) => Self::Gap(gap),
         }
     }
 }
 
 /// All that is wrong with one partition directory.
+#[derive(Default)]
 pub struct Checked {
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Diagnostic>,
     pub totals: Totals,
-    /// Offsets that damage took, or that are certainly missing.
-    pub lost: Vec<Loss>,
     pub wrong_epochs: Vec<WrongEpoch>,
+    /// Whether nothing tells how some transaction ended.
+    pub has_unknown_fates: bool,
 }
 
 pub struct LogCheck<'a> {
@@ -57,7 +87,9 @@ pub struct LogCheck<'a> {
     thoroughness: Thoroughness,
     checked: Checked,
     segment: Option<SegmentCheck>,
-    gaps: GapCheck<'a>,
+    /// The findings about offsets that are absent though no bytes are damaged.
+    missing: Vec<Diagnostic>,
+    may_lack_markers: bool,
     epochs: EpochCheck<'a>,
     aborts: AbortCheck<'a>,
     forecast: Forecast<'a>,
@@ -67,6 +99,7 @@ struct SegmentCheck {
     segment: Arc<Segment>,
     indexes: IndexCheck,
     damage_count: usize,
+    missing_count: usize,
 }
 
 impl<'a> LogCheck<'a> {
@@ -76,49 +109,38 @@ impl<'a> LogCheck<'a> {
         cluster: &'a Cluster,
         thoroughness: Thoroughness,
     ) -> Self {
-        let totals = Totals {
-            partitions: 1,
-            ..Totals::default()
-        };
         Self {
             replica,
             log,
             cluster,
             thoroughness,
-            checked: Checked {
-                findings: Vec::new(),
-                totals,
-                lost: Vec::new(),
-                wrong_epochs: Vec::new(),
-            },
+            checked: Checked::default(),
             segment: None,
-            gaps: GapCheck::new(log),
+            missing: Vec::new(),
+            may_lack_markers: false,
             epochs: EpochCheck::new(log),
             aborts: AbortCheck::new(log),
             forecast: Forecast::new(replica, log),
         }
     }
 
-    /// Takes the next items of the scan, which come from `segment`.
-    pub fn take(&mut self, segment: &Arc<Segment>, items: &[Item]) {
+    /// Takes the next events of the scan, which come from `segment`.
+    pub fn take(&mut self, segment: &Arc<Segment>, events: &[Scanned]) {
         let mut check = match self.segment.take() {
             Some(check) if Arc::ptr_eq(&check.segment, segment) => check,
             previous => {
-                previous
-                    .into_iter()
-                    .for_each(|previous| self.leave(previous));
+                self.leave(previous);
                 self.enter(segment)
             }
         };
-        for item in items {
-            match item {
-                Item::Batch {
+        for event in events {
+            match event {
+                Scanned::Batch {
                     position,
                     header,
                     marker,
                 } => {
                     check.indexes.batch(*position, header);
-                    self.gaps.batch(header);
                     self.epochs.batch(*position, header);
                     self.aborts.batch(header, *marker);
                     self.forecast.batch(header);
@@ -127,7 +149,7 @@ impl<'a> LogCheck<'a> {
                     totals.bytes += header.size as u64;
                     totals.records += header.data_records();
                 }
-                Item::Damage(damage) => self.damage(&mut check, damage),
+                Scanned::Gap(gap) => self.gap(&mut check, gap),
             }
         }
         self.segment = Some(check);
@@ -135,112 +157,123 @@ impl<'a> LogCheck<'a> {
 
     fn enter(&mut self, segment: &Arc<Segment>) -> SegmentCheck {
         self.checked.totals.segments += 1;
-        self.gaps.enter(segment);
         let recovery = self.forecast.recovery(segment);
-        if self.thoroughness == Thoroughness::Full {
-            self.aborts.enter(segment, recovery == Recovery::None);
-        }
+        let is_trusted = self.thoroughness == Thoroughness::Full && recovery == Recovery::None;
+        self.aborts.enter(segment, is_trusted);
         SegmentCheck {
             segment: Arc::clone(segment),
             indexes: IndexCheck::new(segment, recovery),
             damage_count: 0,
+            missing_count: 0,
         }
     }
 
-    fn damage(&mut self, check: &mut SegmentCheck, damage: &Damage) {
-        check.indexes.damage(damage);
-        self.gaps.damage(damage);
-        self.aborts.damage(damage);
-
-        let (offsets, may_hold_marker) = (damage.lost.clone(), damage.may_hold_marker);
-        self.checked
-            .lost
-            .extend((!offsets.is_empty()).then_some(Loss {
-                offsets,
-                may_hold_marker,
-            }));
+    fn gap(&mut self, check: &mut SegmentCheck, gap: &Gap) {
+        self.aborts.gap(gap);
+        let Some(mut finding) = gap.diagnostic.as_deref().cloned() else {
+            return;
+        };
+        self.may_lack_markers |= !gap.offsets.is_empty();
+        let Some(damage) = &gap.damage else {
+            check.missing_count += 1;
+            return self.add_missing(finding, check.missing_count);
+        };
+        check.indexes.damage(damage, &gap.offsets);
         check.damage_count += 1;
         let findings = &mut self.checked.findings;
         if let Some(last) = findings
             .last_mut()
-            .filter(|_| check.damage_count > MOST_DAMAGE_A_SEGMENT)
+            .filter(|_| check.damage_count > MOST_GAPS_A_SEGMENT)
         {
-            let offsets = last.first_offset.unwrap_or(damage.lost.start)..damage.lost.end;
-            let bytes = last.position.unwrap_or(0)..damage.bytes.end;
-            let message = format!(
-                "damage in many more places, among {}",
-                describe_offsets(&offsets)
-            );
-            let rest = Finding::new(Severity::Error, last.code, &damage.path, message);
-            *last = Finding {
-                count: last.count + 1,
-                ..rest.bytes(bytes).offsets(offsets)
-            };
-            return;
+            return fold(last, &finding, "damage");
         }
-        let mut finding = Finding::from(damage);
-        let goes_on =
-            damage.bytes.end < check.segment.size() as usize || check.segment.limit().is_some();
-        finding.next_good_offset = goes_on.then_some(damage.lost.end);
-        if !damage.lost.is_empty() && damage.lost.end <= self.log.local_start_offset() {
-            finding.severity = finding.severity.max(Severity::Warning);
-            finding.message += ", all below the log start";
+        if finding.code == Code::OverLimit {
+            // Its CRC is good, so nothing is known to be wrong with it.
+            finding.soften();
         }
         self.forecast.damage(&check.segment, damage, findings.len());
         findings.push(finding);
     }
 
-    fn leave(&mut self, check: SegmentCheck) {
-        self.forecast.leave_segment();
-        self.checked.findings.extend(check.indexes.finish());
-        self.checked.findings.extend(self.aborts.leave());
+    fn add_missing(&mut self, finding: Diagnostic, count_in_segment: usize) {
+        match self.missing.last_mut() {
+            Some(last) if count_in_segment > MOST_GAPS_A_SEGMENT => {
+                fold(last, &finding, "offsets are missing")
+            }
+            _ => self.missing.push(finding),
+        }
+    }
+
+    fn leave(&mut self, check: Option<SegmentCheck>) {
+        if let Some(check) = check {
+            self.forecast.leave_segment();
+            self.checked.findings.extend(check.indexes.finish());
+            self.checked.findings.extend(self.aborts.leave());
+        }
     }
 
     pub fn finish(mut self) -> Checked {
-        self.segment
-            .take()
-            .into_iter()
-            .for_each(|check| self.leave(check));
-        let (replica, log, mut checked) = (self.replica, self.log, self.checked);
-        self.forecast.annotate(&mut checked.findings);
-
-        let gaps = self.gaps.finish(replica, self.cluster);
-        let certain = gaps
-            .iter()
-            .filter(|gap| gap.severity == Severity::Error || gap.code == "missing-end");
-        checked.lost.extend(certain.filter_map(|gap| {
-            let offsets = gap.first_offset?..gap.last_offset? + 1;
-            Some(Loss {
-                offsets,
-                may_hold_marker: true,
-            })
-        }));
-        if self.aborts.saw_transactions() && !(checked.lost.is_empty() && gaps.is_empty()) {
-            checked.findings.extend(super::aborts::lost_markers(log));
+        let last = self.segment.take();
+        if last.is_none() {
+            self.missing
+                .extend(self.log.missing_tail().and_then(|tail| tail.problem()));
         }
-        checked.findings.extend(gaps);
+        self.leave(last);
+        let (replica, log, mut checked) = (self.replica, self.log, self.checked);
+        let findings = &mut checked.findings;
+        self.forecast.annotate(findings);
+        if self.aborts.saw_transactions() && self.may_lack_markers {
+            let unsettled = log.unsettled_transactions();
+            checked.has_unknown_fates = unsettled.iter().any(|txn| txn.fate == Fate::Unknown);
+            findings.extend(lost_markers(log, unsettled));
+        }
+        findings.extend(self.missing);
+        findings.extend(log.start_beyond_end());
         let (epoch_findings, wrong_epochs) = self
             .epochs
             .finish(replica.log_dir().was_shut_down_cleanly());
-        checked.findings.extend(epoch_findings);
-        checked.wrong_epochs = wrong_epochs;
+        findings.extend(epoch_findings);
+        findings.extend(replica.unread(Ok(log)).into_iter().map(|mut unread| {
+            // A broker would take the stray file for a segment, and hide the records behind it.
+            if unread.code == Code::OverlappingSegments {
+                unread.severity = Severity::Error;
+            }
+            unread
+        }));
         if self.thoroughness == Thoroughness::Full && replica.is_whole() {
-            checked
-                .findings
-                .extend(partition::check(replica, log, self.cluster));
+            findings.extend(partition::check(replica, log, self.cluster));
             if replica.name().topic == METADATA_TOPIC {
-                checked.findings.extend(kraft::check(log));
+                findings.extend(kraft::check(log));
             }
         }
-        if replica.leftover().is_some() {
-            checked.findings.iter_mut().for_each(soften);
+        // No consumer reads a leftover folder, so what is wrong with it is no error.
+        for finding in findings.iter_mut().filter(|_| replica.leftover().is_some()) {
+            finding.soften();
+            (finding.broker, finding.remedy) = (None, None);
         }
-        checked
+        checked.totals.partitions = 1;
+        Checked {
+            wrong_epochs,
+            ..checked
+        }
     }
 }
 
-/// No consumer reads a leftover folder, so what is wrong with it is no error.
-fn soften(finding: &mut Finding) {
-    finding.severity = finding.severity.max(Severity::Warning);
-    (finding.broker, finding.remedy) = (None, None);
+/// Makes `last` stand for `next` too.
+fn fold(last: &mut Diagnostic, next: &Diagnostic, what: &str) {
+    last.first_offset = last.first_offset.or(next.first_offset);
+    last.last_offset = last.last_offset.max(next.last_offset);
+    last.next_good_offset = next.next_good_offset;
+    last.length = last
+        .position
+        .zip(next.position.zip(next.length))
+        .map(|(start, (at, length))| (at + length).saturating_sub(start));
+    last.count += 1;
+    if next.severity == Severity::Error {
+        last.severity = Severity::Error;
+    }
+    let offsets = last.first_offset.zip(last.last_offset);
+    let among =
+        offsets.map(|(first, last)| format!(", among {}", describe_offsets(&(first..last + 1))));
+    last.message = format!("{what} in many more places{}", among.unwrap_or_default());
 }

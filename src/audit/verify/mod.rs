@@ -2,7 +2,6 @@
 
 mod aborts;
 mod epochs;
-mod gaps;
 mod indexes;
 mod kraft;
 mod log;
@@ -10,66 +9,42 @@ mod partition;
 mod recovery;
 mod root;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 
 use serde::Serialize;
 
 pub use epochs::WrongEpoch;
-pub use log::{Checked, Item, LogCheck};
+pub use log::{LogCheck, Scanned, Thoroughness};
 
-use crate::cluster::Cluster;
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Depth, Event, scan_all};
 use crate::source::{Replica, Source};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Thoroughness {
-    /// CRCs, framing, offset order and both indexes.
-    Quick,
-    /// Every record too, and every other file.
-    Full,
-}
+use log::Totals;
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub checked: Totals,
-    /// Those of its records that lie in leftover folders.
+    /// How many of the records checked lie in leftover folders.
     #[serde(skip)]
     pub leftover_records: u64,
     /// Errors first, with repeated notes folded.
-    pub findings: Vec<Finding>,
-}
-
-/// What was read and found intact.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Totals {
-    pub partitions: u64,
-    pub segments: u64,
-    pub batches: u64,
-    pub records: u64,
-    pub bytes: u64,
-}
-
-impl Totals {
-    pub fn add(&mut self, other: Self) {
-        self.partitions += other.partitions;
-        self.segments += other.segments;
-        self.batches += other.batches;
-        self.records += other.records;
-        self.bytes += other.bytes;
-    }
+    pub findings: Vec<Diagnostic>,
+    pub coverage: Coverage,
 }
 
 /// Checks `replicas` and the root files of `source`. `progress` is told of the bytes read.
 pub fn verify(
     source: &Source,
     replicas: &[&Replica],
-    cluster: &Cluster,
     thoroughness: Thoroughness,
     progress: impl Fn(u64),
 ) -> Report {
-    let mut report = Report::default();
+    let mut report = Report {
+        findings: source.unread_outside_partitions().to_vec(),
+        coverage: source.diagnostics().coverage(),
+        ..Report::default()
+    };
+    let cluster = source.cluster_with_history();
     let depth = match thoroughness {
         Thoroughness::Quick => Depth::Batches,
         Thoroughness::Full => Depth::RecordsInPlace,
@@ -78,31 +53,36 @@ pub fn verify(
         let log = replica.try_log().ok()?;
         Some((log.scan(ALL_OFFSETS).depth(depth), (replica, log)))
     });
-    let note = |_: &_, items: &mut Vec<Item>, event: Event<'_>| items.push(Item::from(event));
+    let note = |_: &_, events: &mut Vec<Scanned>, event: Event<'_>| events.push(event.into());
     let mut current = None;
     let Ok(()) = scan_all(scans, note, |&(replica, log), piece| {
+        for event in &*piece.output {
+            if let Scanned::Gap(gap) = event {
+                report.coverage.extend(gap.diagnostic.as_deref());
+            }
+        }
         let check =
             current.get_or_insert_with(|| LogCheck::new(replica, log, cluster, thoroughness));
         if let Some(segment) = piece.segment {
             check.take(segment, piece.output);
             progress(piece.bytes);
-        } else if let Some(check) = current.take() {
-            let Checked {
-                findings, totals, ..
-            } = check.finish();
-            report.findings.extend(findings);
-            report.checked.add(totals);
+        } else if let Some(checked) = current.take().map(LogCheck::finish) {
+            report.coverage.extend(&replica.unread(Ok(log)));
+            report.findings.extend(checked.findings);
+            report.checked.add(checked.totals);
             if replica.leftover().is_some() {
-                report.leftover_records += totals.records;
+                report.leftover_records += checked.totals.records;
             }
         }
         Ok::<_, Infallible>(())
     });
-    report.findings.extend(
+    let unlistable = Vec::from_iter(
         replicas
             .iter()
             .filter_map(|replica| partition::unlistable(replica)),
     );
+    report.coverage.extend(&unlistable);
+    report.findings.extend(unlistable);
     if thoroughness == Thoroughness::Full {
         report.findings.extend(root::check(source, replicas));
     }
@@ -111,20 +91,20 @@ pub fn verify(
 }
 
 /// Puts errors first, and folds the notes of each code into one.
-pub fn arrange(findings: &mut Vec<Finding>) {
-    findings.sort_by_key(|finding| finding.severity);
-    let notes = findings.split_off(findings.partition_point(|f| f.severity < Severity::Note));
-    let mut places = HashMap::new();
-    for note in notes {
-        match places.get(note.code) {
-            Some(&place) => {
-                let first: &mut Finding = &mut findings[place];
-                first.count += note.count;
-            }
-            None => {
-                places.insert(note.code, findings.len());
-                findings.push(note);
-            }
+pub fn arrange(findings: &mut Vec<Diagnostic>) {
+    findings.sort_by_key(|finding| {
+        Severity::WORST_FIRST
+            .iter()
+            .position(|&s| s == finding.severity)
+    });
+    let first_note = findings.partition_point(|finding| finding.severity != Severity::Note);
+    for note in findings.split_off(first_note) {
+        match findings[first_note..]
+            .iter_mut()
+            .find(|kept| kept.code == note.code)
+        {
+            Some(kept) => kept.count += note.count,
+            None => findings.push(note),
         }
     }
 }

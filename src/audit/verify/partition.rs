@@ -1,17 +1,16 @@
 //! The files in a partition directory other than its segments.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use super::root::{as_kafka_reads, refusal};
 use crate::cluster::Cluster;
-use crate::diagnostic::{BrokerAction, Finding, Severity};
-use crate::log::checkpoint::{LeaderEpochs, parse_partition_metadata, parse_producer_snapshot};
-use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, Log, Suffix};
-use crate::source::{METADATA_TOPIC, PARTITION_METADATA, Replica, read_parsed};
-use crate::storage::{self, Entry, EntryKind};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
+use crate::log::checkpoint::{LeaderEpochs, parse_partition_metadata, read_parsed};
+use crate::log::{FileKind, LEADER_EPOCH_CHECKPOINT, Log};
+use crate::source::{METADATA_TOPIC, PARTITION_METADATA, Replica};
+use crate::storage::{EntryKind, Location};
 
-pub(super) fn unlistable(replica: &Replica) -> Option<Finding> {
+pub(super) fn unlistable(replica: &Replica) -> Option<Diagnostic> {
     let severity = if replica.leftover().is_none() {
         Severity::Error
     } else {
@@ -20,19 +19,34 @@ pub(super) fn unlistable(replica: &Replica) -> Option<Finding> {
     replica
         .try_log()
         .err()
-        .map(|error| Finding::unreadable(severity, replica.path(), error))
+        .map(|error| Diagnostic::unreadable(severity, replica.path(), error).unread())
 }
 
-pub(super) fn check(replica: &Replica, log: &Log, cluster: &Cluster) -> Vec<Finding> {
-    let mut entries = storage::list(log.folder()).unwrap_or_default();
-    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    let files = entries
+pub(super) fn check(replica: &Replica, log: &Log, cluster: &Cluster) -> Vec<Diagnostic> {
+    let files = log
+        .other_entries()
         .iter()
         .filter(|entry| entry.kind != EntryKind::Folder);
-    let mut findings: Vec<_> = files
-        .filter_map(|entry| file(log.folder(), &entry.name))
-        .collect();
-    findings.extend(orphan_indexes(log, &entries));
+    let mut names = Vec::from_iter(files.map(|entry| &entry.name));
+    names.sort_unstable();
+    let foreign = names
+        .iter()
+        .filter_map(|name| foreign_file(&log.folder().join(name), &name.to_string_lossy()));
+    let mut findings = Vec::from_iter(foreign);
+    findings.extend(
+        log.producer_snapshots()
+            .iter()
+            .filter_map(|&offset| snapshot(log, offset)),
+    );
+    // Kafka renames and removes a segment's files together, so an index alone means a lost `.log`.
+    findings.extend(log.orphan_indexes().map(|offset| {
+        let message = "it is absent, though its index is here";
+        Diagnostic::warning(
+            Code::MissingLogFile,
+            &log.file(offset, FileKind::Log),
+            message,
+        )
+    }));
     findings.extend(leader_epochs(log.folder()));
     if replica.leftover().is_none() {
         findings.extend(topic_id(replica, cluster));
@@ -40,42 +54,8 @@ pub(super) fn check(replica: &Replica, log: &Log, cluster: &Cluster) -> Vec<Find
     findings
 }
 
-fn file(folder: &Path, name: &OsStr) -> Option<Finding> {
-    match FileName::parse(name) {
-        Some(parsed) if (parsed.kind, parsed.suffix) == (FileKind::Snapshot, Suffix::None) => {
-            snapshot(&folder.join(name), parsed.offset)
-        }
-        Some(_) => None,
-        None => foreign_file(&folder.join(name), &name.to_string_lossy()),
-    }
-}
-
-/// Kafka renames and removes a segment's files together, so an index alone means a lost `.log`.
-fn orphan_indexes(log: &Log, entries: &[Entry]) -> Vec<Finding> {
-    let names: Vec<_> = entries
-        .iter()
-        .filter_map(|entry| FileName::parse(&entry.name))
-        .collect();
-    let orphans = names.chunk_by(|a, b| a.offset == b.offset).filter(|files| {
-        files.contains(&FileName::new(files[0].offset, FileKind::Index))
-            && files.iter().all(|file| file.kind != FileKind::Log)
-    });
-    let finding = |files: &[FileName]| {
-        let path = log
-            .folder()
-            .join(FileName::new(files[0].offset, FileKind::Log).to_string());
-        Finding::new(
-            Severity::Warning,
-            "missing-log-file",
-            &path,
-            "it is absent, though its index is here",
-        )
-    };
-    orphans.map(finding).collect()
-}
-
 /// A broker takes any name with one of its endings for an offset.
-fn foreign_file(path: &Path, name: &str) -> Option<Finding> {
+fn foreign_file(path: &Path, name: &str) -> Option<Diagnostic> {
     let endings = [
         ".log",
         ".index",
@@ -92,12 +72,12 @@ fn foreign_file(path: &Path, name: &str) -> Option<Finding> {
     (endings.iter().any(|ending| name.ends_with(ending)) && !is_number).then(|| {
         let message =
             "it ends like a segment's file, but is not named by an offset; it was not read";
-        refusal("foreign-file", path, message).remedy("Move it out of the partition directory.")
+        refusal(Code::ForeignFile, path, message).remedy("Move it out of the partition directory.")
     })
 }
 
-fn snapshot(path: &Path, offset: i64) -> Option<Finding> {
-    let why = match read_parsed(path, parse_producer_snapshot) {
+fn snapshot(log: &Log, offset: i64) -> Option<Diagnostic> {
+    let why = match log.producer_snapshot(offset) {
         Err(why) => why.to_string(),
         Ok(producers) => {
             let ahead = producers?
@@ -109,24 +89,28 @@ fn snapshot(path: &Path, offset: i64) -> Option<Finding> {
             )
         }
     };
-    let finding = Finding::new(Severity::Warning, "bad-producer-snapshot", path, why);
+    let finding = Diagnostic::warning(
+        Code::BadProducerSnapshot,
+        &log.file(offset, FileKind::Snapshot),
+        why,
+    );
     Some(finding.remedy("Nothing: a broker drops a corrupt snapshot, and reads the log instead."))
 }
 
-fn leader_epochs(folder: &Path) -> Option<Finding> {
+fn leader_epochs(folder: &Location) -> Option<Diagnostic> {
     let path = folder.join(LEADER_EPOCH_CHECKPOINT);
     let remedy = "Delete it, and the log directory's .kafka_cleanshutdown and \
         recovery-point-offset-checkpoint, if the log has no other error; or `salvage` the directory.";
     match read_parsed(&path, as_kafka_reads(LeaderEpochs::parse)) {
-        Err(why) => Some(refusal("bad-checkpoint", &path, why.to_string()).remedy(remedy)),
+        Err(why) => Some(refusal(Code::BadCheckpoint, &path, why.to_string()).remedy(remedy)),
         Ok(epochs) => (!epochs?.is_ascending()).then(|| {
             let message = "its epochs or offsets do not rise";
-            Finding::new(Severity::Warning, "epoch-mismatch", &path, message).remedy(remedy)
+            Diagnostic::warning(Code::EpochMismatch, &path, message).remedy(remedy)
         }),
     }
 }
 
-fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
+fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Diagnostic> {
     let (path, topic) = (
         replica.path().join(PARTITION_METADATA),
         &replica.name().topic,
@@ -140,7 +124,7 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
     };
     let id = match read_parsed(&path, as_kafka_reads(parse_partition_metadata)) {
         Err(why) => {
-            return Some(refusal("bad-partition-metadata", &path, why.to_string()).remedy(mend));
+            return Some(refusal(Code::BadPartitionMetadata, &path, why.to_string()).remedy(mend));
         }
         Ok(id) => id,
     };
@@ -157,20 +141,20 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
     let (severity, code, message, remedy) = match (id.as_deref(), expected) {
         (None, _) => (
             Severity::Warning,
-            "unknown-topic-id",
+            Code::UnknownTopicId,
             "the partition has no topic id".to_owned(),
             mend,
         ),
         (Some(id), Some(expected)) if id != expected && !was_deleted => {
             let message =
                 format!("the topic id is {id}, but the metadata log has {expected} for {topic}");
-            (Severity::Error, "topic-id-mismatch", message, mend)
+            (Severity::Error, Code::TopicIdMismatch, message, mend)
         }
         (Some(id), _) if Some(id) != expected => {
             let message = format!("no topic in the metadata log has the id {id} now");
             (
                 Severity::Warning,
-                "unknown-topic-id",
+                Code::UnknownTopicId,
                 message,
                 "To keep the records, create a topic and see `salvage --as`.".to_owned(),
             )
@@ -183,7 +167,7 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
                 "the metadata log does not assign the partition to this broker".to_owned();
             (
                 Severity::Warning,
-                "unassigned-replica",
+                Code::UnassignedReplica,
                 message,
                 "Nothing, if it was moved to another broker.".to_owned(),
             )
@@ -192,7 +176,7 @@ fn topic_id(replica: &Replica, cluster: &Cluster) -> Option<Finding> {
     };
     let effect = "renames the folder to -stray, and does not serve its records";
     Some(
-        Finding::new(severity, code, &path, message)
+        Diagnostic::new(severity, code, &path, message)
             .broker(BrokerAction::SetsAside, effect)
             .remedy(remedy),
     )

@@ -1,8 +1,8 @@
 //! What a broker would do about damage at start-up: `LogLoader`, played through in advance.
 
-use crate::diagnostic::{Broker, BrokerAction, Finding, Severity};
+use crate::diagnostic::{Broker, BrokerAction, Diagnostic, Severity};
 use crate::index::OffsetIndex;
-use crate::log::{Damage, FileKind, Log, Segment};
+use crate::log::{Damage, FileKind, Log, RESTORE, Segment};
 use crate::segment::{Fault, Header};
 use crate::source::{METADATA_TOPIC, Replica};
 use crate::util::text::count;
@@ -20,8 +20,10 @@ pub(super) enum Recovery {
 enum Outcome {
     /// Start-up does not see it.
     Unseen,
+    /// Start-up fails with an exception.
     Throws,
-    /// With the count of records before the cut and, once known, before the loss ends.
+    /// Start-up truncates here. `from` counts the intact records before this point, and `to` those
+    /// before the end of what it removes, once that is known.
     Cut {
         recovery: Recovery,
         from: u64,
@@ -39,9 +41,9 @@ pub(super) struct Forecast<'a> {
     log_start: i64,
     /// Intact, visible records so far.
     records: u64,
-    /// The place in `outcomes` of the cut that is removing what is read now.
+    /// The index in `outcomes` of the truncation that would remove the batches now being read.
     cutting: Option<usize>,
-    /// For each, the place of its finding.
+    /// What start-up would do about each damaged stretch, with the index of the finding that reports it.
     outcomes: Vec<(usize, Outcome)>,
 }
 
@@ -121,11 +123,15 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    pub fn annotate(self, findings: &mut [Finding]) {
+    pub fn annotate(self, findings: &mut [Diagnostic]) {
         for (place, outcome) in &self.outcomes {
             let (finding, broker) = (&mut findings[*place], self.describe(outcome));
             if broker.records_destroyed > Some(0) || broker.action == BrokerAction::RefusesToStart {
-                finding.make_error();
+                // Damage that is harmless in itself is an error if a broker would make it worse.
+                if finding.severity != Severity::Error {
+                    (finding.severity, finding.remedy) =
+                        (Severity::Error, Some(RESTORE.to_owned()));
+                }
             }
             finding.broker = Some(broker).filter(|_| finding.severity != Severity::Note);
         }
@@ -175,8 +181,8 @@ impl<'a> Forecast<'a> {
 /// Even after a clean stop, a broker hops from the active segment's last index entry to its end.
 fn breaks_search_for_end(segment: &Segment, damage: &Damage) -> bool {
     let (Ok(log), Ok(index), None) = (
-        segment.map(FileKind::Log),
-        segment.map(FileKind::Index),
+        segment.bytes(FileKind::Log),
+        segment.bytes(FileKind::Index),
         segment.limit(),
     ) else {
         return false;

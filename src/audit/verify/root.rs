@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use crate::diagnostic::{BrokerAction, Finding, Severity};
-use crate::log::checkpoint::{Malformed, MetaProperties, OffsetCheckpoint};
-use crate::source::{CheckpointFile, LogDir, META_PROPERTIES, Replica, Source, read_parsed};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic};
+use crate::log::checkpoint::{Malformed, MetaProperties, OffsetCheckpoint, read_parsed};
+use crate::source::{CheckpointFile, LogDir, META_PROPERTIES, Replica, Source};
 
-pub(super) fn refusal(code: &'static str, path: &Path, message: impl Into<String>) -> Finding {
-    Finding::new(Severity::Error, code, path, message)
-        .broker(BrokerAction::RefusesToStart, "refuses to start")
+pub(super) fn refusal(code: Code, path: &Path, message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(code, path, message).broker(BrokerAction::RefusesToStart, "refuses to start")
 }
 
 /// Wraps one of our parsers, which forgive what an editor does to a file, to be as strict as Kafka.
@@ -26,7 +25,7 @@ pub(super) fn as_kafka_reads<T>(
     }
 }
 
-pub(super) fn check(source: &Source, replicas: &[&Replica]) -> Vec<Finding> {
+pub(super) fn check(source: &Source, replicas: &[&Replica]) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     for dir in source.log_dirs().iter().filter(|dir| dir.is_whole()) {
         findings.extend(meta_properties(dir));
@@ -38,7 +37,7 @@ pub(super) fn check(source: &Source, replicas: &[&Replica]) -> Vec<Finding> {
         findings.extend(dir.foreign_folders().iter().map(|name| {
             let message = "a log directory may hold no folder but partitions";
             let remedy = "Move it out, or point log.dirs at a folder below the volume's root.";
-            refusal("foreign-folder", &dir.path().join(name), message).remedy(remedy)
+            refusal(Code::ForeignFolder, &dir.path().join(name), message).remedy(remedy)
         }));
     }
     let live: Vec<_> = replicas
@@ -57,14 +56,14 @@ pub(super) fn check(source: &Source, replicas: &[&Replica]) -> Vec<Finding> {
                 );
                 let remedy =
                     "Compare the two with `diff`, and move the one that is behind out of log.dirs.";
-                refusal("duplicate-partition", replica.path(), message).remedy(remedy)
+                refusal(Code::DuplicatePartition, replica.path(), message).remedy(remedy)
             }));
         }
     }
     findings
 }
 
-fn meta_properties(dir: &LogDir) -> Option<Finding> {
+fn meta_properties(dir: &LogDir) -> Option<Diagnostic> {
     let path = dir.path().join(META_PROPERTIES);
     let remedy =
         "Write it again with version, node.id and cluster.id, as on the cluster's other disks.";
@@ -72,18 +71,17 @@ fn meta_properties(dir: &LogDir) -> Option<Finding> {
         Ok(Some(_)) => None,
         Ok(None) => {
             let message = "it is not in the copy; a KRaft broker does not start without it";
-            Some(Finding::new(
-                Severity::Note,
-                "missing-meta-properties",
+            Some(Diagnostic::note(
+                Code::MissingMetaProperties,
                 &path,
                 message,
             ))
         }
-        Err(why) => Some(refusal("bad-meta-properties", &path, why.to_string()).remedy(remedy)),
+        Err(why) => Some(refusal(Code::BadMetaProperties, &path, why.to_string()).remedy(remedy)),
     }
 }
 
-fn checkpoint(dir: &LogDir, file: CheckpointFile) -> Option<Finding> {
+fn checkpoint(dir: &LogDir, file: CheckpointFile) -> Option<Diagnostic> {
     let path = dir.path().join(file.name());
     let why = read_parsed(&path, as_kafka_reads(OffsetCheckpoint::parse)).err()?;
     let cost = match file {
@@ -93,7 +91,7 @@ fn checkpoint(dir: &LogDir, file: CheckpointFile) -> Option<Finding> {
         CheckpointFile::Cleaner => "the cleaner starts over",
     };
     Some(
-        refusal("bad-checkpoint", &path, why.to_string())
+        refusal(Code::BadCheckpoint, &path, why.to_string())
             .remedy(format!("Mend it, or delete it: {cost}.")),
     )
 }

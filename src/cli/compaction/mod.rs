@@ -10,7 +10,6 @@ use anyhow::ensure;
 use super::args::{self, BrokerConfig, Dirs, Narrow};
 use super::copies::{Memory, warn_of_two_clusters};
 use super::{Status, output};
-
 use crate::audit::compaction::{CompactionAudit, Verdict};
 use crate::audit::disk::Disk;
 use crate::source::Source;
@@ -55,13 +54,14 @@ Examples:
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let (config, selection) = (args.config.read()?, args.narrow.selection());
-    let disk = Disk::new(args.dirs.open()?, &config)?;
+    let disk = Disk::new(args.dirs.open(config.clone())?);
     let before = match args.before.is_empty() {
         true => None,
-        false => Some(Disk::new(
-            args::open(&args.before, args.dirs.limits.options())?,
-            &config,
-        )?),
+        false => Some(Disk::new(args::open(
+            &args.before,
+            args.dirs.limits.options(),
+            config,
+        )?)),
     };
     let audit = match &before {
         None => CompactionAudit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
@@ -79,22 +79,24 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     if before.is_none()
         && selection.topics.is_empty()
         && audit.partitions.len() < disk.source.partitions().len()
-        && disk.cluster.image().is_none()
+        && disk.cluster().image().is_none()
     {
         output::note(
             "with no metadata log here, a compacted topic that the cleaner has never visited is covered only if -t names it",
         );
     }
     match (args.json, &before) {
-        (true, _) => output::print_json(&audit)?,
+        (true, _) => output::print_report(&audit, &audit.coverage)?,
         (false, None) => output::print(&report::of_one(&audit))?,
         (false, Some(_)) => output::print(&report::of_two(&audit))?,
     }
-    let is_left_out = before.iter().chain([&disk]).any(Disk::is_anything_left_out);
-    let is_unprovable = audit
-        .partitions
-        .iter()
-        .any(|row| row.verdict == Verdict::Unprovable);
+    let mut disks = before.iter().chain([&disk]);
+    let is_left_out = disks.any(|disk| disk.source.diagnostics().has_errors());
+    let is_unprovable = !audit.coverage.is_complete()
+        || audit
+            .partitions
+            .iter()
+            .any(|row| row.verdict == Verdict::Unprovable);
     let fails = audit
         .findings
         .iter()

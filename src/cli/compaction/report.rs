@@ -292,5 +292,5 @@ fn why(row: &PartitionAudit, account: &Account) -> String {
 
 fn totals(audit: &CompactionAudit) -> String {
     let verdicts = audit.partitions.iter().map(|row| row.verdict);
-    copies::totals(verdicts, &Verdict::WORST_FIRST, look)
+    copies::totals(verdicts, &Verdict::WORST_FIRST, look, &audit.coverage)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output;
-use crate::cluster::{ClusterDescription, DescribeOptions, Metadata, Until};
+use crate::cluster::{ClusterDescription, DescribeOptions, Metadata, StaticConfig, Until};
 use crate::source::Source;
 use crate::util::text;
 
@@ -51,7 +51,7 @@ fn parse_at(text: &str) -> Result<Until, String> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let source = args.dirs.open()?;
+    let source = args.dirs.open(StaticConfig::default())?;
     let log = source.metadata_log().with_context(|| why_absent(&source))?;
     let until = args.at.unwrap_or(Until::End);
     if let Some(earliest) = Metadata::earliest(log).filter(|&earliest| !until.includes(earliest)) {
@@ -61,7 +61,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         );
     }
     let metadata = Metadata::load_with_history(log, until);
-    metadata.caveats.messages().iter().for_each(output::warn);
+    source.diagnostics().extend(metadata.diagnostics.all());
     let cluster_id = source
         .log_dirs()
         .iter()
@@ -80,12 +80,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         })?;
     check_found(&options, &description)?;
     match args.json {
-        true => output::print_json(&description)?,
+        true => output::print_report(&description, &source.diagnostics().coverage())?,
         false => output::print(&report::render(&description, is_whole_cluster))?,
     }
-    Ok(Status::found_if(
-        metadata.caveats.has_losses() || source.warnings().is_anything_left_out(),
-    ))
+    Ok(Status::of(source.diagnostics()))
 }
 
 fn check_found(options: &DescribeOptions, cluster: &ClusterDescription) -> anyhow::Result<()> {

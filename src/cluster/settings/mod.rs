@@ -10,6 +10,7 @@ use keys::*;
 use super::config::{CleanupPolicy, lists_compact};
 use super::image::Image;
 use super::topics::Topic;
+use crate::log::Policy;
 use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 
 /// Where a setting's value comes from.
@@ -141,6 +142,23 @@ impl<'a> Settings<'a> {
             (None, CONSUMER_OFFSETS) => Some(self.get(OFFSETS_PARTITIONS)),
             (None, TRANSACTION_STATE) => Some(self.get(TRANSACTION_PARTITIONS)),
             (None, _) => None,
+        }
+    }
+
+    /// What the judge of a log's gaps needs to know.
+    pub fn policy(&self) -> Policy {
+        let (policy, ever_compacted) = (self.cleanup_policy(), self.ever_compacted());
+        let is_tiered = self.get(REMOTE_STORAGE_ENABLE).value;
+        Policy {
+            compacts: policy.value.compact,
+            has_compacted: ever_compacted == Some(true),
+            // Under a broker's name for it, the setting is a default that the topic may override.
+            is_topic_known: self.knows_overrides()
+                || self.static_config.0.contains_key("cleanup.policy"),
+            is_assumed: policy.is_assumed(),
+            has_history_gaps: self.knows_overrides() && ever_compacted.is_none(),
+            is_tiered: (is_tiered || self.knows_overrides()).then_some(is_tiered),
+            is_snapshotted: false,
         }
     }
 

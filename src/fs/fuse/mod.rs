@@ -48,7 +48,7 @@ pub fn mount(
         let server = Arc::downgrade(&server);
         thread::Builder::new().spawn(move || {
             while let Some(server) = server.upgrade() {
-                server.tree.catalog.release_maps();
+                server.tree.catalog.release_files();
                 drop(server);
                 thread::sleep(MAP_LIFETIME);
             }

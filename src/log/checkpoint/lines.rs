@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::storage::Location;
+
 /// Why a file cannot be parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -12,6 +14,19 @@ impl Malformed {
         let found: String = found.chars().take(60).collect();
         Self(format!("line {line}: expected {expected}, found {found:?}"))
     }
+}
+
+/// A small file's content: `Ok(None)` if it is absent, and the reason if it cannot be had.
+pub type Parsed<T> = Result<Option<T>, Malformed>;
+
+pub fn read_parsed<T>(
+    file: &Location,
+    parse: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+) -> Parsed<T> {
+    let bytes = file
+        .read_small()
+        .map_err(|e| Malformed(format!("it cannot be read: {e}")))?;
+    bytes.as_deref().map(parse).transpose()
 }
 
 /// The text without its byte order mark. UTF-16 is what a copy through PowerShell gives.

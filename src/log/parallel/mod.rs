@@ -9,8 +9,9 @@ mod plan;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::scan::{Progress, Scratch, Until, stop_if};
-use super::{Event, FileKind, Scan, Segment};
+use super::names::FileKind;
+use super::scan::{Event, Progress, Scan, Scratch, Until, stop_if};
+use super::segment::Segment;
 use crate::util::pool::{SendEarly, with_pool};
 use plan::{Chunk, Job, Plan};
 
@@ -44,7 +45,7 @@ impl<T: Send> Output for Vec<T> {
 /// The output of a run of batches. None spans two segments.
 pub struct Piece<'a, T> {
     pub output: &'a mut T,
-    /// `None` in the empty piece that ends each scan.
+    /// `None` in the piece that ends each scan. It is empty, unless the log has no segment left.
     pub segment: Option<&'a Arc<Segment>>,
     /// How many bytes of the segment it stands for.
     pub bytes: u64,
@@ -148,11 +149,14 @@ impl<C> Chunk<'_, C> {
             visit(context, output, event);
             stop_if(output.size() >= FULL_OUTPUT)
         };
-        let (map, start) = (segment.hint(FileKind::Log), progress.place.position);
+        let (map, start) = (
+            segment.bytes_or_empty(FileKind::Log),
+            progress.place.position,
+        );
         map.prefault(start..self.positions.end);
         let until = Until {
             position: self.positions.end,
-            doubt: is_guess,
+            damage: is_guess,
         };
         let _ = scan.advance(segment, progress, until, scratch, &mut visit);
         map.release(start..progress.place.position);
@@ -194,6 +198,10 @@ impl<V> Stitcher<'_, V> {
             Ok(())
         };
         let (Some(segment), Some(mut at)) = (chunk.segment, chunk.start.or(self.progress)) else {
+            if let Some(gap) = chunk.job.scan.gap_of_empty_folder() {
+                (self.visit)(&chunk.job.context, output, Event::Gap(gap));
+                output.seal();
+            }
             return send(output, 0).map(|()| 0);
         };
         match ahead.span {

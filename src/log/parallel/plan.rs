@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::log::scan::Progress;
-use crate::log::{Scan, Segment};
+use crate::log::scan::{Progress, Scan};
+use crate::log::segment::Segment;
 
 /// Chunks start small, so that a reader who wants one record waits for little else.
 const FIRST_CHUNK: usize = 16 << 10;

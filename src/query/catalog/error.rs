@@ -1,4 +1,4 @@
-//! Why the catalog has no answer. The cause of a loss goes to the journal where it is met.
+//! Why the catalog has no answer. The cause of a loss is reported where it is met.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {

@@ -6,7 +6,7 @@
 pub mod cache;
 mod error;
 pub mod escape;
-mod journal;
+
 mod lineage;
 mod listing;
 mod offsets;
@@ -25,9 +25,10 @@ pub use error::{Error, Result};
 pub use records::{CachedRecord, RecordCache};
 pub use view::View;
 
-use crate::log::{ALL_OFFSETS, Isolation, Log, tries};
+use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
+use crate::log::{ALL_OFFSETS, Isolation, Log, TopicPartition, retries};
 use crate::query::render::Origin;
-use crate::source::{Replica, Source, TopicPartition, Warnings};
+use crate::source::{Replica, Source};
 use lineage::Lineages;
 use listing::SourceListing;
 use offsets::OffsetCache;
@@ -68,7 +69,8 @@ pub struct Catalog {
     pub offsets: OffsetCache,
     /// Whether a running broker may change the files.
     pub follows: bool,
-    pub journal: Warnings,
+    /// The server's log. A client gets only an error code, so each cause is told here.
+    pub diagnostics: Diagnostics,
 }
 
 impl Catalog {
@@ -80,7 +82,7 @@ impl Catalog {
             lineages: Lineages::default(),
             isolation,
             follows: source.store().options().follow,
-            journal: journal::without_repeats(source.warnings().clone()),
+            diagnostics: source.diagnostics().clone(),
             listing: Mutex::new(SourceListing::new(source, Instant::now())),
         }
     }
@@ -93,18 +95,22 @@ impl Catalog {
         let mut listing = self.listing.lock();
         if is_too_old(listing.at) {
             let now = Instant::now();
-            match listing.source.refreshed(self.journal.clone()) {
+            match listing.source.refreshed() {
                 Ok(source) => *listing = SourceListing::new(Arc::new(source), now),
-                Err(error) => self.journal.warn(error.to_string()),
+                Err(error) => self.diagnostics.report(Diagnostic::error(
+                    Code::Unreadable,
+                    Path::new(""),
+                    error.to_string(),
+                )),
             }
         }
         Arc::clone(&listing)
     }
 
-    /// Unmaps idle files. A map keeps a deleted file's disk space in use, and no further request
+    /// Closes idle files. An open one keeps a deleted file's disk space in use, and no further request
     /// may come to notice the deletion.
-    pub fn release_maps(&self) {
-        self.listing.lock().source.store().release_maps();
+    pub fn release_files(&self) {
+        self.listing.lock().source.store().release_files();
     }
 
     /// The log's view, if it can be had without reading or waiting.
@@ -121,7 +127,7 @@ impl Catalog {
         mut work: impl FnMut(&Arc<View>) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut stale: Option<Arc<View>> = None;
-        for () in tries() {
+        for () in retries() {
             let view = self.view(log, stale.as_ref().map(|view| view.id))?;
             match work(&view) {
                 Err(error) if error == Error::Stale.into() => stale = Some(view),
@@ -164,8 +170,8 @@ impl Catalog {
     }
 
     fn new_view(&self, log: Arc<Log>, origin: Origin, within: Range<i64>) -> Arc<View> {
-        let journal = self.journal.clone();
-        Arc::new(View::new(log, origin, within, self.isolation, journal))
+        let diagnostics = self.diagnostics.clone();
+        Arc::new(View::new(log, origin, within, self.isolation, diagnostics))
     }
 
     fn partition_view(
@@ -189,11 +195,8 @@ impl Catalog {
             let log = partition.log().ok_or(Error::Lost)?;
             return Ok(live(Arc::clone(log)));
         }
-        let replica = match previous {
-            Some(_) => partition.replica_quietly(),
-            None => partition.replica(),
-        };
-        for () in tries() {
+        let replica = partition.replica();
+        for () in retries() {
             let log = replica.current_log(previous.as_ref().map(|view| &view.log));
             let log = log.map_err(|error| self.unreadable(replica, &error))?;
             if let Some(same) = previous
@@ -205,9 +208,8 @@ impl Catalog {
             // A file removed while the transactions were being read may have held a marker.
             let view = live(log);
             if view.check_current().is_ok() {
-                if let Some(change) = self.lineages.update(replica, &view.log) {
-                    self.journal.warn(change);
-                }
+                self.diagnostics
+                    .extend(self.lineages.update(replica, &view.log));
                 return Ok(view);
             }
         }
@@ -223,10 +225,9 @@ impl Catalog {
     }
 
     fn never_steady(&self, folder: &Path) -> Error {
-        let folder = folder.display();
-        self.journal.warn(format!(
-            "{folder}: its segments are out of reach, or change faster than they can be read"
-        ));
+        let message = "its segments are out of reach, or change faster than they can be read";
+        self.diagnostics
+            .report(Diagnostic::error(Code::LogReplaced, folder, message));
         Error::Stale
     }
 
@@ -234,8 +235,11 @@ impl Catalog {
         if error.kind() == io::ErrorKind::NotFound {
             return Error::NotFound;
         }
-        let path = replica.path().display();
-        self.journal.warn(format!("{path}: {error}"));
+        self.diagnostics.report(Diagnostic::unreadable(
+            Severity::Error,
+            replica.path(),
+            error,
+        ));
         Error::Lost
     }
 }

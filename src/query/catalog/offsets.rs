@@ -95,10 +95,11 @@ impl OffsetCache {
                 }
             };
             match event {
-                Event::Damage(damage) => {
-                    add(capped(view.clamp(&damage.lost)));
-                    reached = damage.lost.end;
+                Event::Gap(gap) if gap.is_lost() => {
+                    add(capped(view.clamp(&gap.offsets)));
+                    reached = gap.offsets.end;
                 }
+                Event::Gap(_) => {}
                 Event::Batch(batch) => {
                     if view.shows(&batch)? {
                         self.add_batch(view, &batch, add)?;

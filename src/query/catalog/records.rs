@@ -112,24 +112,27 @@ impl RecordCache {
         let first = scan.depth(Depth::Batches).run(|event| {
             ControlFlow::Break(match event {
                 Event::Batch(batch) => Ok(batch.header.base_offset),
-                Event::Damage(damage) => Err(damage),
+                Event::Gap(gap) => Err(gap),
             })
         });
         let from = match first {
             None => return Ok(None),
             Some(Ok(base)) => base.clamp(view.offsets.start, offset),
-            // Finding the next batch after damage is too slow to do twice.
-            Some(Err(damage)) if damage.lost.contains(&offset) => {
-                view.report(&damage)?;
-                let cached = CachedBatch::Lost(damage.lost.clone());
-                return Ok(Some(self.0.insert(view.id, damage.lost, cached)));
+            // Diagnostic the next batch after damage is too slow to do twice.
+            Some(Err(gap)) if gap.is_lost() && gap.offsets.contains(&offset) => {
+                view.report(&gap)?;
+                let cached = CachedBatch::Lost(gap.offsets.clone());
+                return Ok(Some(self.0.insert(view.id, gap.offsets, cached)));
             }
-            Some(Err(damage)) => damage.lost.start.clamp(view.offsets.start, offset),
+            Some(Err(_)) => offset,
         };
         let (mut wanted, mut start, mut bytes) = (None, from, 0);
         let keep = |event: Event<'_>| {
             let (cached, offsets) = match event {
-                Event::Damage(damage) => (CachedBatch::Lost(damage.lost.clone()), damage.lost),
+                Event::Gap(gap) if gap.is_lost() => {
+                    (CachedBatch::Lost(gap.offsets.clone()), gap.offsets)
+                }
+                Event::Gap(_) => return Ok(false),
                 Event::Batch(batch) if view.shows(&batch)? => {
                     (CachedBatch::Shown(batch.to_owned()), offsets_of(&batch))
                 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::error::{Error, Result};
+use crate::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::log::{
-    Batch, Damage, Depth, Event, Fate, Isolation, Log, OwnedBatch, Segment, describe_offsets,
+    Batch, Depth, Event, Fate, Gap, Isolation, Log, OwnedBatch, Segment, describe_offsets,
 };
 use crate::query::render::Origin;
-use crate::source::Warnings;
 
 pub struct View {
     /// Unique in the process.
@@ -17,9 +17,9 @@ pub struct View {
     pub log: Arc<Log>,
     pub origin: Origin,
     pub isolation: Isolation,
-    /// No record outside these is shown.
+    /// No record outside these is shown. They take in a start or an end that is lost.
     pub offsets: Range<i64>,
-    pub journal: Warnings,
+    diagnostics: Diagnostics,
 }
 
 impl View {
@@ -30,25 +30,25 @@ impl View {
         origin: Origin,
         within: Range<i64>,
         isolation: Isolation,
-        journal: Warnings,
+        diagnostics: Diagnostics,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         // This records each segment's size, so that one truncated later reads as a loss and not as
         // a gap.
         log.size();
         let (end, visible) = (log.log_end_offset(), log.visible(isolation));
-        let offsets = visible.start.max(within.start)..visible.end.min(within.end).min(end);
-        if let Some(tail) = log.missing_tail().filter(|_| !log.follows()) {
-            let (folder, tail) = (log.folder().display(), describe_offsets(&tail));
-            journal.warn(format!(
-                "{folder}: the checkpoints speak of {tail}, past the log's end; see `verify`"
-            ));
-        }
+        let (head, tail) = (log.missing_head().cloned(), log.missing_tail());
+        diagnostics.extend(head.iter().chain(&tail).filter_map(Gap::problem));
+        let start = head
+            .filter(Gap::is_lost)
+            .map_or(visible.start, |head| head.offsets.start);
+        let end = tail
+            .filter(Gap::is_lost)
+            .map_or(end, |tail| tail.offsets.end);
+        let offsets = start.max(within.start)..visible.end.min(within.end).min(end);
         // No broker will ever end a transaction that is open in a leftover segment.
         if origin.leftover.is_some() && offsets.end < end.min(within.end) {
-            log.held_back()
-                .into_iter()
-                .for_each(|warning| journal.warn(warning));
+            diagnostics.extend(log.held_back("without --isolation read_committed they are shown"));
         }
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -56,7 +56,7 @@ impl View {
             origin,
             isolation,
             offsets,
-            journal,
+            diagnostics,
         }
     }
 
@@ -72,16 +72,22 @@ impl View {
         segment.ok_or(Error::NotFound)
     }
 
-    /// Writes `damage` to the journal. Fails as stale if a running broker has replaced the file.
-    pub fn report(&self, damage: &Damage) -> Result<()> {
-        if !damage.is_harmless() {
+    /// Reports a gap that is not explained. Fails as stale if a running broker has replaced a file.
+    pub fn report(&self, gap: &Gap) -> Result<()> {
+        if !gap.is_explained() {
             self.check_current()?;
-            self.journal.warn(damage.to_string());
+            self.diagnostics.extend(gap.problem());
         }
         Ok(())
     }
 
-    /// Visits `offsets`, reporting any damage first, until `visit` returns that it has enough.
+    /// Warns about `offsets` of this log.
+    pub fn warn(&self, code: Code, offsets: Range<i64>, message: impl Into<String>) {
+        self.diagnostics
+            .report(Diagnostic::warning(code, self.log.folder(), message).offsets(offsets));
+    }
+
+    /// Visits `offsets`, reporting each gap first, until `visit` returns that it has enough.
     /// Returns whether it did.
     pub fn scan(
         &self,
@@ -91,7 +97,7 @@ impl View {
     ) -> Result<bool> {
         let stopped = self.log.scan(offsets).depth(depth).run(|event| {
             let reported = match &event {
-                Event::Damage(damage) => self.report(damage),
+                Event::Gap(gap) => self.report(gap),
                 Event::Batch(_) => Ok(()),
             };
             match reported.and_then(|()| visit(event)) {
@@ -106,8 +112,9 @@ impl View {
     pub fn offset_for_time(&self, time: i64) -> Result<Option<i64>> {
         let hit = self.log.offset_for_time(time, self.isolation);
         self.check_current()?;
-        hit.lost.iter().try_for_each(|damage| self.report(damage))?;
-        let first_lost = hit.lost.iter().find_map(|d| self.clamp(&d.lost).next());
+        hit.gaps.iter().try_for_each(|gap| self.report(gap))?;
+        let mut lost = hit.gaps.iter().filter(|gap| gap.is_lost());
+        let first_lost = lost.find_map(|gap| self.clamp(&gap.offsets).next());
         let offset = first_lost.or(hit.offset);
         Ok(offset.filter(|offset| self.offsets.contains(offset)))
     }
@@ -123,11 +130,9 @@ impl View {
         let fate = batch.fate();
         if fate == Some(Fate::Unknown) {
             self.check_current()?;
-            self.journal.warn(format!(
-                "{}: hiding {}, whose transaction marker may be lost",
-                self.log.folder().display(),
-                describe_offsets(&offsets_of(batch)),
-            ));
+            let hidden = describe_offsets(&offsets_of(batch));
+            let message = format!("hiding {hidden}, whose transaction marker may be lost");
+            self.warn(Code::LostMarker, offsets_of(batch), message);
         }
         Ok(self.isolation.shows(|| fate))
     }
@@ -143,7 +148,7 @@ impl View {
 
     /// Fails as stale if a running broker has removed, replaced or truncated a segment.
     pub fn check_current(&self) -> Result<()> {
-        match self.log.is_overtaken() {
+        match self.log.is_stale() {
             true => Err(Error::Stale),
             false => Ok(()),
         }

@@ -7,10 +7,10 @@ mod string;
 pub use format::Format;
 pub use json::{JsonWriter, escape_for_terminal};
 
-use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment};
+use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment, TopicPartition};
 use crate::query::decode::Decoded;
 use crate::segment::{Header, Record};
-use crate::source::{Replica, TopicPartition};
+use crate::source::Replica;
 
 /// The partition that records come from, as far as output shows it.
 #[derive(Clone, Debug)]

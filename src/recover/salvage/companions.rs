@@ -1,21 +1,24 @@
 //! The files that go beside a salvaged partition's segments.
 
-use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::Job;
-use super::staging::{cannot_write, create_file, write_file};
+use super::job::Job;
+use super::staging::write_file;
 use crate::cluster::Snapshot;
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs, parse_producer_snapshot};
-use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, describe_offsets};
+use crate::log::{FileKind, LEADER_EPOCH_CHECKPOINT, describe_offsets};
 use crate::source::{CheckpointFile, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
-use crate::storage;
+use crate::storage::Location;
 
 /// `seen` holds each change of epoch among the batches written.
-pub(super) fn write(job: &Job<'_>, folder: &Path, seen: LeaderEpochs) -> Result<Option<Finding>> {
+pub(super) fn write(
+    job: &Job<'_>,
+    folder: &Path,
+    seen: LeaderEpochs,
+) -> Result<Option<Diagnostic>> {
     if let Some(id) = &job.topic_id {
         write_file(
             &folder.join(PARTITION_METADATA),
@@ -52,30 +55,31 @@ fn epochs(job: &Job<'_>, mut seen: LeaderEpochs) -> LeaderEpochs {
     seen
 }
 
-/// They know which transactions are open, even where the markers that ended others are lost.
+/// A producer snapshot knows which transactions are open, even where the markers that ended others are lost.
 fn producer_snapshots(job: &Job<'_>, folder: &Path) -> Result<()> {
-    for entry in storage::list(job.log.folder()).unwrap_or_default() {
-        let is_wanted = |name: FileName| {
-            name == FileName::new(name.offset, FileKind::Snapshot)
-                && name.offset <= job.end_offset()
-        };
-        if FileName::parse(&entry.name).is_some_and(is_wanted)
-            && let Ok(Some(bytes)) = storage::read_small(&job.log.folder().join(&entry.name))
+    for &offset in job.log.producer_snapshots() {
+        let file = job.log.file(offset, FileKind::Snapshot);
+        if offset <= job.end_offset()
+            && let Ok(Some(bytes)) = file.read_small()
             && parse_producer_snapshot(&bytes).is_ok()
         {
-            write_file(&folder.join(&entry.name), bytes)?;
+            write_file(&folder.join(file.file_name().unwrap_or_default()), bytes)?;
         }
     }
     Ok(())
 }
 
 fn kraft_files(job: &Job<'_>, folder: &Path) -> Result<()> {
-    for snapshot in Snapshot::list(job.log.folder()) {
+    for snapshot in Snapshot::list(job.log) {
         if snapshot.read(&mut job.log.decoder(), |_| {}).is_ok() {
             copy(&snapshot.path, folder)?;
         }
     }
-    let state = storage::read_small(&job.log.folder().join(QUORUM_STATE))
+    let state = job
+        .log
+        .folder()
+        .join(QUORUM_STATE)
+        .read_small()
         .ok()
         .flatten();
     match state.filter(|state| serde_json::from_slice::<serde_json::Value>(state).is_ok()) {
@@ -85,17 +89,22 @@ fn kraft_files(job: &Job<'_>, folder: &Path) -> Result<()> {
 }
 
 /// Copies a file into `folder`, under the same name.
-pub(super) fn copy(source: &Path, folder: &Path) -> Result<()> {
+pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
     let path = folder.join(source.file_name().unwrap_or_default());
-    let mut from = storage::open(source).with_context(|| source.display().to_string())?;
-    let mut to = create_file(&path)?;
-    io::copy(&mut from, &mut to)
-        .and_then(|_| to.flush())
-        .with_context(|| cannot_write(&path))
+    let bytes = source
+        .bytes()
+        .with_context(|| source.display().to_string())?;
+    write_file(&path, &*bytes)?;
+    ensure!(
+        !bytes.has_faulted(),
+        "{}: the disk gave an I/O error",
+        source.display()
+    );
+    Ok(())
 }
 
 /// Where the log start checkpoint is gone, the first leader epoch still tells where that was.
-fn undeleted(job: &Job<'_>) -> Option<Finding> {
+fn undeleted(job: &Job<'_>) -> Option<Diagnostic> {
     let hidden = job.log.local_start_offset()..job.log.leader_epochs().0.first()?.start_offset;
     let is_broken = job
         .replica
@@ -111,13 +120,8 @@ fn undeleted(job: &Job<'_>) -> Option<Finding> {
             "Once the broker runs, use kafka-delete-records up to offset {}.",
             hidden.end
         );
-        Finding::new(
-            Severity::Warning,
-            "deleted-records-restored",
-            job.log.folder(),
-            message,
-        )
-        .offsets(hidden)
-        .remedy(remedy)
+        Diagnostic::warning(Code::DeletedRecordsRestored, job.log.folder(), message)
+            .offsets(hidden)
+            .remedy(remedy)
     })
 }

@@ -2,7 +2,9 @@
 
 mod aborts;
 mod companions;
+mod job;
 mod partition;
+mod report;
 mod restore;
 mod root;
 mod segment;
@@ -10,20 +12,18 @@ mod staging;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
+use anyhow::{Result, ensure};
 
+pub use job::Job;
+pub use report::Report;
 pub use restore::Restore;
 
 use crate::audit::verify;
-use crate::cluster::Cluster;
-use crate::diagnostic::{Finding, Severity};
-use crate::log::{ALL_OFFSETS, Event, Log, Loss, scan_all};
-use crate::source::{
-    Dropped, FolderName, Replica, SalvageReport, Selection, Source, TopicPartition,
-};
-use partition::{Copied, PartitionWriter};
-use root::Root;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
+use crate::source::{Selection, Source};
+use partition::{Chunk, PartitionWriter};
+use root::RootFiles;
 use staging::Staging;
 
 pub struct Options {
@@ -34,85 +34,12 @@ pub struct Options {
     pub drop_unsettled: bool,
 }
 
-/// The content of `salvage-report.json`.
-#[derive(Serialize)]
-pub struct Report {
-    #[serde(flatten)]
-    pub summary: SalvageReport,
-    pub written: Written,
-    /// Whether anything was lost or left out, an unfinished last write included.
-    pub incomplete: bool,
-    /// About the source.
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Written {
-    pub partitions: u64,
-    pub records: u64,
-    pub bytes: u64,
-}
-
-/// One folder to copy, and what it becomes.
-pub struct Job<'a> {
-    replica: &'a Replica,
-    log: &'a Log,
-    name: TopicPartition,
-    topic_id: Option<String>,
-    /// It goes into a new topic, whose leader epochs start again.
-    is_restored: bool,
-}
-
-impl Job<'_> {
-    /// The source's own name where it has one, which keeps Kafka 2.8's `@metadata-0`.
-    fn folder_name(&self) -> String {
-        let own = self
-            .replica
-            .path()
-            .file_name()
-            .and_then(|name| name.to_str());
-        let own = own.filter(|name| !self.is_restored && FolderName::parse(name).is_some());
-        own.map_or_else(|| self.name.to_string(), str::to_owned)
-    }
-
-    /// Past every offset that the source is known to have given out.
-    fn end_offset(&self) -> i64 {
-        self.log
-            .missing_tail()
-            .map_or_else(|| self.log.log_end_offset(), |tail| tail.end)
-    }
-}
-
 /// The folders that `options` asks for.
-pub fn plan<'a>(source: &'a Source, cluster: &Cluster, options: &Options) -> Result<Vec<Job<'a>>> {
-    if let Some(restore) = &options.restore {
-        return restore.plan(source, &options.selection);
+pub fn plan<'a>(source: &'a Source, options: &Options) -> Result<Vec<Job<'a>>> {
+    match &options.restore {
+        Some(restore) => restore.plan(source, &options.selection),
+        None => Job::for_live_partitions(source, &options.selection),
     }
-    let partitions = source.select(&options.selection)?;
-    let mut replicas = partitions.iter().flat_map(|partition| partition.replicas());
-    let first = replicas
-        .next()
-        .context("there is no live partition here; --as restores a deleted topic")?;
-    if let Some(other) = replicas.find(|other| !std::ptr::eq(other.log_dir(), first.log_dir())) {
-        let (first, other) = (
-            first.log_dir().path().display(),
-            other.log_dir().path().display(),
-        );
-        bail!("{first} and {other} are two log directories; salvage one at a time");
-    }
-    let jobs = partitions.into_iter().filter_map(|partition| {
-        let (replica, name) = (&**partition.replica(), partition.name());
-        let known_id = || cluster.topic_id(&name.topic).map(str::to_owned);
-        Some(Job {
-            replica,
-            log: partition.log()?,
-            name: name.clone(),
-            // A missing id stays missing: the folder may be from an older topic of that name.
-            topic_id: replica.parsed_topic_id().unwrap_or_else(|_| known_id()),
-            is_restored: false,
-        })
-    });
-    Ok(jobs.collect())
 }
 
 /// About how many bytes the jobs will read and write.
@@ -124,7 +51,6 @@ pub fn size(jobs: &[Job<'_>]) -> u64 {
 pub fn salvage(
     source: &Source,
     jobs: &[Job<'_>],
-    cluster: &Cluster,
     options: &Options,
     out: &Path,
     progress: impl Fn(u64),
@@ -136,18 +62,10 @@ pub fn salvage(
         .map(|job| 4 * job.log.segments().len() as u64 + 4)
         .sum();
     let staging = Staging::create(out, size(jobs) + size(jobs) / 100 + files * 4096)?;
-    let mut report = Report {
-        summary: SalvageReport {
-            format_version: SalvageReport::FORMAT_VERSION,
-            dropped: Vec::new(),
-        },
-        written: Written::default(),
-        incomplete: source.warnings().is_anything_left_out(),
-        findings: Vec::new(),
-    };
-    let (mut root, mut current) = (Root::default(), None);
+    let (mut report, cluster) = (Report::new(source), source.cluster_with_history());
+    let (mut root, mut current) = (RootFiles::default(), None);
     let scans = jobs.iter().map(|job| (job.log.scan(ALL_OFFSETS), job));
-    let copy = |_: &&Job<'_>, copied: &mut Copied, event: Event<'_>| copied.push(event);
+    let copy = |_: &&Job<'_>, chunk: &mut Chunk, event: Event<'_>| chunk.push(event);
     scan_all(scans, copy, |&job, piece| -> Result<()> {
         let mut writer = match current.take() {
             Some(writer) => writer,
@@ -158,12 +76,10 @@ pub fn salvage(
                 options.drop_unsettled,
             )?),
         };
+        writer.take(piece.segment, piece.output, &mut report)?;
+        progress(piece.bytes);
         match piece.segment {
-            Some(segment) => {
-                writer.take(segment, piece.output)?;
-                progress(piece.bytes);
-                current = Some(writer);
-            }
+            Some(_) => current = Some(writer),
             None => {
                 writer.finish(&mut report)?;
                 root.add(job);
@@ -171,44 +87,40 @@ pub fn salvage(
         }
         Ok(())
     })?;
-    report.findings.extend(root.write(
-        jobs[0].replica.log_dir(),
-        jobs[0].is_restored,
-        staging.path(),
-    )?);
+    // Restored folders go into another log directory, whose root files must stay as they are.
     if options.restore.is_none() {
-        report.incomplete |= jobs[0].replica.log_dir().parsed_meta().is_err();
-        report
-            .findings
-            .extend(leftovers(source, &options.selection));
+        let log_dir = jobs[0].replica.log_dir();
+        report.findings.extend(root.write(log_dir, staging.path())?);
+        report.incomplete |= log_dir.parsed_meta().is_err();
+        let skipped = skipped_leftovers(source, &options.selection);
+        report.coverage.extend(&skipped);
+        report.findings.extend(skipped);
     }
+    report.incomplete |= report.coverage.has_unread();
     verify::arrange(&mut report.findings);
     staging.publish(&serde_json::to_vec_pretty(&report)?)?;
     Ok(report)
 }
 
-fn leftovers(source: &Source, selection: &Selection) -> impl Iterator<Item = Finding> {
+fn skipped_leftovers(source: &Source, selection: &Selection) -> Vec<Diagnostic> {
     let replicas = source
         .replicas()
         .iter()
         .filter(|replica| selection.matches(replica.name()));
-    replicas
-        .filter(|replica| replica.leftover().is_some())
-        .map(|replica| {
-            let message = "this leftover folder was not copied";
-            let finding = Finding::new(Severity::Note, "leftover-skipped", replica.path(), message);
-            finding.remedy("`salvage --as` restores a deleted topic.")
+    let skipped = replicas.filter_map(|replica| {
+        let (name, path) = (replica.name(), replica.path());
+        let may_be_live = replica.leftover()? == LeftoverReason::FutureReplica
+            && source.partition(&name.topic, name.partition).is_none()
+            && source.metadata_log().is_none();
+        Some(match may_be_live {
+            true => {
+                let message = "this folder was not copied, and only the metadata log can tell whether it is the live replica";
+                let remedy = "Keep it, unless the broker's other disks have this partition.";
+                Diagnostic::warning(Code::LeftoverSkipped, path, message).remedy(remedy).unread()
+            }
+            false => Diagnostic::note(Code::LeftoverSkipped, path, "this leftover folder was not copied")
+                .remedy("`salvage --as` restores a deleted topic."),
         })
-}
-
-impl Report {
-    fn lose(&mut self, name: &TopicPartition, loss: &Loss) {
-        self.summary.dropped.push(Dropped {
-            topic: name.topic.clone(),
-            partition: name.partition,
-            first_offset: loss.offsets.start,
-            last_offset: loss.offsets.end - 1,
-            may_hold_marker: loss.may_hold_marker,
-        });
-    }
+    });
+    skipped.collect()
 }

@@ -8,43 +8,45 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::aborts::Aborts;
+use super::aborts::TxnIndexBuilder;
 use super::companions;
+use super::job::Job;
+use super::report::Report;
 use super::segment::SegmentWriter;
 use super::staging::{cannot_write, create_folder};
-use super::{Job, Report};
-use crate::audit::verify::{Item, LogCheck, Thoroughness, WrongEpoch};
+use crate::audit::verify::{LogCheck, Scanned, Thoroughness, WrongEpoch};
 use crate::cluster::Cluster;
-use crate::diagnostic::Finding;
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
-use crate::log::{
-    Checkpoints, Damage, Depth, Event, FileKind, Log, Loss, Output, ReadOptions, Segment, Store,
-    UnsettledTxn,
-};
+use crate::log::{Damage, Event, FileKind, Gap, Output, SalvagedGap, Segment, UnsettledTxn};
 use crate::segment::{Fault, Header, LEADER_EPOCH_AT, Marker};
+use crate::storage::Location;
 
 /// A chunk of the source: its events, and the bytes of its batches one after another.
 #[derive(Default)]
-pub(super) struct Copied {
-    items: Vec<Item>,
+pub(super) struct Chunk {
+    events: Vec<Scanned>,
     bytes: Vec<u8>,
 }
 
-impl Copied {
+impl Chunk {
     pub fn push(&mut self, event: Event<'_>) {
         if let Event::Batch(batch) = &event {
             self.bytes.extend_from_slice(batch.bytes);
         }
-        self.items.push(event.into());
+        self.events.push(event.into());
     }
 
     /// A batch that is too large to decode has a good CRC all the same, and so is kept.
-    fn keep_oversized(segment: &Segment, damage: &Damage) -> Result<(Header, Vec<u8>)> {
-        let batch = segment.map(FileKind::Log)?[damage.bytes.clone()].to_vec();
+    fn keep_oversized(
+        segment: &Segment,
+        damage: &Damage,
+        base_offset: i64,
+    ) -> Result<(Header, Vec<u8>)> {
+        let batch = segment.bytes(FileKind::Log)?[damage.bytes.clone()].to_vec();
         match Header::parse(&batch) {
             Ok(header) if header.check_crc(&batch[..header.size]).is_ok() => Ok((
                 Header {
-                    base_offset: damage.lost.start,
+                    base_offset,
                     ..header
                 },
                 batch,
@@ -54,13 +56,13 @@ impl Copied {
     }
 }
 
-impl Output for Copied {
+impl Output for Chunk {
     fn size(&self) -> usize {
-        self.items.size() + self.bytes.len()
+        self.events.size() + self.bytes.len()
     }
 
     fn reset(&mut self) {
-        self.items.clear();
+        self.events.clear();
         self.bytes.clear();
     }
 }
@@ -69,17 +71,15 @@ pub(super) struct PartitionWriter<'a> {
     job: &'a Job<'a>,
     folder: PathBuf,
     check: LogCheck<'a>,
-    /// The source segment in hand, and its copy.
+    /// The source segment being read, and its copy.
     segment: Option<(Arc<Segment>, SegmentWriter)>,
-    aborts: Aborts,
+    aborts: TxnIndexBuilder,
     unsettled: Vec<UnsettledTxn>,
-    /// As the batches have them, for a source that lacks the checkpoint.
+    /// The batches' own leader epochs, for a source that lacks the checkpoint.
     epochs: LeaderEpochs,
     next_offset: i64,
     has_gaps: bool,
-    has_dropped_bytes: bool,
-    oversized: Vec<Range<i64>>,
-    left_out: Vec<Range<i64>>,
+    dropped: Vec<SalvagedGap>,
     records: u64,
     bytes: u64,
 }
@@ -98,7 +98,7 @@ impl<'a> PartitionWriter<'a> {
             folder,
             check: LogCheck::new(job.replica, job.log, cluster, Thoroughness::Full),
             segment: None,
-            aborts: Aborts::default(),
+            aborts: TxnIndexBuilder::default(),
             unsettled: if drop_unsettled {
                 job.log.unsettled_transactions()
             } else {
@@ -111,16 +111,28 @@ impl<'a> PartitionWriter<'a> {
                 .first()
                 .map_or(0, |first| first.base_offset()),
             has_gaps: false,
-            has_dropped_bytes: false,
-            oversized: Vec::new(),
-            left_out: Vec::new(),
+            // What an earlier salvage dropped is no news, but must stay on record.
+            dropped: job.log.checkpoints().salvaged.clone(),
             records: 0,
             bytes: 0,
         })
     }
 
-    pub fn take(&mut self, source: &Arc<Segment>, copied: &mut Copied) -> Result<()> {
-        self.check.take(source, &copied.items);
+    pub fn take(
+        &mut self,
+        source: Option<&Arc<Segment>>,
+        chunk: &mut Chunk,
+        report: &mut Report,
+    ) -> Result<()> {
+        for event in &chunk.events {
+            if let Scanned::Gap(gap) = event
+                && oversized(gap).is_none()
+            {
+                self.gap(gap, report);
+            }
+        }
+        let Some(source) = source else { return Ok(()) };
+        self.check.take(source, &chunk.events);
         let mut writer = match self.segment.take() {
             Some((current, writer)) if Arc::ptr_eq(&current, source) => writer,
             previous => {
@@ -132,30 +144,61 @@ impl<'a> PartitionWriter<'a> {
             }
         };
         let mut start = 0;
-        for item in &copied.items {
-            match item {
-                Item::Batch { header, marker, .. } => {
+        for event in &chunk.events {
+            match event {
+                Scanned::Batch { header, .. } if self.is_unsettled(header) => {
+                    self.drop_offsets(header.base_offset..header.next_offset(), false);
+                    report.incomplete = true;
+                    start += header.size;
+                }
+                Scanned::Batch { header, marker, .. } => {
                     self.batch(
                         &mut writer,
                         header,
                         *marker,
-                        &mut copied.bytes[start..][..header.size],
+                        &mut chunk.bytes[start..][..header.size],
                     )?;
                     start += header.size;
                 }
-                Item::Damage(damage) if matches!(damage.fault, Fault::OverLimit(_)) => {
-                    let (header, mut batch) = Copied::keep_oversized(source, damage)?;
-                    self.batch(&mut writer, &header, None, &mut batch)?;
-                    self.oversized.push(damage.lost.clone());
-                }
-                Item::Damage(damage) => {
-                    self.has_dropped_bytes |=
-                        damage.fault != Fault::ZeroTail || !damage.is_harmless();
+                Scanned::Gap(gap) => {
+                    if let Some(damage) = oversized(gap) {
+                        let (header, mut batch) =
+                            Chunk::keep_oversized(source, damage, gap.offsets.start)?;
+                        if self.is_unsettled(&header) {
+                            self.drop_offsets(gap.offsets.clone(), false);
+                            report.incomplete = true;
+                        } else {
+                            self.batch(&mut writer, &header, None, &mut batch)?;
+                        }
+                    }
                 }
             }
         }
         self.segment = Some((Arc::clone(source), writer));
         Ok(())
+    }
+
+    fn gap(&mut self, gap: &Gap, report: &mut Report) {
+        report.coverage.extend(gap.diagnostic.as_deref());
+        let is_preallocated =
+            |damage: &Damage| damage.fault == Fault::ZeroTail && gap.offsets.is_empty();
+        report.incomplete |= gap.is_lost()
+            || gap
+                .damage
+                .as_deref()
+                .is_some_and(|damage| !is_preallocated(damage));
+        if !gap.offsets.is_empty() && (!gap.is_explained() || gap.damage.is_some()) {
+            self.drop_offsets(gap.offsets.clone(), gap.may_hold_marker);
+        }
+    }
+
+    fn drop_offsets(&mut self, offsets: Range<i64>, may_hold_marker: bool) {
+        let fates_known = false;
+        self.dropped.push(SalvagedGap {
+            offsets,
+            may_hold_marker,
+            fates_known,
+        });
     }
 
     fn batch(
@@ -165,10 +208,6 @@ impl<'a> PartitionWriter<'a> {
         marker: Option<Marker>,
         batch: &mut [u8],
     ) -> Result<()> {
-        if self.is_unsettled(header) {
-            self.left_out.push(header.base_offset..header.next_offset());
-            return Ok(());
-        }
         while let Some(orphan) = self.aborts.orphan_below(header.base_offset) {
             writer.list_abort(orphan);
         }
@@ -178,7 +217,10 @@ impl<'a> PartitionWriter<'a> {
         }
         self.has_gaps |= header.base_offset != self.next_offset;
         self.next_offset = header.next_offset();
-        if let Some(txn) = self.aborts.batch(header, marker, self.has_gaps) {
+        if let Some(txn) = self
+            .aborts
+            .batch(self.job.log, header, marker, self.has_gaps)
+        {
             writer.list_abort(txn);
         }
         if self.job.is_restored && header.magic == 2 {
@@ -225,7 +267,7 @@ impl<'a> PartitionWriter<'a> {
         }
         let checked = self.check.finish();
         if !self.job.is_restored {
-            correct_epochs(&self.folder, &checked.wrong_epochs)?;
+            correct_epochs(self.job, &self.folder, &checked.wrong_epochs)?;
         }
         let is_wrong = |entry: &EpochEntry| {
             checked
@@ -238,24 +280,15 @@ impl<'a> PartitionWriter<'a> {
             .findings
             .extend(companions::write(self.job, &self.folder, self.epochs)?);
 
-        let mut lost = checked.lost;
-        lost.retain(|loss| !self.oversized.contains(&loss.offsets));
-        lost.extend(self.left_out.into_iter().map(|offsets| Loss {
-            offsets,
-            may_hold_marker: false,
-        }));
-        report.incomplete |= self.has_dropped_bytes || !lost.is_empty();
-        // What an earlier salvage dropped is no news, but must stay on record.
-        lost.extend(self.job.log.checkpoints().salvaged.iter().cloned());
-        merged(lost)
-            .into_iter()
-            .for_each(|loss| report.lose(&self.job.name, &loss));
-        report.findings.extend(
-            checked
-                .findings
-                .into_iter()
-                .map(|finding| as_salvaged(finding, !self.unsettled.is_empty())),
+        let dropped_unsettled = !self.unsettled.is_empty();
+        report.add_dropped(
+            &self.job.name,
+            self.dropped,
+            dropped_unsettled || !checked.has_unknown_fates,
         );
+        for finding in checked.findings {
+            report.add_finding(finding, dropped_unsettled);
+        }
         report.written.partitions += 1;
         report.written.records += self.records;
         report.written.bytes += self.bytes;
@@ -263,62 +296,27 @@ impl<'a> PartitionWriter<'a> {
     }
 }
 
-/// `verify` advises a salvage; here only what is still to be done matters.
-fn as_salvaged(mut finding: Finding, dropped_unsettled: bool) -> Finding {
-    finding.broker = None;
-    finding.remedy = match finding.code {
-        "lost-marker" if dropped_unsettled => Some("Nothing: they were left out.".to_owned()),
-        "over-limit" => Some("Nothing: it was copied, with its CRC checked.".to_owned()),
-        "lost-marker"
-        | "missing-offsets"
-        | "missing-end"
-        | "missing-start"
-        | "topic-id-mismatch"
-        | "unknown-topic-id"
-        | "unreadable"
-        | "overlapping-segments"
-        | "start-beyond-end" => finding.remedy,
-        _ => None,
-    };
-    finding
-}
-
-fn merged(mut losses: Vec<Loss>) -> Vec<Loss> {
-    losses.sort_by_key(|loss| loss.offsets.start);
-    losses.dedup_by(|next, kept| {
-        let touches = next.offsets.start <= kept.offsets.end;
-        if touches {
-            kept.offsets.end = kept.offsets.end.max(next.offsets.end);
-            kept.may_hold_marker |= next.may_hold_marker;
-        }
-        touches
-    });
-    losses
+/// The bytes of a batch whose CRC is good, but that is too large to decode.
+fn oversized(gap: &Gap) -> Option<&Damage> {
+    gap.damage
+        .as_deref()
+        .filter(|damage| matches!(damage.fault, Fault::OverLimit(_)))
 }
 
 /// The field is outside the CRC, and a batch is known to be wrong only once the next is read.
-fn correct_epochs(folder: &Path, wrong: &[WrongEpoch]) -> Result<()> {
+fn correct_epochs(job: &Job<'_>, folder: &Path, wrong: &[WrongEpoch]) -> Result<()> {
     if wrong.is_empty() {
         return Ok(());
     }
-    let copy = Log::open(
-        folder,
-        Checkpoints::default(),
-        &Store::new(ReadOptions::default()),
-    )?;
+    let copy = job.log.open_copy(&Location::local(folder))?;
     for WrongEpoch {
         base_offset,
         expected,
     } in wrong
     {
-        for batch in copy
-            .scan(*base_offset..base_offset + 1)
-            .depth(Depth::Batches)
-            .pull()
-            .flatten()
-        {
+        for batch in copy.scan(*base_offset..base_offset + 1).pull().flatten() {
             let (path, at) = (
-                batch.segment.path(),
+                &**batch.segment.path(),
                 (batch.position + LEADER_EPOCH_AT) as u64,
             );
             let file = File::options().write(true).open(path);

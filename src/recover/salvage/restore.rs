@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::Job;
-use crate::log::LeftoverReason;
-use crate::source::{Replica, Selection, Source, TopicPartition};
+use super::job::Job;
+use crate::log::{LeftoverReason, TopicPartition};
+use crate::source::{Replica, Selection, Source};
 use crate::util::text::count;
 
 pub struct Restore {

@@ -7,26 +7,26 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Job;
 use super::companions::copy;
+use super::job::Job;
 use super::staging::write_file;
-use crate::diagnostic::{Finding, Severity};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{OffsetCheckpoint, decode_text};
 use crate::source::{CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC};
-use crate::storage;
 
 const BOOTSTRAP_CHECKPOINT: &str = "bootstrap.checkpoint";
 
+/// One checkpoint for each of [`CheckpointFile::ALL`].
 #[derive(Default)]
-pub(super) struct Root([OffsetCheckpoint; 4]);
+pub(super) struct RootFiles([OffsetCheckpoint; 4]);
 
-impl Root {
+impl RootFiles {
     pub fn add(&mut self, job: &Job<'_>) {
         if job.name.topic == METADATA_TOPIC {
             return;
         }
         let (known, end) = (job.log.checkpoints(), job.end_offset());
-        for file in CheckpointFile::ALL {
+        for (file, checkpoint) in CheckpointFile::ALL.into_iter().zip(&mut self.0) {
             let offset = match file {
                 CheckpointFile::LogStart => known.log_start.map(|_| job.log.log_start_offset()),
                 CheckpointFile::HighWatermark => known.high_watermark,
@@ -34,47 +34,33 @@ impl Root {
                 CheckpointFile::Cleaner => known.first_dirty,
             };
             if let Some(offset) = offset {
-                self.0[file as usize].insert(
-                    job.name.topic.clone(),
-                    job.name.partition,
-                    offset.min(end),
-                );
+                checkpoint.insert(job.name.topic.clone(), job.name.partition, offset.min(end));
             }
         }
     }
 
-    /// Restored folders go into another log directory, so they get no root files to overwrite its.
-    pub fn write(&self, source: &LogDir, is_restore: bool, out: &Path) -> Result<Vec<Finding>> {
+    pub fn write(&self, source: &LogDir, out: &Path) -> Result<Vec<Diagnostic>> {
         let mut findings = Vec::new();
-        if is_restore {
-            return Ok(findings);
-        }
-        for file in CheckpointFile::ALL {
-            write_file(&out.join(file.name()), self.0[file as usize].to_text())?;
+        for (file, checkpoint) in CheckpointFile::ALL.into_iter().zip(&self.0) {
+            write_file(&out.join(file.name()), checkpoint.to_text())?;
             if let Err(why) = source.parsed_checkpoint(file) {
                 let (path, message) = (
                     source.path().join(file.name()),
                     format!("{why}; it was written anew"),
                 );
-                findings.push(Finding::new(
-                    Severity::Warning,
-                    "bad-checkpoint",
-                    &path,
-                    message,
-                ));
+                findings.push(Diagnostic::warning(Code::BadCheckpoint, &path, message));
             }
         }
         let meta = source.path().join(META_PROPERTIES);
         match source.parsed_meta() {
             Ok(None) => {}
             Ok(Some(_)) => {
-                let bytes = storage::read_small(&meta)?.unwrap_or_default();
+                let bytes = meta.read_small()?.unwrap_or_default();
                 write_file(&out.join(META_PROPERTIES), decode_text(&bytes).as_bytes())?;
             }
             Err(why) => {
-                let finding = Finding::new(
-                    Severity::Warning,
-                    "bad-meta-properties",
+                let finding = Diagnostic::warning(
+                    Code::BadMetaProperties,
                     &meta,
                     format!("{why}; it was left out"),
                 );

@@ -1,6 +1,7 @@
 //! `compaction`, `history` and `diff`, on a real broker's directories and on logs written to order.
 
 mod before;
+mod coverage;
 mod diff;
 mod history;
 mod memory;

@@ -88,7 +88,7 @@ impl ExpiryClock {
 /// fetch tombstones whose delete horizon its leader may have set long ago.
 fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
     let last_ran = copy.disk.last_ran()?;
-    let assignment = copy.replica.assignment(&copy.disk.cluster);
+    let assignment = copy.replica.assignment(copy.disk.cluster());
     let assignment = assignment.zip(copy.replica.broker_id());
     match assignment.is_some_and(|(assignment, broker)| assignment.is_complete_on(broker)) {
         true => Some(last_ran),
@@ -102,7 +102,7 @@ fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> O
     let since = before.disk.source.metadata_log()?.log_end_offset();
     let later_log = after.disk.source.metadata_log();
     later_log.filter(|log| log.local_start_offset() <= since)?;
-    let topics = &after.disk.cluster.image()?.topics;
+    let topics = &after.disk.cluster().image()?.topics;
     let topic = topics.by_id(&after.replica.topic_id()?)?;
     let changes = topic
         .config_changes

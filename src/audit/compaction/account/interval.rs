@@ -7,9 +7,8 @@ use super::totals::RemovalReason;
 use crate::audit::compaction::problem::Problem;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::pair::{Absence, RecordDigest, Tail};
-use crate::audit::rules::{Compacted, has_cleaner_checkpoint};
-
-use crate::log::Log;
+use crate::audit::rules::looks_compacted;
+use crate::log::{Compacted, Log};
 
 pub struct Interval {
     before: Range<i64>,
@@ -111,7 +110,7 @@ fn compacted_between(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> C
         (_, Compacted::Apparently) => Compacted::Unknown,
         // A first pass that is cut short leaves cleaned batches and no checkpoint.
         (_, Compacted::PresumablyNot)
-            if has_cleaner_checkpoint(after.replica) && !after.log.shows_compaction() =>
+            if after.log.checkpoints().has_cleaner_checkpoint && !looks_compacted(after.log) =>
         {
             Compacted::Never
         }
@@ -126,8 +125,18 @@ fn unexplained_start(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> R
     if before.rules.has_retention() || after.rules.has_retention() {
         return start..start;
     }
-    let checkpointed = after.log.checkpoints().log_start;
-    after
-        .missing_start()
-        .unwrap_or(checkpointed.unwrap_or(0)..start)
+    let log = after.log;
+    match log.missing_head() {
+        Some(head) if !head.is_explained() => head.offsets.clone(),
+        // Without leader epochs, only the checkpoint can show that the start has moved.
+        None if log.leader_epochs().0.is_empty() && !is_tiered(after) => {
+            log.checkpoints().log_start.unwrap_or(0)..start
+        }
+        _ => start..start,
+    }
+}
+
+fn is_tiered(copy: &PartitionCopy<'_>) -> bool {
+    let settings = copy.replica.settings(copy.disk.cluster());
+    settings.remote_storage_enable().value
 }

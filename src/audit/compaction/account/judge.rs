@@ -5,9 +5,8 @@ use super::interval::Interval;
 use super::totals::{RemovalReason, Totals};
 use crate::audit::compaction::problem::Problem;
 use crate::audit::pair::{Absence, RecordDigest, RecordKind, Step, shared_fate};
-use crate::audit::rules::Compacted;
-use crate::audit::scan::lost_offsets;
-use crate::log::{Damage, Fate};
+use crate::audit::scan::damaged_offsets;
+use crate::log::{Compacted, Fate, Gap};
 use crate::util::key_table::{Full, KeyTable};
 
 /// The index of the earlier copy in the walk.
@@ -184,8 +183,8 @@ impl RemovalJudge<'_> {
     }
 
     /// Judges the records that nothing superseded.
-    pub fn finish(&mut self, table: &KeyTable<KeyAccount>, damage: &[Vec<Damage>; 2]) {
-        let lost = lost_offsets(damage.iter().flatten());
+    pub fn finish(&mut self, table: &KeyTable<KeyAccount>, gaps: &[Vec<Gap>; 2]) {
+        let lost = damaged_offsets(gaps.iter().flatten());
         let damage_end = lost.map(|lost| lost.end).max();
         let may_hide_writes = self.interval.tail.may_hide_writes;
         for state in table.states() {

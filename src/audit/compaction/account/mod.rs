@@ -32,9 +32,9 @@ pub fn reconcile(
     let mut totals = work.in_passes(empty, |table, totals| {
         let mut judge = RemovalJudge { interval, totals };
         let (logs, share) = ([before.log, after.log], table.share());
-        let damage = walk(logs, share, &work.progress, |step| judge.step(step, table))?;
-        judge.finish(table, &damage);
-        [totals.damage, _] = damage;
+        let gaps = walk(logs, share, &work.progress, |step| judge.step(step, table))?;
+        judge.finish(table, &gaps);
+        [totals.gaps, _] = gaps;
         Ok(())
     });
     let account = &mut totals.account;

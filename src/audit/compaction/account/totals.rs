@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::audit::compaction::problem::Problems;
 use crate::audit::key::ReportedKey;
-use crate::log::Damage;
+use crate::log::Gap;
 
 /// Why the cleaner or retention was right to remove a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -75,8 +75,8 @@ impl RemovalReason {
 pub struct Totals {
     pub account: Account,
     pub problems: Problems,
-    /// The earlier copy's damage. The census reports the later copy's.
-    pub damage: Vec<Damage>,
+    /// The earlier copy's unexplained gaps. The census reports the later copy's.
+    pub gaps: Vec<Gap>,
     pub removals: Option<Vec<(i64, RemovalReason)>>,
 }
 

@@ -1,11 +1,10 @@
 //! Says what something is when it is not a Kafka log.
 
 use std::io;
-use std::path::Path;
 
 use crate::log::FileName;
 use crate::segment::Header;
-use crate::storage::{Entry, Map};
+use crate::storage::{Entry, Location};
 
 pub(super) const NOTHING_KNOWN: &str = "name a broker's log directory (see log.dirs in its \
     server.properties), a folder above it, a partition directory or a .log file";
@@ -20,8 +19,8 @@ const NOT_THE_LOG: &str = "it is an index or a snapshot; name the .log file or i
     `dump --files`";
 
 /// What a file is, unless it starts with a batch.
-pub(super) fn of_file(path: &Path) -> io::Result<Option<&'static str>> {
-    let map = Map::open(path)?;
+pub(super) fn of_file(path: &Location) -> io::Result<Option<&'static str>> {
+    let bytes = path.bytes()?;
     let name = path.file_name().unwrap_or_default();
     let magics: [&[u8]; 5] = [
         b"\x1f\x8b",
@@ -30,12 +29,12 @@ pub(super) fn of_file(path: &Path) -> io::Result<Option<&'static str>> {
         b"BZh",
         b"\xfd7zXZ",
     ];
-    let is_tar = map.get(257..262) == Some(b"ustar");
+    let is_tar = bytes.get(257..262) == Some(b"ustar");
     Ok(match of_name(&name.to_string_lossy()) {
         _ if FileName::parse(name).is_some() => Some(NOT_THE_LOG),
-        _ if is_tar || magics.iter().any(|magic| map.starts_with(magic)) => Some(ARCHIVE),
+        _ if is_tar || magics.iter().any(|magic| bytes.starts_with(magic)) => Some(ARCHIVE),
         Some(hint) => Some(hint),
-        None => Header::plausible(&map).is_none().then_some(NOTHING_KNOWN),
+        None => Header::plausible(&bytes).is_none().then_some(NOTHING_KNOWN),
     })
 }
 

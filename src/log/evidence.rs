@@ -1,0 +1,59 @@
+//! What is known about a partition from outside its directory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::names::TopicPartition;
+
+#[derive(Clone)]
+pub struct Evidence {
+    pub name: TopicPartition,
+    /// No consumer reads it, so what it lacks is not lost from the partition.
+    pub is_leftover: bool,
+    pub checkpoints: Checkpoints,
+    /// Called only when a gap needs it, as it replays the metadata log.
+    pub policy: Arc<dyn Fn() -> Policy + Send + Sync>,
+}
+
+/// What the log directory's root files say about one partition.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Checkpoints {
+    pub log_start: Option<i64>,
+    pub high_watermark: Option<i64>,
+    pub recovery_point: Option<i64>,
+    /// The cleaner's first dirty offset.
+    pub first_dirty: Option<i64>,
+    /// The file is here that would give `first_dirty`, had the cleaner finished a pass.
+    pub has_cleaner_checkpoint: bool,
+    pub is_clean_shutdown: bool,
+    pub salvaged: Vec<SalvagedGap>,
+}
+
+/// Offsets that `salvage-report.json` lists as dropped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SalvagedGap {
+    pub offsets: Range<i64>,
+    /// Whether a transaction may have ended among them.
+    pub may_hold_marker: bool,
+    /// Whether the source settled every transaction. If not, the copy's `.txnindex` is a guess.
+    pub fates_known: bool,
+}
+
+/// What the topic's settings, and their history, say about offsets that may be absent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    /// `cleanup.policy` includes `compact`.
+    pub compacts: bool,
+    /// It has done so at some time.
+    pub has_compacted: bool,
+    /// The topic's own setting is known, from the metadata log or from the user.
+    pub is_topic_known: bool,
+    /// Nothing sets the policy, so Kafka's default is taken for the broker's.
+    pub is_assumed: bool,
+    /// The metadata log has lost records, which may have changed the policy.
+    pub has_history_gaps: bool,
+    /// `remote.storage.enable`; `None` where the topic's overrides are unknown.
+    pub is_tiered: Option<bool>,
+    /// The metadata log, whose oldest segments go when a snapshot replaces them.
+    pub is_snapshotted: bool,
+}

@@ -1,0 +1,92 @@
+//! The content of `salvage-report.json`.
+
+use serde::Serialize;
+
+use crate::diagnostic::{Code, Coverage, Diagnostic};
+use crate::log::{SalvagedGap, TopicPartition};
+use crate::source::{Dropped, SalvageReport, Source};
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: SalvageReport,
+    pub written: Written,
+    /// Whether anything was lost or left out, an unfinished last write included.
+    pub incomplete: bool,
+    /// About the source.
+    pub findings: Vec<Diagnostic>,
+    pub coverage: Coverage,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Written {
+    pub partitions: u64,
+    pub records: u64,
+    pub bytes: u64,
+}
+
+impl Report {
+    pub(super) fn new(source: &Source) -> Self {
+        Self {
+            summary: SalvageReport {
+                format_version: SalvageReport::FORMAT_VERSION,
+                dropped: Vec::new(),
+            },
+            written: Written::default(),
+            incomplete: source.diagnostics().has_errors(),
+            findings: source.unread_outside_partitions().to_vec(),
+            coverage: source.diagnostics().coverage(),
+        }
+    }
+
+    /// Lists a partition's gaps, with those that touch as one.
+    pub(super) fn add_dropped(
+        &mut self,
+        name: &TopicPartition,
+        mut gaps: Vec<SalvagedGap>,
+        fates_known: bool,
+    ) {
+        gaps.sort_by_key(|gap| gap.offsets.start);
+        gaps.dedup_by(|next, kept| {
+            let touches = next.offsets.start <= kept.offsets.end;
+            if touches {
+                kept.offsets.end = kept.offsets.end.max(next.offsets.end);
+                kept.may_hold_marker |= next.may_hold_marker;
+            }
+            touches
+        });
+        self.summary
+            .dropped
+            .extend(gaps.into_iter().map(|gap| Dropped {
+                topic: name.topic.clone(),
+                partition: name.partition,
+                first_offset: gap.offsets.start,
+                last_offset: gap.offsets.end - 1,
+                may_hold_marker: gap.may_hold_marker,
+                fates_known,
+            }));
+    }
+
+    /// `verify` advises a salvage. Here a finding keeps only the advice that is still to be followed.
+    pub(super) fn add_finding(&mut self, mut finding: Diagnostic, dropped_unsettled: bool) {
+        finding.broker = None;
+        finding.remedy = match finding.code {
+            Code::LostMarker if dropped_unsettled => {
+                Some("Nothing: they were left out.".to_owned())
+            }
+            Code::OverLimit => Some("Nothing: it was copied, with its CRC checked.".to_owned()),
+            Code::LostMarker
+            | Code::MissingOffsets
+            | Code::MissingEnd
+            | Code::MissingStart
+            | Code::TopicIdMismatch
+            | Code::UnknownTopicId
+            | Code::Unreadable
+            | Code::UnreadFile
+            | Code::OverlappingSegments
+            | Code::StartBeyondEnd => finding.remedy,
+            _ => None,
+        };
+        self.findings.push(finding);
+    }
+}

@@ -1,0 +1,108 @@
+//! What a place that holds Kafka's files must offer: list, stat, and the bytes of a file.
+
+use std::ffi::OsString;
+use std::io;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// A read-only tree of files. Symbolic links are followed.
+pub trait Storage: Send + Sync {
+    /// A folder's entries, in no order.
+    fn list(&self, folder: &Path) -> io::Result<Vec<Entry>>;
+
+    /// Fails with `NotFound` only if the name itself is absent, and not for a broken link.
+    fn stat(&self, path: &Path) -> io::Result<Stat>;
+
+    /// A file's content. With `as_of`, it has that size, and a file that has taken the name since
+    /// is an error.
+    fn bytes(&self, path: &Path, as_of: Option<&Stat>) -> io::Result<Bytes>;
+
+    /// `path` without `.`, `..` and links, in a storage that has such things.
+    fn real_path(&self, path: &Path) -> PathBuf {
+        path.to_owned()
+    }
+}
+
+/// What a name leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    Folder,
+    File,
+    /// A link whose target is missing or out of reach.
+    BrokenLink,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: OsString,
+    pub kind: EntryKind,
+    pub is_link: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub kind: EntryKind,
+    pub id: FileId,
+    pub size: u64,
+    pub modified: Option<SystemTime>,
+}
+
+/// Equal for two names of one file, and different for a new file under an old name. Each storage
+/// fills it in its own way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(pub(super) [u64; 3]);
+
+/// A file's content as a storage holds it. A part that cannot be read appears as zeros.
+pub trait Content: Send + Sync {
+    fn as_slice(&self) -> &[u8];
+
+    /// Whether some part could not be read, and now shows zeros.
+    fn has_faulted(&self) -> bool;
+
+    /// Where the hole that ends a sparse file starts.
+    fn zeros_from(&self) -> Option<usize> {
+        None
+    }
+
+    /// A hint that `_bytes` are about to be read.
+    fn prefault(&self, _bytes: Range<usize>) {}
+
+    /// A hint that `_bytes` will not be read again soon.
+    fn release(&self, _bytes: Range<usize>) {}
+}
+
+/// A shared handle on a file's [`Content`]. The default is an empty file.
+#[derive(Clone, Default)]
+pub struct Bytes(Option<Arc<dyn Content>>);
+
+impl Bytes {
+    pub(super) fn new(content: impl Content + 'static) -> Self {
+        Self(Some(Arc::new(content)))
+    }
+
+    pub fn has_faulted(&self) -> bool {
+        self.0.as_ref().is_some_and(|file| file.has_faulted())
+    }
+
+    pub fn zeros_from(&self) -> Option<usize> {
+        self.0.as_ref()?.zeros_from()
+    }
+
+    pub fn prefault(&self, bytes: Range<usize>) {
+        self.0.as_ref().inspect(|file| file.prefault(bytes));
+    }
+
+    pub fn release(&self, bytes: Range<usize>) {
+        self.0.as_ref().inspect(|file| file.release(bytes));
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |file| file.as_slice())
+    }
+}
