@@ -25,6 +25,14 @@ fn open(path: &Path) -> SerializedFileReader<File> {
     SerializedFileReader::new(File::open(path).unwrap()).unwrap()
 }
 
+pub fn footer(path: &Path) -> Value {
+    let file = open(path);
+    let entries = file.metadata().file_metadata().key_value_metadata();
+    let entry = &entries.unwrap()[0];
+    assert_eq!(entry.key, "kafkafs-offline.export");
+    entry.value.as_ref().unwrap().parse().unwrap()
+}
+
 pub fn rows(path: &Path) -> Vec<Row> {
     open(path).into_iter().map(Result::unwrap).collect()
 }
@@ -282,14 +290,7 @@ fn the_footer_says_where_the_records_are_from() {
             .text()
             .starts_with("exported 20 records of 1 partition to ")
     );
-    let file = open(&file_of(&out, "orders", 3));
-    let entry = &file
-        .metadata()
-        .file_metadata()
-        .key_value_metadata()
-        .unwrap()[0];
-    assert_eq!(entry.key, "kafkafs-offline.export");
-    let mut footer: Value = entry.value.as_ref().unwrap().parse().unwrap();
+    let mut footer = footer(&file_of(&out, "orders", 3));
     assert!(footer["query"].take().is_string());
     let expected = serde_json::json!({
         "format_version": 1, "cluster_id": CLUSTER_ID, "topic": "orders", "topic_id": log.topic_id,

@@ -17,6 +17,7 @@ mod formats;
 mod fuzzed;
 mod internals;
 mod library;
+mod loss;
 mod lost_markers;
 mod mount;
 #[cfg(feature = "schemas")]

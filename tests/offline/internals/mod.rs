@@ -3,7 +3,7 @@
 
 mod groups;
 mod metadata;
-mod records;
+pub mod records;
 mod stored;
 mod txns;
 
