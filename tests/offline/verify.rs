@@ -337,21 +337,19 @@ fn two_copies_of_a_disk_are_not_a_duplicate_partition() {
 #[test]
 fn every_finding_code_is_in_the_docs() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let docs = fs::read_to_string(root.join("docs/findings.md")).unwrap();
-    let code = regex::Regex::new(r#""([a-z]+(?:-[a-z]+)+|hole|tiered|unreadable)""#).unwrap();
-    let mut sources = ["src/verify", "src/salvage"]
-        .map(|folder| files_ending(&root.join(folder), ".rs"))
-        .concat();
-    sources.push(root.join("src/finding.rs"));
-    for source in sources {
-        for found in code.captures_iter(&fs::read_to_string(&source).unwrap()) {
-            assert!(
-                docs.contains(&format!("`{}`", &found[1])),
-                "{} in {source:?}",
-                &found[1]
-            );
-        }
-    }
+    let read = |path| fs::read_to_string(root.join(path)).unwrap();
+    let docs = read("docs/findings.md") + &read("docs/compaction.md");
+    let source = read("src/diagnostic/code.rs");
+    let (findings, _) = source.split_once("No report lists these").unwrap();
+    let variant = regex::Regex::new(r"(?m)^    ([A-Z]\w+),$").unwrap();
+    let word_start = regex::Regex::new(r"\B[A-Z]").unwrap();
+    let mut codes: Vec<_> = variant
+        .captures_iter(findings)
+        .map(|found| word_start.replace_all(&found[1], "-$0").to_lowercase())
+        .collect();
+    assert!(codes.iter().any(|code| code == "bad-crc"), "{codes:?}");
+    codes.retain(|code| !docs.contains(&format!("`{code}`")));
+    assert_eq!(codes, [""; 0], "codes that the docs do not explain");
 }
 
 #[test]
