@@ -258,9 +258,13 @@ impl Evidence<'_> {
     fn duty(&self, at: usize) -> Duty {
         let place = &self.written.batches[at];
         let (first, last) = (*place.offsets.start(), *place.offsets.end());
-        // Retention explains what lies before the first segment.
         if self.bases[0] > first {
-            return Duty::None;
+            // Retention would have cut `leader-epoch-checkpoint`, which knows only magic 2.
+            let has_epochs = self.has_checkpoints && self.log.batches().all(|b| b.magic == 2);
+            return match has_epochs && !self.is_compacted {
+                true => Duty::Name,
+                false => Duty::None,
+            };
         }
         let is_followed =
             self.intact[at + 1..].contains(&true) || self.bases.iter().any(|&base| base > last);

@@ -127,10 +127,18 @@ fn compaction_explains_a_gap_that_the_cleaner_has_passed() {
 }
 
 #[test]
-fn retention_explains_a_missing_first_segment() {
+fn retention_explains_the_offsets_before_the_first_segment() {
+    let mut log = forty();
+    log.segments.remove(0);
+    let (dir, _) = broker(&log, "delete");
+    assert_verdict(&dir, &log, 0..=9, Coverage::default());
+}
+
+#[test]
+fn a_missing_first_segment_is_in_doubt_if_the_leader_epochs_start_before_it() {
     let (dir, written) = broker(&forty(), "delete");
     remove_segment(&written.segments[0]);
-    assert_verdict(&dir, &forty(), 0..=9, Coverage::default());
+    assert_verdict(&dir, &forty(), 0..=9, Coverage::in_doubt(0..=9));
 }
 
 #[test]
