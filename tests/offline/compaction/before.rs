@@ -337,7 +337,7 @@ fn a_first_segment_that_merely_vanished_is_not_ok() {
     let row = account(&dir(script), &after, delete);
     assert_eq!(
         (&*summary(&row), &row["reasons"]),
-        ("ok", &json!(["missing-start"]))
+        ("unprovable", &json!(["missing-start"]))
     );
     let for_ever = format!("{delete} --config retention.ms=-1");
     assert_eq!(

@@ -244,7 +244,7 @@ fn a_copy_without_its_segments_is_pointed_out() {
     let script = "a=1 b=1 |";
     let (bare, written) = Scratch::with_log(&log(script));
     fs::remove_file(&written.segments[0]).unwrap();
-    let report = run("diff").args([&*dir(script), &*bare]).report(0);
+    let report = run("diff").args([&*dir(script), &*bare]).report(1);
     assert_eq!(
         brief(
             &report["findings"],
