@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use crate::index::{AbortedTxn, Entry, Index, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex};
+use crate::index::{AbortedTxn, Index, IndexEntry, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex};
 use crate::log::checkpoint::{self, LeaderEpochs, MetaProperties, OffsetCheckpoint};
 use crate::payload::internal;
-use crate::segment::{Bounds, Codec, Decoder, Header, Inflater, Place, Step, Walk};
+use crate::segment::{BatchDecoder, Bounds, Codec, Header, Inflater, Place, Step, Walk};
 use crate::util::Cursor;
 
 /// The limit on a decoded batch. Small, so that the fuzzer reaches it and stays fast.
@@ -33,7 +33,7 @@ pub fn batches(data: &[u8]) {
 
 /// Steps must cover the file exactly, and offsets must rise through batches and losses alike.
 fn walk(data: &[u8], bounds: Bounds) {
-    let mut decoder = Decoder::new(LIMIT);
+    let mut decoder = BatchDecoder::new(LIMIT);
     let mut before = Place::start(&bounds);
     let mut walk = Walk::new(data, bounds, &mut decoder);
     while let Some(step) = walk.step() {
@@ -142,7 +142,7 @@ pub fn indexes(data: &[u8]) {
     }
 }
 
-fn rewrite<E: Entry>(data: &[u8]) {
+fn rewrite<E: IndexEntry>(data: &[u8]) {
     let mut written = Vec::new();
     for entry in Index::<E>::new(data, 7).iter() {
         entry.write(7, &mut written);

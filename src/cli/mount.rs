@@ -18,7 +18,7 @@ use super::records::DecodeArgs;
 use crate::cluster::StaticConfig;
 use crate::fs::{self, Tree};
 use crate::log::ReadOptions;
-use crate::query::decode::Decoder;
+use crate::query::decode::RecordDecoder;
 use point::MountPoint;
 
 /// Show the records as files: TOPIC/PARTITION/OFFSET
@@ -90,7 +90,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     };
     if !options.decoding.schemas.is_empty() {
         // A wrong path should fail now, and not at the first read of a `.json`.
-        Decoder::new(&source, &options.decoding)?;
+        RecordDecoder::new(&source, &options.decoding)?;
     }
     // From here on signals are queued, so none can leave a dead mount behind.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;

@@ -10,7 +10,7 @@ use super::args::{IsolationArg, Keys, Narrow};
 use super::output;
 use crate::diagnostic::Diagnostics;
 
-use crate::query::decode::{DecodeOptions, Decoder};
+use crate::query::decode::{DecodeOptions, RecordDecoder};
 use crate::query::{Filter, OffsetRange, Query, Tally};
 
 use crate::source::{Selection, Source};
@@ -94,7 +94,7 @@ impl RecordArgs {
         };
         let decoder = self
             .decode
-            .then(|| Decoder::new(source, &self.decoding.options()));
+            .then(|| RecordDecoder::new(source, &self.decoding.options()));
         Ok(Query {
             range: self
                 .offset

@@ -10,7 +10,7 @@ use super::topics::OffsetAndTimestamp;
 use crate::diagnostic::{Code, Diagnostic, Diagnostics, Shortfall};
 use crate::log::{Event, Log, ReadOptions, describe_offsets};
 use crate::payload::internal::{self, Message};
-use crate::segment::{Decoder, Record};
+use crate::segment::{BatchDecoder, Record};
 
 /// The last record to replay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,8 +105,8 @@ fn snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
     dated.collect()
 }
 
-fn decoder() -> Decoder {
-    Decoder::new(ReadOptions::DEFAULT_MAX_BATCH_BYTES)
+fn decoder() -> BatchDecoder {
+    BatchDecoder::new(ReadOptions::DEFAULT_MAX_BATCH_BYTES)
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::log::Log;
 use crate::payload::internal;
-use crate::segment::{Decoder, Header, Record};
+use crate::segment::{BatchDecoder, Header, Record};
 use crate::storage::Location;
 
 /// From a name such as `00000000000000000042-0000000001.checkpoint`.
@@ -47,7 +47,7 @@ impl Snapshot {
     }
 
     /// The time of the last record that the snapshot covers, if its header can be read.
-    pub fn timestamp(&self, decoder: &mut Decoder) -> Option<i64> {
+    pub fn timestamp(&self, decoder: &mut BatchDecoder) -> Option<i64> {
         let file = self.path.bytes().ok()?;
         let header = Header::parse(&file).ok()?;
         header.check_crc(&file[..header.size]).ok()?;
@@ -64,7 +64,7 @@ impl Snapshot {
     }
 
     /// Visits the data records. A snapshot is of use only whole, so any flaw is an error.
-    pub fn read(&self, decoder: &mut Decoder, mut visit: impl FnMut(&Record)) -> Result<()> {
+    pub fn read(&self, decoder: &mut BatchDecoder, mut visit: impl FnMut(&Record)) -> Result<()> {
         let file = self.path.bytes()?;
         let (mut position, mut next_offset) = (0, 0);
         while position < file.len() {

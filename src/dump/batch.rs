@@ -6,18 +6,18 @@ use super::DumpOptions;
 use super::frames::Frame;
 use super::java::JavaText;
 use super::payload::print_control;
-use crate::segment::{Decoder, Header, Record, TimestampType};
+use crate::segment::{BatchDecoder, Header, Record, TimestampType};
 
 pub struct BatchPrinter {
     options: DumpOptions,
-    decoder: Decoder,
+    decoder: BatchDecoder,
 }
 
 impl BatchPrinter {
     pub fn new(options: DumpOptions) -> Self {
         Self {
             options,
-            decoder: Decoder::new(options.max_batch_bytes),
+            decoder: BatchDecoder::new(options.max_batch_bytes),
         }
     }
 

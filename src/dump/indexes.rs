@@ -9,7 +9,7 @@ use super::frames::{Frames, Tail};
 use super::java::JavaText;
 use super::log::damage_at;
 use super::{Dump, base_offset, ensure_no_read_error, stem};
-use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry, TimeIndex};
+use crate::index::{AbortedTxn, IndexEntry, OffsetEntry, TimeEntry, TimeIndex};
 use crate::log::checkpoint::parse_producer_snapshot;
 use crate::segment::{Fault, Header};
 use crate::storage::{Bytes, Location};
@@ -121,7 +121,7 @@ impl Dump<'_> {
         )
     }
 
-    fn pass_sanity_check<E: Entry>(&mut self, path: &Path, file: &Bytes) -> Result<()> {
+    fn pass_sanity_check<E: IndexEntry>(&mut self, path: &Path, file: &Bytes) -> Result<()> {
         ensure_no_read_error(file)?;
         let (size, entry_size) = (file.len(), E::SIZE);
         ensure!(
@@ -212,13 +212,13 @@ fn next_header(log: &Bytes, frames: &mut Frames) -> Result<Option<Header>> {
 }
 
 /// All of a file's slots, padding included.
-fn entries<E: Entry>(file: &[u8], base_offset: i64) -> impl DoubleEndedIterator<Item = E> {
+fn entries<E: IndexEntry>(file: &[u8], base_offset: i64) -> impl DoubleEndedIterator<Item = E> {
     file.chunks_exact(E::SIZE)
         .map(move |bytes| E::read(bytes, base_offset))
 }
 
 /// The entries that Kafka prints: up to the padding, but always the first.
-fn written<E: Entry>(
+fn written<E: IndexEntry>(
     file: &[u8],
     base_offset: i64,
     offset: fn(&E) -> i64,

@@ -12,7 +12,7 @@ use super::node::{Node, Role};
 use super::tree::Tree;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::query::catalog::{CachedRecord, View};
-use crate::query::decode::Decoder;
+use crate::query::decode::RecordDecoder;
 use crate::query::inventory::PartitionRow;
 use crate::query::render::{BatchInfo, JsonWriter};
 
@@ -157,14 +157,14 @@ impl Tree {
     }
 
     /// The payload decoder. It is built on first use, and again when the schema topic has grown.
-    fn decoder(&self) -> Result<Arc<Decoder>> {
+    fn decoder(&self) -> Result<Arc<RecordDecoder>> {
         let (source, mut slot) = (&self.catalog.listing().source, self.decoder.lock());
         let logs = source.topic(SCHEMAS_TOPIC).iter().filter_map(|p| p.log());
         let ends = Vec::from_iter(logs.map(|log| log.log_end_offset()));
         if let Some((_, decoder)) = slot.as_ref().filter(|(known, _)| *known == ends) {
             return Ok(Arc::clone(decoder));
         }
-        let decoder = Decoder::new(source, &self.options.decoding).map_err(|error| {
+        let decoder = RecordDecoder::new(source, &self.options.decoding).map_err(|error| {
             let message = format!("cannot read the schemas: {error}");
             self.catalog.diagnostics.report(Diagnostic::error(
                 Code::MissingSchemas,

@@ -10,7 +10,7 @@ use crate::diagnostic::Code;
 use crate::log::{Batch, Depth, Event, Gap, Output, Segment, scan_all};
 use crate::query::catalog::cache::HeapSize;
 use crate::query::catalog::{Error, RecordCache, Result, View};
-use crate::query::decode::Decoder;
+use crate::query::decode::RecordDecoder;
 use crate::query::render::{BatchInfo, JsonWriter, Row};
 use crate::segment::Record;
 
@@ -20,7 +20,7 @@ const PAGE_BYTES: u64 = 32 << 10;
 /// What each line describes.
 pub enum LineKind {
     Batches,
-    Records(Arc<Decoder>),
+    Records(Arc<RecordDecoder>),
 }
 
 /// The layout of a `batches.jsonl` or `records.jsonl`, without its text.
@@ -165,7 +165,7 @@ impl JsonlFile {
 pub fn write_record(
     text: &mut Vec<u8>,
     json: &mut JsonWriter,
-    decoder: &Decoder,
+    decoder: &RecordDecoder,
     batch: &BatchInfo<'_>,
     record: &Record<'_>,
 ) {

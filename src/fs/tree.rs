@@ -16,7 +16,7 @@ use super::opened::OpenedRecords;
 use crate::log::Isolation;
 use crate::query::catalog::cache::{RangeCache, ScanCache};
 use crate::query::catalog::{Catalog, LogName, View};
-use crate::query::decode::{DecodeOptions, Decoder};
+use crate::query::decode::{DecodeOptions, RecordDecoder};
 use crate::source::Source;
 
 const JSON_BYTES: usize = 4 << 20;
@@ -46,7 +46,7 @@ pub struct Tree {
     /// By view id and inode number.
     pub(super) jsonl_files: ScanCache<(u64, u64), JsonlFile>,
     /// With the end offsets that the schema topic had when the decoder was built.
-    pub(super) decoder: Mutex<Option<(Vec<i64>, Arc<Decoder>)>>,
+    pub(super) decoder: Mutex<Option<(Vec<i64>, Arc<RecordDecoder>)>>,
     pub(super) opened: OpenedRecords,
     pub(super) mounted_at: SystemTime,
 }

@@ -13,7 +13,7 @@ pub use time::{TimeEntry, TimeIndex};
 pub use txn::{AbortedTxn, TxnIndex};
 
 /// One fixed-size entry of an index.
-pub trait Entry: Sized {
+pub trait IndexEntry: Sized {
     const SIZE: usize;
 
     /// Reads `SIZE` bytes. Offsets come out absolute.
@@ -31,7 +31,7 @@ pub struct Index<'a, E> {
     entry: PhantomData<E>,
 }
 
-impl<'a, E: Entry> Index<'a, E> {
+impl<'a, E: IndexEntry> Index<'a, E> {
     pub fn new(file: &'a [u8], base_offset: i64) -> Self {
         // An active index is 10 MiB of mostly padding: search for its start instead of reading it.
         let is_written = |slot: usize| file[slot * E::SIZE..][..E::SIZE].iter().any(|&b| b != 0);

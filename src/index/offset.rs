@@ -5,7 +5,7 @@
 
 use byteorder::{BigEndian, ByteOrder};
 
-use super::{Entry, Index};
+use super::{Index, IndexEntry};
 
 pub type OffsetIndex<'a> = Index<'a, OffsetEntry>;
 
@@ -15,7 +15,7 @@ pub struct OffsetEntry {
     pub position: usize,
 }
 
-impl Entry for OffsetEntry {
+impl IndexEntry for OffsetEntry {
     const SIZE: usize = 8;
 
     fn read(bytes: &[u8], base_offset: i64) -> Self {

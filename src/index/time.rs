@@ -4,7 +4,7 @@
 
 use byteorder::{BigEndian, ByteOrder};
 
-use super::{Entry, Index};
+use super::{Index, IndexEntry};
 
 pub type TimeIndex<'a> = Index<'a, TimeEntry>;
 
@@ -14,7 +14,7 @@ pub struct TimeEntry {
     pub offset: i64,
 }
 
-impl Entry for TimeEntry {
+impl IndexEntry for TimeEntry {
     const SIZE: usize = 12;
 
     fn read(bytes: &[u8], base_offset: i64) -> Self {

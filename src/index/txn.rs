@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use byteorder::{BigEndian, ByteOrder};
 
-use super::{Entry, Index};
+use super::{Index, IndexEntry};
 
 pub type TxnIndex<'a> = Index<'a, AbortedTxn>;
 
@@ -36,7 +36,7 @@ impl TxnIndex<'_> {
     }
 }
 
-impl Entry for AbortedTxn {
+impl IndexEntry for AbortedTxn {
     const SIZE: usize = 34;
 
     fn read(bytes: &[u8], _base_offset: i64) -> Self {

@@ -15,7 +15,7 @@ use super::parallel::scan_all;
 use super::scan::{Depth, Event, stop_if};
 use super::tracker::{Fate, MarkerEvidence, MarkersInGap, TxnProgress, UnsettledTxn};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::index::{AbortedTxn, Entry, TxnIndex};
+use crate::index::{AbortedTxn, IndexEntry, TxnIndex};
 use crate::segment::{Header, Marker};
 
 /// The least that one look-ahead reads, so that its seek is paid for.

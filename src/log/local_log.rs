@@ -17,7 +17,7 @@ use super::segment::Segment;
 use super::store::Store;
 use super::tracker::TxnProgress;
 use crate::diagnostic::Diagnostic;
-use crate::segment::{Bounds, Decoder, Walk};
+use crate::segment::{BatchDecoder, Bounds, Walk};
 use crate::storage::{Entry, Location};
 
 /// Every offset there can be.
@@ -273,7 +273,7 @@ impl Log {
         Some(checkpoint.clamp(self.local_start_offset(), self.log_end_offset()))
     }
 
-    pub fn decoder(&self) -> Decoder {
+    pub fn decoder(&self) -> BatchDecoder {
         self.store.decoder()
     }
 

@@ -10,7 +10,9 @@ use super::names::FileKind;
 use super::segment::Segment;
 use super::tracker::Fate;
 use super::witness::Witness;
-use crate::segment::{Decoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step};
+use crate::segment::{
+    BatchDecoder, Fault, Header, Marker, OwnedRecords, Place, Records, Skipped, Step,
+};
 use crate::storage::Bytes;
 
 /// How much of each batch a scan reads. Every depth checks the CRC and the offsets.
@@ -88,7 +90,7 @@ pub struct Scan<'a> {
 
 /// The buffers that one thread reuses from batch to batch.
 pub(super) struct Scratch {
-    decoder: Decoder,
+    decoder: BatchDecoder,
     copy: Vec<u8>,
 }
 

@@ -8,7 +8,7 @@ use super::memory_index::MemoryIndex;
 use super::names::FileKind;
 use super::segment::Segment;
 use crate::index::OffsetIndex;
-use crate::segment::{Decoder, Header, Place, Skipped, Step, Walk};
+use crate::segment::{BatchDecoder, Header, Place, Skipped, Step, Walk};
 use crate::storage::Bytes;
 
 /// Entries further apart than this have lost those between them: a follower's are a fetch apart.
@@ -17,7 +17,7 @@ pub(super) const LONGEST_SCAN: usize = 4 << 20;
 const ENTRIES_TRIED: usize = 3;
 
 impl Segment {
-    pub(super) fn walk<'a>(&self, log: &'a Bytes, decoder: &'a mut Decoder) -> Walk<'a> {
+    pub(super) fn walk<'a>(&self, log: &'a Bytes, decoder: &'a mut BatchDecoder) -> Walk<'a> {
         Walk::new(log, self.bounds(log), decoder)
     }
 

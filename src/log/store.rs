@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 
 use super::memory_index::MemoryIndex;
 use super::names::FileKind;
-use crate::segment::Decoder;
+use crate::segment::BatchDecoder;
 use crate::storage::Bytes;
 
 /// A local file takes a memory map, of which a process gets about 65,000.
@@ -58,8 +58,8 @@ impl Store {
         self.options
     }
 
-    pub fn decoder(&self) -> Decoder {
-        Decoder::new(self.options.max_batch_bytes)
+    pub fn decoder(&self) -> BatchDecoder {
+        BatchDecoder::new(self.options.max_batch_bytes)
     }
 
     /// Lets go of every file that no scan is reading.

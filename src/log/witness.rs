@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::names::FileKind;
 use super::segment::Segment;
-use crate::index::{Entry, Index, OffsetEntry, TimeEntry};
+use crate::index::{Index, IndexEntry, OffsetEntry, TimeEntry};
 use crate::segment::Step;
 use crate::storage::Bytes;
 
@@ -121,7 +121,7 @@ impl<'a> Witness<'a> {
 
 /// Empty unless the broker closed the index, which trims its zeros. An open one can be ahead of its
 /// log, or hold stale entries after a truncation.
-fn trimmed<E: Entry>(file: &[u8], base_offset: i64) -> Index<'_, E> {
+fn trimmed<E: IndexEntry>(file: &[u8], base_offset: i64) -> Index<'_, E> {
     let is_trimmed = file.len().is_multiple_of(E::SIZE)
         && file.iter().rev().take(E::SIZE).any(|&byte| byte != 0);
     Index::new(if is_trimmed { file } else { &[] }, base_offset)

@@ -34,7 +34,7 @@ pub struct DecodedField {
 
 /// A record's key and value as JSON.
 #[derive(Clone, Debug, Default)]
-pub struct Decoded {
+pub struct DecodedRecord {
     pub key: DecodedField,
     pub value: DecodedField,
     /// The raw value holds a secret, and must not be shown.
@@ -42,12 +42,12 @@ pub struct Decoded {
 }
 
 /// Decodes the records of any topic: Kafka's own by their layouts, and others by their schemas.
-pub struct Decoder {
+pub struct RecordDecoder {
     payloads: PayloadDecoder,
     show_secrets: bool,
 }
 
-impl Decoder {
+impl RecordDecoder {
     /// Gathers the schemas of `source`, and then those of the options, which win.
     pub fn new(source: &Source, options: &DecodeOptions) -> io::Result<Self> {
         let mut registry = Registry::default();
@@ -65,13 +65,13 @@ impl Decoder {
         })
     }
 
-    pub fn decode(&self, topic: &str, batch: &Header, record: &Record<'_>) -> Decoded {
+    pub fn decode(&self, topic: &str, batch: &Header, record: &Record<'_>) -> DecodedRecord {
         if batch.is_control() {
-            return Decoded::control(record);
+            return DecodedRecord::control(record);
         }
         match internal::decode_record(topic, record.key, record.value, self.show_secrets) {
             Some(decoded) => decoded.into(),
-            None => Decoded {
+            None => DecodedRecord {
                 key: self.payload(topic, batch, record, RecordPart::Key),
                 value: self.payload(topic, batch, record, RecordPart::Value),
                 redacted: false,
@@ -166,13 +166,13 @@ fn add_topic(registry: &mut Registry, partitions: &[Partition], diagnostics: &Di
     }
 }
 
-impl Decoded {
+impl DecodedRecord {
     pub fn control(record: &Record<'_>) -> Self {
         internal::decode_control(record.key, record.value).into()
     }
 }
 
-impl From<internal::RecordJson> for Decoded {
+impl From<internal::RecordJson> for DecodedRecord {
     fn from(decoded: internal::RecordJson) -> Self {
         let field = |json: Option<serde_json::Value>| DecodedField {
             json: json.map(|json| json.to_string()),

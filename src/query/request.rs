@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::decode::Decoder;
+use super::decode::RecordDecoder;
 use super::filter::Filter;
 use super::latest::LatestOffsets;
 use super::range::OffsetRange;
-use super::render::Origin;
+use super::render::PartitionInfo;
 use crate::diagnostic::Diagnostic;
 use crate::log::{Gap, Isolation, Leftover, Log};
 use crate::source::{NotFound, Partition, Replica, Selection, Source};
@@ -22,7 +22,7 @@ pub struct Query {
     pub control: bool,
     /// At most this many records in all.
     pub limit: Option<u64>,
-    pub decoder: Option<Decoder>,
+    pub decoder: Option<RecordDecoder>,
 }
 
 /// One log to read.
@@ -84,7 +84,7 @@ impl<'a> Target<'a> {
 /// A target with the query worked out for it.
 pub(super) struct Resolved<'a> {
     pub log: &'a Log,
-    pub origin: Origin,
+    pub origin: PartitionInfo,
     pub offsets: Range<i64>,
     /// With `latest`, the only offsets wanted.
     pub latest: Option<LatestOffsets>,
@@ -108,9 +108,9 @@ impl Query {
             Target::Leftover(replica, leftover) => {
                 offsets = offsets.start.max(leftover.offsets.start)
                     ..offsets.end.min(leftover.offsets.end);
-                Origin::leftover(replica, leftover)
+                PartitionInfo::leftover(replica, leftover)
             }
-            _ => Origin::live(target.replica()),
+            _ => PartitionInfo::live(target.replica()),
         };
         let mut latest = self
             .latest

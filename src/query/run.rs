@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use regex::bytes::Regex;
 
-use super::decode::Decoded;
+use super::decode::DecodedRecord;
 use super::filter::passes_pattern;
 use super::latest::LatestOffsets;
 use super::render::{BatchInfo, Row};
@@ -234,7 +234,7 @@ impl Query {
                 continue;
             }
             let decoded = self.decode(info, record);
-            let has_failed = |d: &Decoded| d.key.error.is_some() || d.value.error.is_some();
+            let has_failed = |d: &DecodedRecord| d.key.error.is_some() || d.value.error.is_some();
             found.tally.undecoded += u64::from(decoded.as_deref().is_some_and(has_failed));
             let row = Row {
                 batch: info,
@@ -253,7 +253,7 @@ impl Query {
 
     /// Boxed so that a record that is not decoded costs one word.
     #[inline]
-    fn decode(&self, batch: &BatchInfo<'_>, record: &Record<'_>) -> Option<Box<Decoded>> {
+    fn decode(&self, batch: &BatchInfo<'_>, record: &Record<'_>) -> Option<Box<DecodedRecord>> {
         match &self.decoder {
             Some(decoder) => Some(Box::new(decoder.decode(
                 &batch.origin.name.topic,
@@ -264,7 +264,7 @@ impl Query {
             None => batch
                 .header
                 .is_control()
-                .then(|| Box::new(Decoded::control(record))),
+                .then(|| Box::new(DecodedRecord::control(record))),
         }
     }
 }

@@ -6,12 +6,12 @@ use super::{Fault, Header, Inflater, Records, TimestampType, legacy};
 use crate::util::Cursor;
 
 /// Decodes batches into buffers that it reuses.
-pub struct Decoder {
+pub struct BatchDecoder {
     inflater: Inflater,
     slots: Vec<RecordSlot>,
 }
 
-impl Decoder {
+impl BatchDecoder {
     /// `limit` caps the bytes that one batch may take once decoded.
     pub fn new(limit: usize) -> Self {
         Self {

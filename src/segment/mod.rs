@@ -1,6 +1,6 @@
 //! The bytes of a `.log` file: batches, records, and the way past damage.
 //!
-//! A [`Walk`] finds each batch and checks its [`Header`]. A [`Decoder`] gives its [`Records`].
+//! A [`Walk`] finds each batch and checks its [`Header`]. A [`BatchDecoder`] gives its [`Records`].
 
 mod bounds;
 mod codec;
@@ -16,7 +16,7 @@ mod walk;
 
 pub use bounds::Bounds;
 pub use codec::Codec;
-pub use decoder::Decoder;
+pub use decoder::BatchDecoder;
 pub use fault::Fault;
 pub use header::{
     Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH, TimestampType,

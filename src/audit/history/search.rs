@@ -15,7 +15,7 @@ use crate::audit::lookup::read_records;
 use crate::audit::scan::{Extract, extract};
 use crate::diagnostic::{Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Batch, Fate, Gap, Leftover, LeftoverReason, Log};
-use crate::query::render::{BatchInfo, Origin, Row};
+use crate::query::render::{BatchInfo, PartitionInfo, Row};
 use crate::source::{NotFound, Replica, Selection, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -142,9 +142,9 @@ impl<'a> History<'a> {
                 let copy = self.disk.partition(trace.replica)?;
                 Some(Forecaster::new(copy, &trace.gaps))
             });
-            let live = Origin::live(trace.replica);
+            let live = PartitionInfo::live(trace.replica);
             let reason = trace.leftover.as_ref().map(|leftover| leftover.reason);
-            let leftover = Origin {
+            let leftover = PartitionInfo {
                 leftover: reason.or(Some(LeftoverReason::BelowLogStart)),
                 topic_id: trace.replica.topic_id(),
                 ..live.clone()

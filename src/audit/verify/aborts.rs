@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::indexes::REBUILD;
 use crate::diagnostic::{BrokerAction, Code, Diagnostic};
-use crate::index::{AbortedTxn, Entry, TxnIndex};
+use crate::index::{AbortedTxn, IndexEntry, TxnIndex};
 use crate::log::{Fate, FileKind, Gap, Log, Segment, TxnTracker, UnsettledTxn, describe_offsets};
 use crate::segment::{Header, Marker};
 use crate::storage::Location;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::recovery::Recovery;
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
-use crate::index::{Entry, Index, OffsetEntry, TimeEntry};
+use crate::index::{Index, IndexEntry, OffsetEntry, TimeEntry};
 use crate::log::{Damage, FileKind, Segment};
 use crate::segment::Header;
 use crate::storage::{Bytes, Location};
@@ -41,7 +41,7 @@ struct IndexReader<E> {
     bad: Option<(usize, String, u64)>,
 }
 
-impl<E: Entry + Copy> IndexReader<E> {
+impl<E: IndexEntry + Copy> IndexReader<E> {
     fn open(segment: &Segment, kind: FileKind, findings: &mut Vec<Diagnostic>) -> Self {
         let path = segment.path_of(kind);
         let file = segment.bytes(kind).unwrap_or_else(|error| {

@@ -27,7 +27,7 @@ pub use view::View;
 
 use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::log::{ALL_OFFSETS, Isolation, Log, TopicPartition, retries};
-use crate::query::render::Origin;
+use crate::query::render::PartitionInfo;
 use crate::source::{Replica, Source};
 use lineage::Lineages;
 use listing::SourceListing;
@@ -169,7 +169,7 @@ impl Catalog {
         Ok(view)
     }
 
-    fn new_view(&self, log: Arc<Log>, origin: Origin, within: Range<i64>) -> Arc<View> {
+    fn new_view(&self, log: Arc<Log>, origin: PartitionInfo, within: Range<i64>) -> Arc<View> {
         let diagnostics = self.diagnostics.clone();
         Arc::new(View::new(log, origin, within, self.isolation, diagnostics))
     }
@@ -183,7 +183,7 @@ impl Catalog {
         let partition = source.partition(&name.topic, name.partition);
         let partition = partition.ok_or(Error::NotFound)?;
         let live = |log: Arc<Log>| {
-            let origin = Origin {
+            let origin = PartitionInfo {
                 name: name.clone(),
                 high_watermark: log.checkpoints().high_watermark,
                 leftover: None,
@@ -220,7 +220,7 @@ impl Catalog {
         let mut leftovers = replica.leftovers().into_iter();
         let leftover = leftovers.find(|leftover| leftover.segment.file_name() == file);
         let leftover = leftover.ok_or(Error::NotFound)?;
-        let origin = Origin::leftover(replica, &leftover);
+        let origin = PartitionInfo::leftover(replica, &leftover);
         Ok(self.new_view(Arc::new(leftover.log), origin, leftover.offsets))
     }
 

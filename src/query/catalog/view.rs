@@ -9,13 +9,13 @@ use crate::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::log::{
     Batch, Depth, Event, Fate, Gap, Isolation, Log, OwnedBatch, Segment, describe_offsets,
 };
-use crate::query::render::Origin;
+use crate::query::render::PartitionInfo;
 
 pub struct View {
     /// Unique in the process.
     pub id: u64,
     pub log: Arc<Log>,
-    pub origin: Origin,
+    pub origin: PartitionInfo,
     pub isolation: Isolation,
     /// No record outside these is shown. They take in a start or an end that is lost.
     pub offsets: Range<i64>,
@@ -27,7 +27,7 @@ impl View {
     /// Under `read_committed` this reads the whole log.
     pub(super) fn new(
         log: Arc<Log>,
-        origin: Origin,
+        origin: PartitionInfo,
         within: Range<i64>,
         isolation: Isolation,
         diagnostics: Diagnostics,

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{BatchInfo, Row, string};
-use crate::query::decode::Decoded;
+use crate::query::decode::DecodedRecord;
 use crate::segment::{Codec, Headers};
 use crate::util::text;
 
@@ -135,7 +135,7 @@ fn control_and_leftover(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
     }
 }
 
-fn decoded(out: &mut Vec<u8>, decoded: &Decoded) {
+fn decoded(out: &mut Vec<u8>, decoded: &DecodedRecord) {
     for (name, field) in [("key", &decoded.key), ("value", &decoded.value)] {
         if let Some(json) = &field.json {
             let _ = write!(out, r#","{name}_decoded":{json}"#);

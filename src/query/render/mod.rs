@@ -8,13 +8,13 @@ pub use format::Format;
 pub use json::{JsonWriter, escape_for_terminal};
 
 use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment, TopicPartition};
-use crate::query::decode::Decoded;
+use crate::query::decode::DecodedRecord;
 use crate::segment::{Header, Record};
 use crate::source::Replica;
 
 /// The partition that records come from, as far as output shows it.
 #[derive(Clone, Debug)]
-pub struct Origin {
+pub struct PartitionInfo {
     pub name: TopicPartition,
     /// From the checkpoint file, so it may lag.
     pub high_watermark: Option<i64>,
@@ -23,7 +23,7 @@ pub struct Origin {
     pub topic_id: Option<String>,
 }
 
-impl Origin {
+impl PartitionInfo {
     pub fn live(replica: &Replica) -> Self {
         Self {
             name: replica.name().clone(),
@@ -47,7 +47,7 @@ impl Origin {
 /// Where a batch lies, and how its transaction ended.
 #[derive(Clone, Copy)]
 pub struct BatchInfo<'a> {
-    pub origin: &'a Origin,
+    pub origin: &'a PartitionInfo,
     pub segment: &'a Segment,
     pub position: usize,
     pub header: &'a Header,
@@ -55,7 +55,7 @@ pub struct BatchInfo<'a> {
 }
 
 impl<'a> BatchInfo<'a> {
-    pub fn new(origin: &'a Origin, batch: &Batch<'a>) -> Self {
+    pub fn new(origin: &'a PartitionInfo, batch: &Batch<'a>) -> Self {
         Self {
             origin,
             segment: batch.segment,
@@ -65,7 +65,7 @@ impl<'a> BatchInfo<'a> {
         }
     }
 
-    pub fn of_owned(origin: &'a Origin, batch: &'a OwnedBatch, fate: Option<Fate>) -> Self {
+    pub fn of_owned(origin: &'a PartitionInfo, batch: &'a OwnedBatch, fate: Option<Fate>) -> Self {
         Self {
             origin,
             segment: &batch.segment,
@@ -81,7 +81,7 @@ impl<'a> BatchInfo<'a> {
 pub struct Row<'a> {
     pub batch: &'a BatchInfo<'a>,
     pub record: &'a Record<'a>,
-    pub decoded: Option<&'a Decoded>,
+    pub decoded: Option<&'a DecodedRecord>,
 }
 
 impl<'a> Row<'a> {

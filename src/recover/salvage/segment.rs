@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::staging::{cannot_write, create_file, write_file};
-use crate::index::{AbortedTxn, Entry, OffsetEntry, TimeEntry};
+use crate::index::{AbortedTxn, IndexEntry, OffsetEntry, TimeEntry};
 use crate::log::{FileKind, FileName};
 use crate::segment::Header;
 

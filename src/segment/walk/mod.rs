@@ -6,7 +6,7 @@ mod skip;
 use std::ops::Range;
 
 use super::resync::{LARGE_BATCH, Resync};
-use super::{Bounds, Decoder, Fault, Header, Place, Records, Step};
+use super::{BatchDecoder, Bounds, Fault, Header, Place, Records, Step};
 
 /// Reads the batches of one segment in order, and reports the damage between them.
 pub struct Walk<'a> {
@@ -14,14 +14,14 @@ pub struct Walk<'a> {
     bounds: Bounds,
     place: Place,
     resync: Resync<'a>,
-    decoder: &'a mut Decoder,
+    decoder: &'a mut BatchDecoder,
     /// Holds the current batch, so that the bytes served are the bytes checked even if a broker
     /// truncates the file between the two.
     copy: Option<&'a mut Vec<u8>>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(data: &'a [u8], bounds: Bounds, decoder: &'a mut Decoder) -> Self {
+    pub fn new(data: &'a [u8], bounds: Bounds, decoder: &'a mut BatchDecoder) -> Self {
         Self {
             data,
             bounds,
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn a_lone_header_is_no_guess() {
         let (data, second) = segment_around(Batch::of(900..901).encode());
-        let mut decoder = Decoder::new(LARGE_BATCH);
+        let mut decoder = BatchDecoder::new(LARGE_BATCH);
         let guess = Walk::new(&data, Bounds::default(), &mut decoder).guess(1..data.len());
         assert_eq!(
             guess.map(|(at, header)| (at, header.base_offset)),
@@ -164,7 +164,7 @@ mod tests {
     fn a_wrong_guess_ends_with_the_value_that_misled_it() {
         let inner = [900, 901, 950].map(|offset| Batch::of(offset..offset + 1).encode());
         let (data, second) = segment_around(inner.concat());
-        let mut decoder = Decoder::new(LARGE_BATCH);
+        let mut decoder = BatchDecoder::new(LARGE_BATCH);
         let mut walk = Walk::new(&data, Bounds::default(), &mut decoder);
         let (position, header) = walk.guess(1..data.len()).unwrap();
         walk.resume(Place::after(position, &header));
