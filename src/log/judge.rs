@@ -286,7 +286,7 @@ impl Log {
         }
         match log.rule_by_compaction(offsets, ends_segment) {
             Ruling::Explained if salvaged.count() > 0 => SALVAGED,
-            Ruling::Explained if testimony == Testimony::OneEntry => Ruling::InDoubt(
+            Ruling::Explained if testimony == Testimony::Hint => Ruling::InDoubt(
                 Code::OffsetInDoubt,
                 "an index entry names one of them, so a batch is gone or has a wrong base offset",
             ),
@@ -343,10 +343,13 @@ impl Log {
         let mut gap = self.diagnosed(path, visible, ruling);
         if let Some(diagnostic) = &mut gap.diagnostic {
             diagnostic.next_good_offset = Some(offsets.end);
-            if diagnostic.code == Code::SalvagedGap {
-                let mut listed = self.whole().salvaged_in(&offsets);
-                gap.may_hold_marker = listed.any(|listed| listed.may_hold_marker);
-            }
+            let mut listed = self.whole().salvaged_in(&offsets);
+            gap.may_hold_marker = match diagnostic.code {
+                Code::SalvagedGap => listed.any(|listed| listed.may_hold_marker),
+                // A flipped bit in an index must not hide committed records.
+                Code::OffsetInDoubt => false,
+                _ => true,
+            };
         }
         gap
     }

@@ -1,8 +1,10 @@
 //! Whether a segment's own indexes name offsets that its `.log` does not hold.
 //!
 //! Kafka indexes only batches that are there, and the cleaner writes new indexes. But an index has
-//! no checksum, so a loss is proven only where two fields agree on it.
+//! no checksum, so a loss is proven only where two fields agree on it, and nothing in the log
+//! contradicts the index.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::names::FileKind;
@@ -17,8 +19,8 @@ const FURTHEST_BELIEVED: i64 = 1 << 24;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Testimony {
     Silent,
-    /// One entry names an offset in the gap. It, or a batch's base offset, may be what is wrong.
-    OneEntry,
+    /// An entry names an offset in the gap. It, or a batch's base offset, may be what is wrong.
+    Hint,
     Proof,
 }
 
@@ -28,6 +30,17 @@ pub(super) struct Witness<'a> {
     time_index: Bytes,
     /// No entry names any of these offsets, which spares a compacted log a search for each gap.
     unnamed: Range<i64>,
+    fit: OnceCell<Fit>,
+}
+
+/// How the time index compares with the batches that are there.
+#[derive(Default)]
+struct Fit {
+    is_contradicted: bool,
+    is_confirmed: bool,
+    /// A batch has the time of an entry that names none, and so may have a wrong base offset.
+    has_shifted_batch: bool,
+    newest_timestamp: i64,
 }
 
 impl<'a> Witness<'a> {
@@ -42,6 +55,7 @@ impl<'a> Witness<'a> {
             offset_index: read(FileKind::Index),
             time_index: read(FileKind::TimeIndex),
             unnamed: 0..0,
+            fit: OnceCell::new(),
         }
     }
 
@@ -62,16 +76,19 @@ impl<'a> Witness<'a> {
         ];
         self.unnamed = gap.start..next_named.into_iter().flatten().min().unwrap_or(i64::MAX);
         match next_named.map(|offset| offset.is_some_and(|offset| gap.contains(&offset))) {
-            [true, true] => Testimony::Proof,
             [false, false] => Testimony::Silent,
-            _ => Testimony::OneEntry,
+            _ if self.fit().is_contradicted => Testimony::Silent,
+            [true, true] if self.fit().is_confirmed && !self.fit().has_shifted_batch => {
+                Testimony::Proof
+            }
+            _ => Testimony::Hint,
         }
     }
 
     /// About a gap after the segment's last batch.
     pub fn about_end(&mut self, gap: &Range<i64>) -> Testimony {
         match self.about(gap) {
-            Testimony::OneEntry if self.proven_end(gap.start).is_some() => Testimony::Proof,
+            Testimony::Hint if self.proven_end(gap.start).is_some() => Testimony::Proof,
             testimony => testimony,
         }
     }
@@ -93,10 +110,10 @@ impl<'a> Witness<'a> {
                 && times
                     .iter()
                     .is_sorted_by(|a, b| a.offset < b.offset && a.timestamp < b.timestamp)
-                && last.timestamp > self.newest_timestamp()
+                && last.timestamp > self.fit().newest_timestamp
         });
         let last = by_offset.map(|e| e.offset).max(by_time.map(|e| e.offset))?;
-        Some(last + 1)
+        (!self.fit().is_contradicted).then_some(last + 1)
     }
 
     fn offsets(&self) -> Index<'_, OffsetEntry> {
@@ -107,15 +124,39 @@ impl<'a> Witness<'a> {
         trimmed(&self.time_index, self.segment.base_offset())
     }
 
-    fn newest_timestamp(&self) -> i64 {
-        let bytes = self.segment.bytes_or_empty(FileKind::Log);
-        let mut decoder = self.segment.store().decoder();
-        let mut walk = self.segment.walk(&bytes, &mut decoder);
-        let times = std::iter::from_fn(|| walk.step()).map(|step| match step {
-            Step::Batch(header) => header.max_timestamp,
-            Step::Skipped(_) => -1,
-        });
-        times.max().unwrap_or(-1)
+    /// Reads the whole segment, which is worth it only once an entry has named an absent offset.
+    #[cold]
+    fn fit(&self) -> &Fit {
+        self.fit.get_or_init(|| {
+            let bytes = self.segment.bytes_or_empty(FileKind::Log);
+            let mut decoder = self.segment.store().decoder();
+            let mut walk = self.segment.walk(&bytes, &mut decoder);
+            let mut entries = self.times().iter().peekable();
+            let mut fit = Fit {
+                newest_timestamp: -1,
+                ..Fit::default()
+            };
+            let mut previous_time = None;
+            while !fit.is_contradicted
+                && let Some(step) = walk.step()
+            {
+                let Step::Batch(batch) = step else { continue };
+                while let Some(entry) = entries.next_if(|entry| entry.offset <= batch.last_offset) {
+                    let is_its_time = entry.timestamp == batch.max_timestamp;
+                    if entry.offset >= batch.base_offset {
+                        fit.is_confirmed |= is_its_time;
+                        fit.is_contradicted |= !is_its_time;
+                    } else {
+                        fit.has_shifted_batch |=
+                            is_its_time || previous_time == Some(entry.timestamp);
+                        fit.is_contradicted |= entry.timestamp < fit.newest_timestamp;
+                    }
+                }
+                previous_time = Some(batch.max_timestamp);
+                fit.newest_timestamp = fit.newest_timestamp.max(batch.max_timestamp);
+            }
+            fit
+        })
     }
 }
 

@@ -9,6 +9,9 @@ use crate::log::{SalvagedGap, TopicPartition};
 pub struct SalvageReport {
     pub format_version: u32,
     pub dropped: Vec<Dropped>,
+    /// The partitions that have lost a marker, and whose transactions all have a certain fate.
+    #[serde(default)]
+    pub fates_known: Vec<String>,
 }
 
 /// Offsets that a salvaged partition lacks, both ends included.
@@ -20,9 +23,6 @@ pub struct Dropped {
     pub last_offset: i64,
     /// Whether a transaction may have ended among them.
     pub may_hold_marker: bool,
-    /// Whether the fate of every transaction that was copied is certain.
-    #[serde(default)]
-    pub fates_known: bool,
 }
 
 impl SalvageReport {
@@ -37,10 +37,11 @@ impl SalvageReport {
 
     pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<SalvagedGap> {
         let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
+        let fates_known = self.fates_known.contains(&name.to_string());
         let gap = |d: &Dropped| SalvagedGap {
             offsets: d.first_offset..d.last_offset.saturating_add(1),
             may_hold_marker: d.may_hold_marker,
-            fates_known: d.fates_known,
+            fates_known,
         };
         self.dropped.iter().filter(is_here).map(gap).collect()
     }

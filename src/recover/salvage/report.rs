@@ -31,6 +31,7 @@ impl Report {
             summary: SalvageReport {
                 format_version: SalvageReport::FORMAT_VERSION,
                 dropped: Vec::new(),
+                fates_known: Vec::new(),
             },
             written: Written::default(),
             incomplete: source.diagnostics().has_errors(),
@@ -55,6 +56,9 @@ impl Report {
             }
             touches
         });
+        if fates_known && gaps.iter().any(|gap| gap.may_hold_marker) {
+            self.summary.fates_known.push(name.to_string());
+        }
         self.summary
             .dropped
             .extend(gaps.into_iter().map(|gap| Dropped {
@@ -63,7 +67,6 @@ impl Report {
                 first_offset: gap.offsets.start,
                 last_offset: gap.offsets.end - 1,
                 may_hold_marker: gap.may_hold_marker,
-                fates_known,
             }));
     }
 
