@@ -442,17 +442,14 @@ fn what_a_killed_broker_leaves_is_not_damage() {
 }
 
 #[test]
-fn a_missing_segment_reads_like_compaction() {
+fn a_missing_segment_that_its_indexes_name_is_lost() {
     let (dir, written) = Scratch::with_log(&orders());
     fs::remove_file(&written.segments[1]).unwrap();
     let mut want = orders().records();
     want.drain(30..60);
-    assert_records(&run("cat").arg(&dir).records(0), &want, "the rest");
+    assert_records(&run("cat").arg(&dir).records(1), &want, "the rest");
     if let Some(mount) = run("mount").arg(&dir).mounted() {
-        assert_eq!(
-            errno(fs::read(mount.join("orders/0/140"))),
-            Some(libc::ENOENT)
-        );
+        assert_eq!(errno(fs::read(mount.join("orders/0/140"))), Some(libc::EIO));
     }
 }
 
