@@ -10,8 +10,9 @@ use crate::log::{ALL_OFFSETS, Depth, Event, Fate, Gap, Isolation, Log, Segment, 
 use crate::util::text;
 
 /// How far the cleaner has come with a part of the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Cleaned,
     /// The next pass cleans it.
@@ -62,8 +63,9 @@ pub struct Obstacle {
     pub offset: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ObstacleKind {
     Damage,
     Policy,

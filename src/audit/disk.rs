@@ -48,6 +48,10 @@ impl Disk {
         self.source.cluster_with_history()
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.source.diagnostics().has_errors()
+    }
+
     pub fn cluster_id(&self) -> Option<&str> {
         let mut log_dirs = self.source.log_dirs().iter();
         log_dirs.find_map(|dir| dir.meta()?.cluster_id.as_deref())

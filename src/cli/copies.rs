@@ -49,10 +49,8 @@ pub(super) fn totals<V: Copy + PartialEq>(
         true => "",
         false => " (some offsets are missing or some files were not read)",
     };
-    format!(
-        "{}: {totals}{proviso}",
-        text::count(verdicts.len(), "partition")
-    )
+    let partitions = text::count(verdicts.len(), "partition");
+    format!("{partitions}: {totals}{proviso}")
 }
 
 /// Indented lines of a paragraph, with `label` beside the first in a column of `width`.

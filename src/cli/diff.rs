@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anstyle::Style;
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
+use super::columns::Columns;
 use super::copies::{self, Memory, warn_of_two_clusters};
-use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, Table, or_dash};
+use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, or_dash};
 use super::{Status, findings};
-use crate::audit::diff::{Comparison, Diff, DiffVerdict};
+use crate::audit::diff::{Comparison, Diff, DiffVerdict, ReplicaSummary};
 use crate::audit::disk::Disk;
 use crate::util::text::{count, escape};
 
@@ -52,79 +53,48 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let open = |path| args::open(&[path], args.limits.options(), config.clone()).map(Disk::new);
     let disks = [&open(&args.a)?, &open(&args.b)?];
     warn_of_two_clusters(disks);
-    let diff = Diff::of(
-        disks,
-        &args.narrow.selection(),
-        &args.memory.work("comparing"),
-    )?;
+    let selection = args.narrow.selection();
+    let diff = Diff::of(disks, &selection, &args.memory.work("comparing"))?;
     match args.json {
         true => output::print_report(&diff, &diff.coverage)?,
         false => output::print(&report(&diff))?,
     }
-    let differs = diff
-        .partitions
-        .iter()
-        .any(|row| row.verdict != DiffVerdict::Same);
+    let mut verdicts = diff.partitions.iter().map(|row| row.verdict);
+    let differs = verdicts.any(|verdict| verdict != DiffVerdict::Same);
     let is_damaged = diff.findings.iter().any(|finding| finding.fails(false));
-    let is_left_out = disks
-        .iter()
-        .any(|disk| disk.source.diagnostics().has_errors());
+    let is_left_out = disks.into_iter().any(Disk::has_errors);
     Ok(Status::found_if(differs || is_damaged || is_left_out))
 }
 
 fn report(diff: &Diff) -> String {
-    let mut table = Table::new(&[
-        "PARTITION",
-        "VERDICT",
-        ">A START",
-        ">A END",
-        ">B START",
-        ">B END",
-        ">COMPARED",
-        "",
-    ]);
-    for row in &diff.partitions {
-        let offsets = [&row.a, &row.b].into_iter().flat_map(|side| {
-            let side = side.as_ref();
-            [
-                side.map(|side| side.local_start_offset),
-                side.map(|side| side.log_end_offset),
-            ]
-            .map(or_dash)
+    let start = |side: &Option<ReplicaSummary>| side.as_ref().map(|side| side.local_start_offset);
+    let end = |side: &Option<ReplicaSummary>| side.as_ref().map(|side| side.log_end_offset);
+    let columns = Columns::of(&diff.partitions)
+        .column("PARTITION", |row| {
+            format!("{}-{}", row.topic, row.partition)
+        })
+        .column("VERDICT", |row| look(row.verdict).1)
+        .column(">A START", |row| or_dash(start(&row.a)))
+        .column(">A END", |row| or_dash(end(&row.a)))
+        .column(">B START", |row| or_dash(start(&row.b)))
+        .column(">B END", |row| or_dash(end(&row.b)))
+        .column(">COMPARED", |row| row.records_compared)
+        .column("", |row| {
+            match (row.first_difference, row.records_unmatched) {
+                (Some(offset), _) => format!("from offset {offset}"),
+                _ if row.behind_by > 0 => format!("by {}", count(row.behind_by, "offset")),
+                (_, 0) => String::new(),
+                (_, unmatched) => format!("{} compacted in one", count(unmatched, "record")),
+            }
         });
-        let remark = match row.first_difference {
-            Some(offset) => format!("from offset {offset}"),
-            None if row.behind_by > 0 => format!("by {}", count(row.behind_by, "offset")),
-            None if row.records_unmatched > 0 => format!(
-                "{} compacted in one",
-                count(row.records_unmatched, "record")
-            ),
-            None => String::new(),
-        };
-        let name = [
-            format!("{}-{}", row.topic, row.partition),
-            look(row.verdict).1.to_owned(),
-        ];
-        table.row(
-            name.into_iter()
-                .chain(offsets)
-                .chain([row.records_compared.to_string(), remark]),
-        );
-    }
+    let (table, findings) = (columns.table().render(), findings::render(&diff.findings));
     let details: String = diff.partitions.iter().filter_map(paragraph).collect();
-    format!(
-        "{}\n{details}{}{}\n",
-        table.render(),
-        findings::render(&diff.findings),
-        totals(diff)
-    )
+    format!("{table}\n{details}{findings}{}\n", totals(diff))
 }
 
 fn paragraph(row: &Comparison) -> Option<String> {
-    let (message, sides) = (
-        row.message.as_ref()?,
-        [("A", row.a.as_ref()?), ("B", row.b.as_ref()?)],
-    );
+    let message = row.message.as_ref()?;
+    let sides = [("A", row.a.as_ref()?), ("B", row.b.as_ref()?)];
     let mut out = format!("{STRONG}{}-{}{STRONG:#}", row.topic, row.partition);
     let _ = match row.first_difference {
         Some(offset) => writeln!(out, " diverges at offset {offset}: {}", escape(message)),
@@ -161,10 +131,6 @@ fn look(verdict: DiffVerdict) -> (Style, &'static str) {
 fn totals(diff: &Diff) -> String {
     use DiffVerdict::{ABehind, BBehind, Diverged, OnlyA, OnlyB, Same};
     let verdicts = diff.partitions.iter().map(|row| row.verdict);
-    copies::totals(
-        verdicts,
-        &[Diverged, ABehind, BBehind, OnlyA, OnlyB, Same],
-        look,
-        &diff.coverage,
-    )
+    let order = [Diverged, ABehind, BBehind, OnlyA, OnlyB, Same];
+    copies::totals(verdicts, &order, look, &diff.coverage)
 }

@@ -89,27 +89,22 @@ impl Args {
     /// Of several decoders the first in Kafka's order wins.
     fn payload(&self) -> anyhow::Result<Option<PayloadFormat>> {
         let show_secrets = self.show_secrets;
-        let [groups, transactions, shares] = [
-            Coordinator::Group,
-            Coordinator::Transaction,
-            Coordinator::Share,
-        ]
-        .map(PayloadFormat::Coordinator);
-        let decoders = [
-            (self.offsets_decoder, groups),
-            (self.transaction_log_decoder, transactions),
-            (
-                self.cluster_metadata_decoder,
-                PayloadFormat::ClusterMetadata { show_secrets },
-            ),
-            (
-                self.remote_log_metadata_decoder,
-                PayloadFormat::RemoteLogMetadata,
-            ),
-            (self.share_group_state_decoder, shares),
-        ];
-        if let Some((_, payload)) = decoders.into_iter().find(|(chosen, _)| *chosen) {
-            return Ok(Some(payload));
+        let decoder = match self {
+            _ if self.offsets_decoder => Some(PayloadFormat::Coordinator(Coordinator::Group)),
+            _ if self.transaction_log_decoder => {
+                Some(PayloadFormat::Coordinator(Coordinator::Transaction))
+            }
+            _ if self.cluster_metadata_decoder => {
+                Some(PayloadFormat::ClusterMetadata { show_secrets })
+            }
+            _ if self.remote_log_metadata_decoder => Some(PayloadFormat::RemoteLogMetadata),
+            _ if self.share_group_state_decoder => {
+                Some(PayloadFormat::Coordinator(Coordinator::Share))
+            }
+            _ => None,
+        };
+        if decoder.is_some() {
+            return Ok(decoder);
         }
         let mut as_text = self.print_data_log;
         let classes = [&self.key_decoder_class, &self.value_decoder_class];
@@ -149,10 +144,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         out: &mut out,
         stderr: &mut TerminalSafe(io::stderr()),
     };
-    let dumped = files
-        .trim_end_matches(',')
-        .split(',')
-        .try_for_each(|file| dump.file(file));
+    let mut files = files.trim_end_matches(',').split(',');
+    let dumped = files.try_for_each(|file| dump.file(file));
     let flushed = out.flush();
     match dumped.and_then(|()| Ok(flushed?)) {
         Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => Ok(Status::Clean),
@@ -168,10 +161,7 @@ impl<W: Write + IsTerminal> Write for TerminalSafe<W> {
         if !self.0.is_terminal() {
             return self.0.write(bytes);
         }
-        let lines: Vec<_> = bytes
-            .split(|&byte| byte == b'\n')
-            .map(text::escape)
-            .collect();
+        let lines = Vec::from_iter(bytes.split(|&byte| byte == b'\n').map(text::escape));
         self.0.write_all(lines.join("\n").as_bytes())?;
         Ok(bytes.len())
     }

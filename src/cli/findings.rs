@@ -11,12 +11,8 @@ pub fn render(findings: &[Diagnostic]) -> String {
     let mut out = String::new();
     for finding in findings {
         let (style, label) = (style_of(finding.severity), finding.severity);
-        let _ = writeln!(
-            out,
-            "{style}{label}[{}]{style:#} {}",
-            finding.code,
-            escape(&finding.message)
-        );
+        let (code, message) = (finding.code, escape(&finding.message));
+        let _ = writeln!(out, "{style}{label}[{code}]{style:#} {message}");
         let mut line = |name: &str, text: &str| {
             let _ = writeln!(out, "  {FAINT}{name:<7}{FAINT:#} {}", escape(text));
         };
@@ -53,13 +49,9 @@ fn place(finding: &Diagnostic) -> String {
 /// Such as `1 error, 0 warnings, 3 notes`.
 pub fn totals(findings: &[Diagnostic]) -> String {
     let totals = Severity::WORST_FIRST.map(|severity| {
-        let matching = findings
-            .iter()
-            .filter(|finding| finding.severity == severity);
-        count(
-            matching.map(|finding| finding.count).sum::<u64>(),
-            &severity.to_string(),
-        )
+        let matching = findings.iter().filter(|found| found.severity == severity);
+        let total: u64 = matching.map(|found| found.count).sum();
+        count(total, &severity.to_string())
     });
     totals.join(", ")
 }

@@ -2,6 +2,7 @@
 
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
+use super::columns::{Columns, sections};
 use super::output::{self, Table, or_dash};
 use crate::audit::groups::{AssignedPartition, Groups, GroupsReport};
 use crate::util::text;
@@ -46,50 +47,32 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 fn render(report: &GroupsReport) -> String {
-    let tables = [offsets_table(report), members_table(report)]
-        .into_iter()
-        .filter(|table| !table.is_empty());
-    let total = format!(
-        "{} with {}\n",
-        text::count(report.groups.len(), "group"),
-        text::count(report.offsets.len(), "committed offset")
-    );
-    tables
-        .map(Table::render)
-        .chain([total])
-        .collect::<Vec<_>>()
-        .join("\n")
+    let tables = sections([offsets_table(report), members_table(report)]);
+    let groups = text::count(report.groups.len(), "group");
+    let offsets = text::count(report.offsets.len(), "committed offset");
+    format!("{tables}{groups} with {offsets}\n")
 }
 
 fn offsets_table(report: &GroupsReport) -> Table {
-    let mut table = Table::new(&[
-        "GROUP",
-        "PARTITION",
-        ">OFFSET",
-        ">END",
-        ">LAG",
-        "COMMITTED",
-        "",
-    ]);
-    for row in &report.offsets {
-        let remark = match row.log_start_offset.zip(row.log_end_offset) {
-            Some((start, _)) if (0..start).contains(&row.offset) => {
-                format!("below the log start, {start}")
+    Columns::of(&report.offsets)
+        .column("GROUP", |row| row.group)
+        .column("PARTITION", |row| {
+            format!("{}-{}", row.topic, row.partition)
+        })
+        .column(">OFFSET", |row| row.offset)
+        .column(">END", |row| or_dash(row.log_end_offset))
+        .column(">LAG", |row| or_dash(row.lag))
+        .column("COMMITTED", |row| text::time(row.commit_timestamp))
+        .column("", |row| {
+            match row.log_start_offset.zip(row.log_end_offset) {
+                Some((start, _)) if (0..start).contains(&row.offset) => {
+                    format!("below the log start, {start}")
+                }
+                Some((_, end)) if row.offset > end => "beyond the end of this copy".to_owned(),
+                _ => String::new(),
             }
-            Some((_, end)) if row.offset > end => "beyond the end of this copy".to_owned(),
-            _ => String::new(),
-        };
-        table.row([
-            row.group.to_owned(),
-            format!("{}-{}", row.topic, row.partition),
-            row.offset.to_string(),
-            or_dash(row.log_end_offset),
-            or_dash(row.lag),
-            text::time(row.commit_timestamp),
-            remark,
-        ]);
-    }
-    table
+        })
+        .table()
 }
 
 fn members_table(report: &GroupsReport) -> Table {
@@ -101,13 +84,14 @@ fn members_table(report: &GroupsReport) -> Table {
         for member in &group.members {
             let [client, instance, host] = [&member.client_id, &member.instance_id, &member.host]
                 .map(|field| or_dash(field.as_ref()));
+            let assigned = assignment(&member.assignment);
             table.row([
                 group.group,
                 group.kind,
                 &client,
                 &instance,
                 &host,
-                &assignment(&member.assignment),
+                &assigned,
             ]);
         }
     }
@@ -117,10 +101,7 @@ fn members_table(report: &GroupsReport) -> Table {
 /// Such as `orders:0,1 returns:0`.
 fn assignment(assigned: &[AssignedPartition]) -> String {
     let topics = assigned.chunk_by(|a, b| a.topic == b.topic).map(|topic| {
-        let partitions: Vec<_> = topic
-            .iter()
-            .map(|assigned| assigned.partition.to_string())
-            .collect();
+        let partitions = Vec::from_iter(topic.iter().map(|one| one.partition.to_string()));
         format!("{}:{}", topic[0].topic, partitions.join(","))
     });
     topics.collect::<Vec<_>>().join(" ")

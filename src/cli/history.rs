@@ -87,30 +87,21 @@ impl Section {
             None => "(tombstone)".to_owned(),
             Some([]) => "(empty)".to_owned(),
             Some(value) if value.len() <= SHOWN_BYTES => escape(value),
-            Some(value) => format!(
-                "{}... ({})",
-                escape(&value[..SHOWN_BYTES]),
-                text::size(value.len() as u64)
-            ),
+            Some(value) => {
+                let size = text::size(value.len() as u64);
+                format!("{}... ({size})", escape(&value[..SHOWN_BYTES]))
+            }
         };
-        let time = Some(row.record.timestamp)
-            .filter(|&time| time >= 0)
-            .map(text::time);
-        self.table.row([
-            row.record.offset.to_string(),
-            output::or_dash(time),
-            status,
-            format!("[{}]", self.notes.len()),
-            value,
-        ]);
+        let time =
+            output::or_dash((row.record.timestamp >= 0).then(|| text::time(row.record.timestamp)));
+        let (offset, note) = (row.record.offset.to_string(), self.notes.len());
+        self.table
+            .row([offset, time, status, format!("[{note}]"), value]);
     }
 
     fn render(self) -> String {
-        let mut out = format!(
-            "{STRONG}{}{STRONG:#}\n{}",
-            escape(&self.path),
-            self.table.render()
-        );
+        let (path, table) = (escape(&self.path), self.table.render());
+        let mut out = format!("{STRONG}{path}{STRONG:#}\n{table}");
         for (index, note) in self.notes.iter().enumerate() {
             let _ = writeln!(out, "{FAINT}[{}]{FAINT:#} {note}", index + 1);
         }
@@ -134,11 +125,7 @@ fn render(report: &HistoryReport<'_>) -> String {
     let (style, conclusion, detail) = match report.conclusion {
         Conclusion::Live => (STRONG, "live", format!("{versions} on disk")),
         Conclusion::DeletedButOnDisk => (DOUBTFUL, "deleted but still on disk", versions),
-        Conclusion::NoTrace => (
-            GOOD,
-            "no trace",
-            "every byte searched was readable".to_owned(),
-        ),
+        Conclusion::NoTrace => (GOOD, "no trace", "every byte searched was readable".into()),
         Conclusion::Inconclusive => (
             BAD,
             "inconclusive",
@@ -146,21 +133,15 @@ fn render(report: &HistoryReport<'_>) -> String {
         ),
     };
     let (findings, scope) = (findings::render(report.findings), scope(&report.scope));
-    format!(
-        "{sections}{findings}{scope}\n{}: {style}{conclusion}{style:#} ({detail})\n",
-        report.key
-    )
+    let key = &report.key;
+    format!("{sections}{findings}{scope}\n{key}: {style}{conclusion}{style:#} ({detail})\n")
 }
 
 fn scope(scope: &Scope) -> String {
-    let (size, folders) = (
-        text::size(scope.size_bytes),
-        count(scope.partition_directories, "partition folder"),
-    );
-    let mut out = format!(
-        "Searched {size} in {folders} of {}.\n",
-        escape(scope.directories.join(", "))
-    );
+    let size = text::size(scope.size_bytes);
+    let folders = count(scope.partition_directories, "partition folder");
+    let directories = escape(scope.directories.join(", "));
+    let mut out = format!("Searched {size} in {folders} of {directories}.\n");
     let partitions = scope.partitions.iter().map(i32::to_string).collect();
     for (label, names) in [
         ("Only these topics", &scope.topics),

@@ -1,9 +1,11 @@
 //! `ls`: what is here, and what fills the disk.
 
 use std::cmp::Reverse;
+use std::iter::repeat;
 
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
+use super::columns::{Columns, sections};
 use super::output::{self, Table, or_dash};
 use crate::query::inventory::{Inventory, SizeAndAge, TopicRow};
 use crate::source::METADATA_TOPIC;
@@ -47,56 +49,33 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             segments(&inventory),
             leftovers(&inventory),
         ];
-        let tables = tables.into_iter().filter(|table| !table.is_empty());
-        let sections: Vec<_> = tables
-            .map(Table::render)
-            .chain([totals(&inventory)])
-            .collect();
-        output::print(&sections.join("\n"))?;
+        output::print(&(sections(tables) + &totals(&inventory)))?;
     }
     Ok(Status::of(source.diagnostics()))
 }
 
 /// The largest topic first.
 fn topics(inventory: &Inventory) -> Table {
-    let mut table = Table::new(&[
-        "TOPIC",
-        ">PARTITIONS",
-        ">SEGMENTS",
-        ">SIZE",
-        "FIRST",
-        "NEWEST",
-        "POLICY",
-        "RETENTION",
-    ]);
     let mut topics: Vec<_> = inventory.topics.iter().collect();
     topics.sort_by_key(|topic| Reverse(topic.stats.size_bytes));
-    for topic in topics {
-        let name = [
-            topic.topic.clone(),
-            topic.partition_count.to_string(),
-            topic.segment_count.to_string(),
-        ];
-        table.row(
-            name.into_iter()
-                .chain(cells(&topic.stats))
-                .chain(settings(topic)),
-        );
-    }
-    table
+    Columns::of(topics)
+        .column("TOPIC", |topic| &topic.topic)
+        .column(">PARTITIONS", |topic| topic.partition_count)
+        .column(">SEGMENTS", |topic| topic.segment_count)
+        .size_and_age(|topic| &topic.stats)
+        .column("POLICY", |topic| settings(topic).0)
+        .column("RETENTION", |topic| settings(topic).1)
+        .table()
 }
 
 /// The policy and the retention, with a star where a default was assumed.
-fn settings(topic: &TopicRow) -> [String; 2] {
+fn settings(topic: &TopicRow) -> (String, String) {
     if topic.topic == METADATA_TOPIC {
-        return ["snapshots".to_owned(), "-".to_owned()];
+        return ("snapshots".to_owned(), "-".to_owned());
     }
-    let star = |name| {
-        if topic.assumed.contains(&name) {
-            "*"
-        } else {
-            ""
-        }
+    let star = |name| match topic.assumed.contains(&name) {
+        true => "*",
+        false => "",
     };
     let mut retention = match topic.retention_ms {
         _ if !topic.cleanup_policy.contains("delete") => "-".to_owned(),
@@ -106,81 +85,56 @@ fn settings(topic: &TopicRow) -> [String; 2] {
     if let (Ok(bytes), false) = (u64::try_from(topic.retention_bytes), retention == "-") {
         retention += &format!(" or {}", text::size(bytes));
     }
-    [
-        topic.cleanup_policy.clone() + star("cleanup.policy"),
-        retention,
-    ]
+    let policy = topic.cleanup_policy.clone() + star("cleanup.policy");
+    (policy, retention)
 }
 
 fn partitions(inventory: &Inventory) -> Table {
-    let headings = [
-        "PARTITION",
-        ">START",
-        ">END",
-        ">SEGMENTS",
-        ">SIZE",
-        "FIRST",
-        "NEWEST",
-        "",
-    ];
-    let mut table = Table::new(&headings);
-    for row in &inventory.partitions {
-        let offsets = [
-            format!("{}-{}", row.topic, row.partition),
-            row.log_start_offset.to_string(),
-            row.log_end_offset.to_string(),
-            row.segment_count.to_string(),
-        ];
-        let tiered = (row.log_start_offset < row.local_start_offset).then(|| {
-            format!(
-                "offsets below {} are in tiered storage",
-                row.local_start_offset
-            )
-        });
-        let remarks: Vec<_> = tiered.into_iter().chain(row.kept_because.clone()).collect();
-        table.row(
-            offsets
-                .into_iter()
-                .chain(cells(&row.stats))
-                .chain([remarks.join("; ")]),
-        );
-    }
-    table
+    Columns::of(&inventory.partitions)
+        .column("PARTITION", |row| {
+            format!("{}-{}", row.topic, row.partition)
+        })
+        .column(">START", |row| row.log_start_offset)
+        .column(">END", |row| row.log_end_offset)
+        .column(">SEGMENTS", |row| row.segment_count)
+        .size_and_age(|row| &row.stats)
+        .column("", |row| {
+            let local_start = row.local_start_offset;
+            let tiered = (row.log_start_offset < local_start)
+                .then(|| format!("offsets below {local_start} are in tiered storage"));
+            Vec::from_iter(tiered.into_iter().chain(row.kept_because.clone())).join("; ")
+        })
+        .table()
 }
 
 fn segments(inventory: &Inventory) -> Table {
-    let mut table = Table::new(&["PARTITION", "SEGMENT", ">END", ">SIZE", "FIRST", "NEWEST"]);
-    for row in &inventory.partitions {
-        for segment in row.segments.iter().flatten() {
-            let name = format!("{}-{}", row.topic, row.partition);
-            let place = [name, segment.file.clone(), segment.end_offset.to_string()];
-            table.row(place.into_iter().chain(cells(&segment.stats)));
-        }
-    }
-    table
+    let partitions = inventory.partitions.iter();
+    Columns::of(partitions.flat_map(|row| repeat(row).zip(row.segments.iter().flatten())))
+        .column("PARTITION", |(row, _)| {
+            format!("{}-{}", row.topic, row.partition)
+        })
+        .column("SEGMENT", |(_, segment)| &segment.file)
+        .column(">END", |(_, segment)| segment.end_offset)
+        .size_and_age(|(_, segment)| &segment.stats)
+        .table()
 }
 
 fn leftovers(inventory: &Inventory) -> Table {
-    let mut table = Table::new(&["LEFTOVER", ">SEGMENTS", ">SIZE", "IN"]);
-    for row in &inventory.leftovers {
-        let (reason, size) = (row.reason.replace('_', " "), text::size(row.size_bytes));
-        table.row([
-            reason,
-            row.segment_count.to_string(),
-            size,
-            row.path.clone(),
-        ]);
-    }
-    table
+    Columns::of(&inventory.leftovers)
+        .column("LEFTOVER", |row| row.reason.replace('_', " "))
+        .column(">SEGMENTS", |row| row.segment_count)
+        .column(">SIZE", |row| text::size(row.size_bytes))
+        .column("IN", |row| &row.path)
+        .table()
 }
 
-fn cells(stats: &SizeAndAge) -> [String; 3] {
-    let time = |time: Option<i64>| or_dash(time.map(text::time));
-    [
-        text::size(stats.size_bytes),
-        time(stats.first_timestamp),
-        time(stats.max_timestamp),
-    ]
+impl<R: Copy> Columns<R> {
+    fn size_and_age<'a>(self, stats: impl Fn(R) -> &'a SizeAndAge) -> Self {
+        let time = |time: Option<i64>| or_dash(time.map(text::time));
+        self.column(">SIZE", |row| text::size(stats(row).size_bytes))
+            .column("FIRST", |row| time(stats(row).first_timestamp))
+            .column("NEWEST", |row| time(stats(row).max_timestamp))
+    }
 }
 
 fn totals(inventory: &Inventory) -> String {
@@ -188,11 +142,8 @@ fn totals(inventory: &Inventory) -> String {
         0 => String::new(),
         bytes => format!("; {} in leftovers", text::size(bytes)),
     };
-    let assumed = match inventory
-        .topics
-        .iter()
-        .any(|topic| settings(topic).concat().contains('*'))
-    {
+    let mut settings = inventory.topics.iter().map(settings);
+    let assumed = match settings.any(|(policy, retention)| (policy + &retention).contains('*')) {
         true => {
             "* Kafka's default, assumed; --server-properties or --config gives the broker's own\n"
         }

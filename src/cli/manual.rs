@@ -56,16 +56,9 @@ fn body(command: &Command) -> io::Result<String> {
     man.render_synopsis_section(&mut roff)?;
     man.render_description_section(&mut roff)?;
     man.render_options_section(&mut roff)?;
-    let examples = command
-        .get_after_help()
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    let examples = examples
-        .trim_start_matches("Examples:\n")
-        .replace('\\', "\\e")
-        .replace('-', "\\-");
-    Ok(format!(
-        "{}.SH EXAMPLES\n.nf\n{examples}\n.fi\n",
-        String::from_utf8_lossy(&roff)
-    ))
+    let examples = command.get_after_help().unwrap_or_default().to_string();
+    let examples = examples.trim_start_matches("Examples:\n");
+    let examples = examples.replace('\\', "\\e").replace('-', "\\-");
+    let roff = String::from_utf8_lossy(&roff);
+    Ok(format!("{roff}.SH EXAMPLES\n.nf\n{examples}\n.fi\n"))
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod cat;
+mod columns;
 mod compaction;
 mod copies;
 mod diff;
@@ -86,28 +87,23 @@ impl Status {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
+    // Like Kafka's tool, `dump` exits 1 where it does not run.
+    let is_dump = std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == "dump");
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
-            // Like Kafka's tool, `dump` exits 1 where it does not run.
-            let is_dump = std::env::args_os()
-                .nth(1)
-                .is_some_and(|word| word == "dump");
             return ExitCode::from(if is_dump { 1 } else { error.exit_code() as u8 });
         }
-    };
-    let failure = if matches!(cli.command, Command::Dump(_)) {
-        1
-    } else {
-        2
     };
     match run(cli.command) {
         Ok(Status::Clean) => ExitCode::SUCCESS,
         Ok(Status::Found) => ExitCode::from(1),
         Err(error) => {
             output::error(format!("{error:#}"));
-            ExitCode::from(failure)
+            ExitCode::from(if is_dump { 1 } else { 2 })
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Status;
 use super::args::{BrokerConfig, Dirs, Narrow};
+use super::columns::Columns;
 use super::output::{self, BAD, DOUBTFUL, GOOD, Table, or_dash};
 use crate::audit::txns::{self, TxnRow, TxnState, TxnsReport};
 use crate::diagnostic::Diagnostics;
@@ -40,59 +41,41 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let open = txns::transactions(&source, cluster, &partitions, &found);
     source.diagnostics().extend(found.all());
     if args.json {
-        let (copy_timestamp, warnings) = (source.copy_time(cluster), found.lines());
-        output::print_report(
-            &TxnsReport {
-                open,
-                copy_timestamp,
-                warnings,
-            },
-            &source.diagnostics().coverage(),
-        )?;
+        let report = TxnsReport {
+            open,
+            copy_timestamp: source.copy_time(cluster),
+            warnings: found.lines(),
+        };
+        output::print_report(&report, &source.diagnostics().coverage())?;
     } else if open.is_empty() {
-        output::print(&format!(
-            "No open transactions in {}{}\n",
-            text::count(partitions.len(), "partition"),
-            if source.diagnostics().coverage().is_complete() {
-                ""
-            } else {
-                ", as far as they could be read"
-            }
-        ))?;
+        let partitions = text::count(partitions.len(), "partition");
+        let proviso = match source.diagnostics().coverage().is_complete() {
+            true => "",
+            false => ", as far as they could be read",
+        };
+        output::print(&format!("No open transactions in {partitions}{proviso}\n"))?;
     } else {
-        output::print(&format!(
-            "{}\n{}",
-            table(&open).render(),
-            open.iter().map(verdict).collect::<String>()
-        ))?;
+        let verdicts: String = open.iter().map(verdict).collect();
+        output::print(&format!("{}\n{verdicts}", table(&open).render()))?;
     }
     Ok(Status::of(source.diagnostics()))
 }
 
 fn table(open: &[TxnRow]) -> Table {
-    let mut table = Table::new(&[
-        "PARTITION",
-        ">FIRST",
-        ">LSO",
-        ">HIDDEN",
-        ">AGE",
-        ">PRODUCER",
-        "TRANSACTIONAL ID",
-        "STATE",
-    ]);
-    for txn in open {
-        table.row([
-            format!("{}-{}", txn.topic, txn.partition),
-            txn.first_offset.to_string(),
-            txn.last_stable_offset.to_string(),
-            txn.hidden_records.to_string(),
-            or_dash(txn.age_ms.map(text::duration)),
-            txn.producer_id.to_string(),
-            or_dash(txn.transactional_id.as_ref()),
-            txn.state.name().to_owned(),
-        ]);
-    }
-    table
+    Columns::of(open)
+        .column("PARTITION", |txn| {
+            format!("{}-{}", txn.topic, txn.partition)
+        })
+        .column(">FIRST", |txn| txn.first_offset)
+        .column(">LSO", |txn| txn.last_stable_offset)
+        .column(">HIDDEN", |txn| txn.hidden_records)
+        .column(">AGE", |txn| or_dash(txn.age_ms.map(text::duration)))
+        .column(">PRODUCER", |txn| txn.producer_id)
+        .column("TRANSACTIONAL ID", |txn| {
+            or_dash(txn.transactional_id.as_ref())
+        })
+        .column("STATE", |txn| txn.state)
+        .table()
 }
 
 fn verdict(txn: &TxnRow) -> String {
@@ -101,17 +84,10 @@ fn verdict(txn: &TxnRow) -> String {
         TxnState::Hanging => BAD,
         TxnState::Unknown => DOUBTFUL,
     };
-    let place = text::escape(format!(
-        "{}-{} at {}",
-        txn.topic, txn.partition, txn.first_offset
-    ));
+    let (topic, reason) = (text::escape(&txn.topic), text::escape(&txn.reason));
+    let place = format!("{topic}-{} at {}", txn.partition, txn.first_offset);
     let remedy = txn.abort_command.as_ref().map(|command| {
         format!("  If the running cluster's `kafka-transactions.sh find-hanging` names it too, abort it:\n    {command}\n")
     });
-    format!(
-        "{style}{}:{style:#} {place}: {}\n{}",
-        txn.state.name(),
-        text::escape(&txn.reason),
-        remedy.unwrap_or_default()
-    )
+    format!("{style}{}:{style:#} {place}: {reason}\n", txn.state) + &remedy.unwrap_or_default()
 }

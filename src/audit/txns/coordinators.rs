@@ -13,24 +13,15 @@ use crate::payload::internal::{Coordinator, Struct, TRANSACTION_STATE};
 use crate::source::{Replica, Source};
 use crate::util::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TxnState {
     /// The coordinator will end it.
     Ongoing,
     /// Nothing will ever end it.
     Hanging,
     Unknown,
-}
-
-impl TxnState {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ongoing => "ongoing",
-            Self::Hanging => "hanging",
-            Self::Unknown => "unknown",
-        }
-    }
 }
 
 /// The newest record of one transactional id in `__transaction_state`.

@@ -21,18 +21,11 @@ pub fn swatch(stage: Stage, cells: usize) -> String {
 }
 
 pub fn draw(plan: &CleanerPlan) -> String {
+    let segments = plan.segments.iter();
+    let ranges = plan.ranges.iter().filter(|range| range.segments > 0);
     let parts: Vec<_> = match plan.segments.len() {
-        ..=MOST_SEGMENTS => plan
-            .segments
-            .iter()
-            .map(|segment| (segment.stage, segment.size_bytes))
-            .collect(),
-        _ => {
-            let ranges = plan.ranges.iter().filter(|range| range.segments > 0);
-            ranges
-                .map(|range| (range.stage, range.size_bytes))
-                .collect()
-        }
+        ..=MOST_SEGMENTS => segments.map(|row| (row.stage, row.size_bytes)).collect(),
+        _ => ranges.map(|row| (row.stage, row.size_bytes)).collect(),
     };
     // Each part gets one cell, and a space after it, before the rest is shared out.
     let spare = (WIDTH + 1 - 2 * parts.len()) as u128;

@@ -55,25 +55,17 @@ Examples:
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let (config, selection) = (args.config.read()?, args.narrow.selection());
     let disk = Disk::new(args.dirs.open(config.clone())?);
-    let before = match args.before.is_empty() {
-        true => None,
-        false => Some(Disk::new(args::open(
-            &args.before,
-            args.dirs.limits.options(),
-            config,
-        )?)),
+    let before = match &args.before[..] {
+        [] => None,
+        dirs => Some(args::open(dirs, args.dirs.limits.options(), config)?),
     };
+    let before = before.map(Disk::new);
     let audit = match &before {
         None => CompactionAudit::of_one(&disk, &selection, &args.memory.work("counting keys"))?,
         Some(before) => {
             check_copies(before, &disk)?;
-            CompactionAudit::of_two(
-                before,
-                &disk,
-                &selection,
-                args.removals,
-                &args.memory.work("comparing"),
-            )?
+            let work = args.memory.work("comparing");
+            CompactionAudit::of_two(before, &disk, &selection, args.removals, &work)?
         }
     };
     if before.is_none()
@@ -90,17 +82,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         (false, None) => output::print(&report::of_one(&audit))?,
         (false, Some(_)) => output::print(&report::of_two(&audit))?,
     }
-    let mut disks = before.iter().chain([&disk]);
-    let is_left_out = disks.any(|disk| disk.source.diagnostics().has_errors());
-    let is_unprovable = !audit.coverage.is_complete()
-        || audit
-            .partitions
-            .iter()
-            .any(|row| row.verdict == Verdict::Unprovable);
-    let fails = audit
-        .findings
-        .iter()
-        .any(|finding| finding.fails(args.strict));
+    let is_left_out = before.iter().chain([&disk]).any(Disk::has_errors);
+    let mut verdicts = audit.partitions.iter().map(|row| row.verdict);
+    let is_unprovable =
+        !audit.coverage.is_complete() || verdicts.any(|verdict| verdict == Verdict::Unprovable);
+    let fails = audit.findings.iter().any(|found| found.fails(args.strict));
     Ok(Status::found_if(
         fails || is_left_out || (args.strict && is_unprovable),
     ))
@@ -113,10 +99,8 @@ fn check_copies(before: &Disk, after: &Disk) -> anyhow::Result<()> {
         "--before needs whole partition directories, since the cleaner merges segments; `diff` takes single files"
     );
     warn_of_two_clusters([before, after]);
-    if let Some((earlier, later)) = before
-        .last_ran()
-        .zip(after.last_ran())
-        .filter(|(earlier, later)| earlier > later)
+    if let (Some(earlier), Some(later)) = (before.last_ran(), after.last_ran())
+        && earlier > later
     {
         let (earlier, later) = (text::time(earlier), text::time(later));
         output::warn(format!(

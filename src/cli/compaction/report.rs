@@ -6,9 +6,10 @@ use std::io::{self, IsTerminal};
 use anstyle::Style;
 
 use super::bar;
-use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage};
+use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind};
 use crate::audit::compaction::{Account, Census, CompactionAudit, PartitionAudit, Verdict};
 use crate::audit::rules::CleanupRules;
+use crate::cli::columns::{Columns, sections};
 use crate::cli::output::{BAD, DOUBTFUL, GOOD, STRONG, Table, or_dash};
 use crate::cli::{copies, findings};
 use crate::cluster::Setting;
@@ -37,81 +38,55 @@ pub fn of_one(audit: &CompactionAudit) -> String {
         return "no partition here is compacted; -t reports on a topic whatever its policy\n"
             .to_owned();
     }
-    let headings = [
-        "PARTITION",
-        "VERDICT",
-        ">RECORDS",
-        ">KEYS",
-        ">TOMBSTONES",
-        ">DIRTY",
-        ">TO FREE",
-        "CLEANER",
-    ];
-    let (mut out, mut table) = (String::new(), Table::new(&headings));
-    let mut last_topic = None;
-    for row in &audit.partitions {
-        let (Some(plan), Some(rules), census) = (&row.plan, &row.settings, &row.census) else {
-            continue;
-        };
-        if census.records > 0 || audit.partitions.len() == 1 {
+    let rows = audit.partitions.iter();
+    let planned = rows.filter_map(|row| Some((row, row.plan.as_ref()?)));
+    let (mut out, mut last_topic) = (String::new(), None);
+    for (row, plan) in planned.clone() {
+        if row.census.records > 0 || audit.partitions.len() == 1 {
             let is_new_topic = last_topic.replace(&row.topic) != Some(&row.topic);
-            out += &paragraph(row, plan, is_new_topic.then_some(rules));
+            out += &paragraph(row, plan, row.settings.as_ref().filter(|_| is_new_topic));
         }
-        table.row([
-            name(row),
-            look(row.verdict).1.to_owned(),
-            census.records.to_string(),
-            census.keys.to_string(),
-            census.tombstones.to_string(),
-            format!("{:.2}", plan.dirty_ratio),
-            text::size(census.reclaimable_bytes),
-            cleaner_state(plan),
-        ]);
     }
     if audit.partitions.len() > 1 {
-        out += &(table.render() + "\n");
+        let columns = Columns::of(planned.clone())
+            .column("PARTITION", |(row, _)| name(row))
+            .column("VERDICT", |(row, _)| look(row.verdict).1)
+            .column(">RECORDS", |(row, _)| row.census.records)
+            .column(">KEYS", |(row, _)| row.census.keys)
+            .column(">TOMBSTONES", |(row, _)| row.census.tombstones)
+            .column(">DIRTY", |(_, plan)| format!("{:.2}", plan.dirty_ratio))
+            .column(">TO FREE", |(row, _)| {
+                text::size(row.census.reclaimable_bytes)
+            })
+            .column("CLEANER", |(_, plan)| cleaner_state(plan));
+        out += &(columns.table().render() + "\n");
     }
-    let as_of = audit
-        .partitions
-        .iter()
-        .filter_map(|row| row.plan.as_ref()?.as_of)
-        .max();
+    let as_of = planned.filter_map(|(_, plan)| plan.as_of).max();
     let as_of = as_of.map_or_else(String::new, |time| format!(", as of {}", text::time(time)));
-    format!(
-        "{out}{}{}{as_of}\n",
-        findings::render(&audit.findings),
-        totals(audit)
-    )
+    let findings = findings::render(&audit.findings);
+    format!("{out}{findings}{}{as_of}\n", totals(audit))
 }
 
 /// Whether a pass is due, and what holds the cleaner up, in a few words.
 fn cleaner_state(plan: &CleanerPlan) -> String {
-    let obstacles = plan.obstacles.iter().map(|obstacle| match obstacle.reason {
-        ObstacleKind::Damage => "damage",
-        ObstacleKind::Policy => "policy",
-        ObstacleKind::CleanerDisabled => "cleaner disabled",
-        ObstacleKind::OpenTransaction => "open transaction",
-        ObstacleKind::HighWatermark => "high watermark",
-        ObstacleKind::CompactionLag => "compaction lag",
-        ObstacleKind::DirtyRatio => "dirty ratio",
-        ObstacleKind::OnlyActiveSegment => "only active segment",
-    });
+    let obstacles = plan.obstacles.iter().map(|obstacle| obstacle.reason.into());
     let due = plan.pass_due.then_some("due");
-    Vec::from_iter(due.into_iter().chain(obstacles)).join(", ")
+    Vec::from_iter(due.into_iter().chain(obstacles))
+        .join(", ")
+        .replace('_', " ")
 }
 
 /// One partition's ranges, counts and next pass, followed by its settings if `rules` is given.
 fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRules>) -> String {
     let (style, verdict) = look(row.verdict);
-    let mut out = format!(
-        "{STRONG}{}{STRONG:#}  {style}{verdict}{style:#}\n",
-        name(row)
-    );
+    let name = name(row);
+    let mut out = format!("{STRONG}{name}{STRONG:#}  {style}{verdict}{style:#}\n");
     let is_terminal = io::stdout().is_terminal();
     if is_terminal {
         let _ = writeln!(out, "  {}", bar::draw(plan));
     }
-    let mut add = |label, lines: &[String]| out += &copies::labelled(label, LABEL_WIDTH, lines);
+    let mut add =
+        |label: &str, lines: &[String]| out += &copies::labelled(label, LABEL_WIDTH, lines);
     for range in &plan.ranges {
         let offsets = range.start_offset..range.end_offset;
         let offsets = match offsets.is_empty() {
@@ -119,20 +94,14 @@ fn paragraph(row: &PartitionAudit, plan: &CleanerPlan, rules: Option<&CleanupRul
             true => "no offsets".to_owned(),
             false => describe_offsets(&offsets),
         };
-        let label = match range.stage {
-            Stage::Cleaned => "cleaned",
-            Stage::Dirty => "dirty",
-            Stage::HeldBack => "held back",
-            Stage::Active => "active",
-        };
-        let swatch = if is_terminal {
-            bar::swatch(range.stage, 1) + " "
-        } else {
-            String::new()
+        let swatch = match is_terminal {
+            true => bar::swatch(range.stage, 1) + " ",
+            false => String::new(),
         };
         let size = text::size(range.size_bytes);
         let segments = count(range.segments, "segment");
-        add(label, &[format!("{swatch}{offsets}, {size} in {segments}")]);
+        let line = format!("{swatch}{offsets}, {size} in {segments}");
+        add(&<&str>::from(range.stage).replace('_', " "), &[line]);
     }
     let census = &row.census;
     add("records", &[records(census)]);
@@ -178,11 +147,7 @@ fn those_present<const N: usize>(numbers: [(u64, &str); N]) -> impl Iterator<Ite
 }
 
 fn records(census: &Census) -> String {
-    let all = format!(
-        "{} of {}",
-        count(census.records, "record"),
-        count(census.keys, "key")
-    );
+    let all = count(census.records, "record") + " of " + &count(census.keys, "key");
     let kinds = those_present([
         (census.superseded, "superseded"),
         (census.aborted, "aborted"),
@@ -209,10 +174,8 @@ fn tombstones(census: &Census) -> String {
 /// Each setting as `name=value`, and whether it is assumed.
 fn settings(rules: &CleanupRules) -> [(String, bool); 7] {
     fn show<T: ToString>(name: &str, setting: &Setting<T>) -> (String, bool) {
-        let value = setting
-            .value
-            .to_string()
-            .replace(&i64::MAX.to_string(), "none");
+        let value = setting.value.to_string();
+        let value = value.replace(&i64::MAX.to_string(), "none");
         (format!("{name}={value}"), setting.is_assumed())
     }
     [
@@ -229,45 +192,26 @@ fn settings(rules: &CleanupRules) -> [(String, bool); 7] {
 /// The report on two copies: the removed records if they were asked for, then a table.
 pub fn of_two(audit: &CompactionAudit) -> String {
     let mut removals = Table::new(&["PARTITION", ">OFFSET", "KEY", "REMOVED"]);
-    let mut table = Table::new(&[
-        "PARTITION",
-        "VERDICT",
-        ">BEFORE",
-        ">KEPT",
-        ">NEW",
-        ">REMOVED",
-        "WHY",
-    ]);
-    for row in &audit.partitions {
-        let Some(account) = &row.account else {
-            continue;
-        };
+    let rows = audit.partitions.iter();
+    let accounts = rows.filter_map(|row| Some((row, row.account.as_ref()?)));
+    for (row, account) in accounts.clone() {
         for removal in account.removals.iter().flatten() {
-            removals.row([
-                name(row),
-                removal.offset.to_string(),
-                removal.key.to_string(),
-                removal.reason.describe(),
-            ]);
+            let (offset, key) = (removal.offset.to_string(), removal.key.to_string());
+            removals.row([name(row), offset, key, removal.reason.to_string()]);
         }
-        let numbers = [
-            account.records_before,
-            account.kept,
-            account.new,
-            account.removed,
-        ];
-        let numbers = numbers.map(|number| or_dash(row.is_compared.then_some(number)));
-        table.row(
-            [name(row), look(row.verdict).1.to_owned()]
-                .into_iter()
-                .chain(numbers)
-                .chain([why(row, account)]),
-        );
     }
-    let tables = [removals, table]
-        .into_iter()
-        .filter(|table| !table.is_empty());
-    let tables: String = tables.map(|table| table.render() + "\n").collect();
+    let number = |row: &PartitionAudit, number: u64| or_dash(row.is_compared.then_some(number));
+    let columns = Columns::of(accounts)
+        .column("PARTITION", |(row, _)| name(row))
+        .column("VERDICT", |(row, _)| look(row.verdict).1)
+        .column(">BEFORE", |(row, account)| {
+            number(row, account.records_before)
+        })
+        .column(">KEPT", |(row, account)| number(row, account.kept))
+        .column(">NEW", |(row, account)| number(row, account.new))
+        .column(">REMOVED", |(row, account)| number(row, account.removed))
+        .column("WHY", |(row, account)| why(row, account));
+    let tables = sections([removals, columns.table()]);
     // The WHY column shows the code of each note, which says as much.
     let mut findings = audit.findings.clone();
     findings.retain(|finding| finding.severity != Severity::Note);
@@ -284,10 +228,8 @@ fn why(row: &PartitionAudit, account: &Account) -> String {
         (by.below_log_start, "below log start"),
         (by.unexplained, "unexplained"),
     ]);
-    reasons
-        .chain(row.reasons.iter().map(|code| format!("[{code}]")))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let codes = row.reasons.iter().map(|code| format!("[{code}]"));
+    Vec::from_iter(reasons.chain(codes)).join(", ")
 }
 
 fn totals(audit: &CompactionAudit) -> String {

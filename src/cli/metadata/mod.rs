@@ -62,10 +62,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     }
     let metadata = Metadata::load_with_history(log, until);
     source.diagnostics().extend(metadata.diagnostics.all());
-    let cluster_id = source
-        .log_dirs()
-        .iter()
-        .find_map(|dir| dir.meta()?.cluster_id.as_deref());
+    let mut log_dirs = source.log_dirs().iter();
+    let cluster_id = log_dirs.find_map(|dir| dir.meta()?.cluster_id.as_deref());
     let is_whole_cluster = args.narrow.selection().is_everything();
     let options = DescribeOptions {
         topics: args.narrow.topics,
@@ -106,12 +104,8 @@ fn check_found(options: &DescribeOptions, cluster: &ClusterDescription) -> anyho
 }
 
 fn why_absent(source: &Source) -> &'static str {
-    match source
-        .log_dirs()
-        .iter()
-        .find_map(|dir| dir.meta())
-        .map(|meta| meta.kraft)
-    {
+    let mut log_dirs = source.log_dirs().iter();
+    match log_dirs.find_map(|dir| Some(dir.meta()?.kraft)) {
         Some(false) => {
             "this broker ran with ZooKeeper, so its cluster's metadata is not on this disk"
         }

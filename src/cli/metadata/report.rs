@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::iter::repeat;
 
+use crate::cli::columns::Columns;
 use crate::cli::output::{Table, or_dash};
-use crate::cluster::{ClusterDescription, NO_LEADER, Node, OffsetAndTimestamp};
+use crate::cluster::{ClusterDescription, NO_LEADER, OffsetAndTimestamp};
 use crate::util::text;
 
 /// An overview of the `whole` cluster, or else the selected topics with their partitions.
@@ -27,15 +29,8 @@ pub fn render(cluster: &ClusterDescription, whole: bool) -> String {
         offset => format!("; history is known from offset {offset}"),
     };
     let heading = format!("Cluster {id} at {}{since}\n", place(cluster.last));
-    let tables = tables
-        .into_iter()
-        .filter(|table| !table.is_empty())
-        .map(Table::render);
-    [heading]
-        .into_iter()
-        .chain(tables)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let filled = tables.into_iter().filter(|table| !table.is_empty());
+    filled.fold(heading, |out, table| out + "\n" + &table.render())
 }
 
 pub fn place(at: OffsetAndTimestamp) -> String {
@@ -43,101 +38,69 @@ pub fn place(at: OffsetAndTimestamp) -> String {
 }
 
 fn nodes(cluster: &ClusterDescription) -> Table {
-    let mut table = Table::new(&["NODE", "ROLE", "STATE", "RACK", "ENDPOINTS"]);
-    let mut add = |node: &Node, role: &str, state: &str| {
-        let endpoints = node
-            .endpoints
-            .iter()
-            .map(|e| format!("{}://{}:{}", e.listener, e.host, e.port));
-        table.row([
-            node.id.to_string(),
-            role.into(),
-            state.into(),
-            or_dash(node.rack.as_ref()),
-            joined(endpoints, ","),
-        ]);
-    };
-    for broker in &cluster.brokers {
-        let state = match (broker.fenced, broker.in_controlled_shutdown) {
-            (true, _) => "fenced",
-            (false, true) => "stopping",
-            (false, false) => "active",
-        };
-        add(broker, "broker", state);
-    }
-    cluster
-        .controllers
-        .iter()
-        .for_each(|controller| add(controller, "controller", "-"));
-    table
+    let brokers = cluster.brokers.iter().zip(repeat("broker"));
+    Columns::of(brokers.chain(cluster.controllers.iter().zip(repeat("controller"))))
+        .column("NODE", |(node, _)| node.id)
+        .column("ROLE", |(_, role)| role)
+        .column("STATE", |(node, role)| match role {
+            "controller" => "-",
+            _ if node.fenced => "fenced",
+            _ if node.in_controlled_shutdown => "stopping",
+            _ => "active",
+        })
+        .column("RACK", |(node, _)| or_dash(node.rack.as_ref()))
+        .column("ENDPOINTS", |(node, _)| {
+            let endpoints = node.endpoints.iter();
+            let urls = endpoints.map(|e| format!("{}://{}:{}", e.listener, e.host, e.port));
+            joined(urls, ",")
+        })
+        .table()
 }
 
 fn features(cluster: &ClusterDescription) -> Table {
-    let mut table = Table::new(&["FEATURE", ">LEVEL"]);
-    for (name, level) in cluster.features {
-        table.row([name.clone(), level.to_string()]);
-    }
-    table
+    Columns::of(cluster.features)
+        .column("FEATURE", |(name, _)| name)
+        .column(">LEVEL", |(_, level)| level)
+        .table()
 }
 
 fn topics(cluster: &ClusterDescription) -> Table {
-    let mut table = Table::new(&[
-        "TOPIC",
-        "ID",
-        ">PARTITIONS",
-        ">REPLICAS",
-        ">LEADERLESS",
-        "OVERRIDES",
-    ]);
-    for topic in &cluster.topics {
-        let all = || topic.all_partitions.values();
-        let replicas = all().map(|partition| partition.replicas.len()).max();
-        let leaderless = all().filter(|partition| partition.leader == NO_LEADER);
-        table.row([
-            topic.name.to_owned(),
-            topic.id.to_owned(),
-            all().len().to_string(),
-            or_dash(replicas),
-            leaderless.count().to_string(),
-            pairs(&topic.config),
-        ]);
-    }
-    table
+    Columns::of(&cluster.topics)
+        .column("TOPIC", |topic| topic.name)
+        .column("ID", |topic| topic.id)
+        .column(">PARTITIONS", |topic| topic.all_partitions.len())
+        .column(">REPLICAS", |topic| {
+            let all = topic.all_partitions.values();
+            or_dash(all.map(|partition| partition.replicas.len()).max())
+        })
+        .column(">LEADERLESS", |topic| {
+            let all = topic.all_partitions.values();
+            all.filter(|partition| partition.leader == NO_LEADER)
+                .count()
+        })
+        .column("OVERRIDES", |topic| pairs(&topic.config))
+        .table()
 }
 
 fn partitions(cluster: &ClusterDescription) -> Table {
-    let mut table = Table::new(&[
-        "PARTITION",
-        ">LEADER",
-        ">EPOCH",
-        "REPLICAS",
-        "ISR",
-        "ELIGIBLE",
-        "ADDING",
-        "REMOVING",
-    ]);
-    for topic in &cluster.topics {
-        for row in &topic.partitions {
-            let leader = match (row.leader, row.last_leader) {
-                (NO_LEADER, Some(last)) => format!("was:{last}"),
-                (_, leader) => or_dash(leader),
-            };
-            let cells = [
-                format!("{}-{}", topic.name, row.partition),
-                leader,
-                row.leader_epoch.to_string(),
-            ];
-            let lists = [
-                &row.replicas,
-                &row.isr,
-                &row.eligible_leader_replicas,
-                &row.adding_replicas,
-                &row.removing_replicas,
-            ];
-            table.row(cells.into_iter().chain(lists.map(|ids| joined(ids, ","))));
-        }
-    }
-    table
+    let topics = cluster.topics.iter();
+    Columns::of(topics.flat_map(|topic| repeat(topic.name).zip(&topic.partitions)))
+        .column("PARTITION", |(topic, row)| {
+            format!("{topic}-{}", row.partition)
+        })
+        .column(">LEADER", |(_, row)| match (row.leader, row.last_leader) {
+            (NO_LEADER, Some(last)) => format!("was:{last}"),
+            (_, leader) => or_dash(leader),
+        })
+        .column(">EPOCH", |(_, row)| row.leader_epoch)
+        .column("REPLICAS", |(_, row)| joined(&row.replicas, ","))
+        .column("ISR", |(_, row)| joined(&row.isr, ","))
+        .column("ELIGIBLE", |(_, row)| {
+            joined(&row.eligible_leader_replicas, ",")
+        })
+        .column("ADDING", |(_, row)| joined(&row.adding_replicas, ","))
+        .column("REMOVING", |(_, row)| joined(&row.removing_replicas, ","))
+        .table()
 }
 
 fn history(cluster: &ClusterDescription, with_creations: bool) -> Table {
@@ -146,10 +109,8 @@ fn history(cluster: &ClusterDescription, with_creations: bool) -> Table {
         let mut add = |at: Option<OffsetAndTimestamp>, event: String| {
             events.extend(at.map(|at| (at, topic.name, event)))
         };
-        add(
-            topic.created.filter(|_| with_creations),
-            format!("created with id {}", topic.id),
-        );
+        let created = topic.created.filter(|_| with_creations);
+        add(created, format!("created with id {}", topic.id));
         for change in &topic.config_changes {
             let [old, new] = [change.old, change.new].map(|value| value.unwrap_or("(default)"));
             add(Some(change.at), format!("{}: {old} -> {new}", change.name));
@@ -157,24 +118,19 @@ fn history(cluster: &ClusterDescription, with_creations: bool) -> Table {
         add(topic.deleted, format!("deleted; its id was {}", topic.id));
     }
     events.sort_by_key(|(at, ..)| at.offset);
-    let mut table = Table::new(&["TIME", ">OFFSET", "EVENT"]);
-    for (at, topic, event) in events {
-        table.row([
-            text::time(at.timestamp),
-            at.offset.to_string(),
-            format!("{topic} {event}"),
-        ]);
-    }
-    table
+    Columns::of(&events)
+        .column("TIME", |(at, ..)| text::time(at.timestamp))
+        .column(">OFFSET", |(at, ..)| at.offset)
+        .column("EVENT", |(_, topic, event)| format!("{topic} {event}"))
+        .table()
 }
 
 fn configs(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["RESOURCE", "NAME", "DYNAMIC SETTING"]);
     for row in &cluster.configs {
-        let owner = if row.name.is_empty() {
-            "(default)"
-        } else {
-            row.name
+        let owner = match row.name {
+            "" => "(default)",
+            name => name,
         };
         for (name, value) in &row.config {
             table.row([row.resource, owner, &format!("{name}={value}")]);
@@ -184,37 +140,23 @@ fn configs(cluster: &ClusterDescription) -> Table {
 }
 
 fn acls(cluster: &ClusterDescription) -> Table {
-    let mut table = Table::new(&[
-        "PRINCIPAL",
-        "HOST",
-        "PERMISSION",
-        "OPERATION",
-        "RESOURCE",
-        "PATTERN",
-        "NAME",
-    ]);
-    for acl in &cluster.acls {
-        table.row([
-            &acl.principal,
-            &acl.host,
-            acl.permission,
-            acl.operation,
-            acl.resource_type,
-            acl.pattern_type,
-            &acl.resource_name,
-        ]);
-    }
-    table
+    Columns::of(&cluster.acls)
+        .column("PRINCIPAL", |acl| &acl.principal)
+        .column("HOST", |acl| &acl.host)
+        .column("PERMISSION", |acl| acl.permission)
+        .column("OPERATION", |acl| acl.operation)
+        .column("RESOURCE", |acl| acl.resource_type)
+        .column("PATTERN", |acl| acl.pattern_type)
+        .column("NAME", |acl| &acl.resource_name)
+        .table()
 }
 
 fn users(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["CLIENT", "QUOTA OR CREDENTIAL"]);
     for quota in &cluster.quotas {
-        let entity = quota
-            .entity
-            .0
-            .iter()
-            .map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)")));
+        let parts = quota.entity.0.iter();
+        let entity =
+            parts.map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)")));
         table.row([joined(entity, ","), pairs(quota.values)]);
     }
     for user in &cluster.scram_users {
@@ -224,10 +166,8 @@ fn users(cluster: &ClusterDescription) -> Table {
 }
 
 fn pairs(map: &BTreeMap<impl Display, impl Display>) -> String {
-    joined(
-        map.iter().map(|(name, value)| format!("{name}={value}")),
-        " ",
-    )
+    let pairs = map.iter().map(|(name, value)| format!("{name}={value}"));
+    joined(pairs, " ")
 }
 
 fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {

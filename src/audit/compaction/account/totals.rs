@@ -7,15 +7,20 @@ use crate::audit::key::ReportedKey;
 use crate::log::Gap;
 
 /// Why the cleaner or retention was right to remove a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(tag = "reason", rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum RemovalReason {
+    #[strum(to_string = "superseded by offset {superseded_by}")]
     Superseded {
         superseded_by: i64,
     },
+    #[strum(to_string = "tombstone expired")]
     TombstoneExpired,
     Aborted,
+    #[strum(to_string = "null key")]
     NullKey,
+    #[strum(to_string = "below log start")]
     BelowLogStart,
     /// There is no legal reason, and a finding says so.
     Unexplained,
@@ -55,19 +60,6 @@ pub struct Removal {
     pub key: ReportedKey,
     #[serde(flatten)]
     pub reason: RemovalReason,
-}
-
-impl RemovalReason {
-    pub fn describe(self) -> String {
-        match self {
-            Self::Superseded { superseded_by } => format!("superseded by offset {superseded_by}"),
-            Self::TombstoneExpired => "tombstone expired".to_owned(),
-            Self::Aborted => "aborted".to_owned(),
-            Self::NullKey => "null key".to_owned(),
-            Self::BelowLogStart => "below log start".to_owned(),
-            Self::Unexplained => "unexplained".to_owned(),
-        }
-    }
 }
 
 /// The account as it builds up, with the problems met on the way.
