@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use serde::Serialize;
 
 use super::disk::PartitionCopy;
-use super::rules::{CleanupRules, if_assumed};
+use super::rules::{CleanupRules, stated};
 use crate::log::{ALL_OFFSETS, Depth, Event, Fate, Gap, Isolation, Log, Segment, describe_offsets};
 use crate::util::text;
 
@@ -93,15 +93,11 @@ impl CleanerPlan {
 
         let mut obstacles = limits(log, rules, unclean.iter().map(|segment| &**segment), as_of);
         obstacles.retain(|limit| !unclean.is_empty() && limit.offset < Some(active));
-        let limit = obstacles
-            .iter()
-            .filter_map(|limit| limit.offset)
-            .min()
-            .unwrap_or(active);
+        let limits = obstacles.iter().filter_map(|limit| limit.offset);
+        let limit = limits.min().unwrap_or(active);
         // A pass takes whole segments, so it ends before the one that holds the limit.
-        let first_uncleanable = log
-            .segments()
-            .get(log.segment_index(limit.max(first_dirty)));
+        let all = log.segments();
+        let first_uncleanable = all.get(log.segment_index(limit.max(first_dirty)));
         let reach = first_uncleanable.map_or(start, |segment| segment.base_offset());
 
         let active = active.max(start);
@@ -113,15 +109,11 @@ impl CleanerPlan {
             Some(limit) if limit <= reach => Stage::Dirty,
             Some(_) => Stage::HeldBack,
         };
-        let segments: Vec<_> = log
-            .segments()
-            .iter()
-            .map(|segment| SegmentRow {
-                base_offset: segment.base_offset(),
-                size_bytes: segment.size(),
-                stage: stage(segment),
-            })
-            .collect();
+        let segments = Vec::from_iter(all.iter().map(|segment| SegmentRow {
+            base_offset: segment.base_offset(),
+            size_bytes: segment.size(),
+            stage: stage(segment),
+        }));
         let ranges = [
             (Stage::Cleaned, start..cleaned_end),
             (Stage::Dirty, cleaned_end..dirty_end),
@@ -154,17 +146,21 @@ impl CleanerPlan {
             let max_lag = rules.max_lag_ms.value.max(0);
             let deadline = as_of.unwrap_or(0).saturating_sub(max_lag);
             let is_late = |time: i64| 0 < time && time < deadline;
-            deadline > 0
-                && unclean
-                    .iter()
-                    .any(|segment| log.first_timestamp(segment, drop).is_some_and(is_late))
+            let mut times = unclean.iter().map(|one| log.first_timestamp(one, drop));
+            deadline > 0 && times.any(|time| time.is_some_and(is_late))
         };
         let is_dirty_enough =
             dirty > 0 && (dirty_ratio > rules.min_dirty_ratio.value || is_overdue());
         if dirty > 0 && !is_dirty_enough {
-            obstacles.push(too_clean(rules, dirty_ratio));
+            let least = stated(&rules.min_dirty_ratio, rules.min_dirty_ratio.value);
+            let message = format!(
+                "the dirty ratio, {dirty_ratio:.2}, is not above min.cleanable.dirty.ratio ({least})"
+            );
+            obstacles.push(ObstacleKind::DirtyRatio.stops_pass(message));
         } else if dirty == 0 && obstacles.is_empty() {
-            obstacles.push(only_active(rules));
+            let rolls = when_it_rolls(rules);
+            let message = format!("only the active segment is left to clean; {rolls}");
+            obstacles.push(ObstacleKind::OnlyActiveSegment.stops_pass(message));
         }
         let switched_off = switched_off(rules);
         let pass_due = is_dirty_enough && switched_off.is_none();
@@ -205,9 +201,7 @@ impl CleanerPlan {
     }
 
     pub fn obstacle(&self, kind: ObstacleKind) -> Option<&Obstacle> {
-        self.obstacles
-            .iter()
-            .find(|obstacle| obstacle.reason == kind)
+        self.obstacles.iter().find(|one| one.reason == kind)
     }
 }
 
@@ -235,7 +229,7 @@ fn limits<'a>(
     mut unclean: impl Iterator<Item = &'a Segment>,
     as_of: Option<i64>,
 ) -> Vec<Obstacle> {
-    // Diagnostic open transactions reads the log, which is needless if no segment has rolled.
+    // Finding open transactions reads the log, which is needless if no segment has rolled.
     let has_rolled = log.segments().len() > 1;
     let open = has_rolled.then(|| oldest_open_transaction(log)).flatten().map(|(producer, offset)| {
         let message = format!("producer {producer} has had a transaction open since offset {offset}; `txns` shows how to end it");
@@ -259,10 +253,7 @@ fn limits<'a>(
             })
         })
     });
-    let mut limits: Vec<_> = [open, unreplicated, too_recent]
-        .into_iter()
-        .flatten()
-        .collect();
+    let mut limits = Vec::from_iter(open.into_iter().chain(unreplicated).chain(too_recent));
     limits.sort_by_key(|limit| limit.offset);
     limits
 }
@@ -275,52 +266,28 @@ fn oldest_open_transaction(log: &Log) -> Option<(i64, i64)> {
         stable if stable.is_empty() => ALL_OFFSETS,
         stable => stable.end..i64::MAX,
     };
-    log.scan(offsets)
-        .depth(Depth::Batches)
-        .run(|event| match event {
-            Event::Batch(batch) if batch.fate() == Some(Fate::Open) => {
-                ControlFlow::Break((batch.header.producer_id, batch.header.base_offset))
-            }
-            _ => ControlFlow::Continue(()),
-        })
+    let scan = log.scan(offsets).depth(Depth::Batches);
+    scan.run(|event| match event {
+        Event::Batch(batch) if batch.fate() == Some(Fate::Open) => {
+            ControlFlow::Break((batch.header.producer_id, batch.header.base_offset))
+        }
+        _ => ControlFlow::Continue(()),
+    })
 }
 
 fn switched_off(rules: &CleanupRules) -> Option<Obstacle> {
     let policy = &rules.policy;
     if !policy.value.compact {
-        let message = format!(
-            "cleanup.policy ({}{}) does not have compact",
-            policy.value,
-            if_assumed(policy)
-        );
+        let policy = stated(policy, policy.value);
+        let message = format!("cleanup.policy ({policy}) does not have compact");
         return Some(ObstacleKind::Policy.stops_pass(message));
     }
     let message = "log.cleaner.enable is false".to_owned();
     (!rules.cleaner_enable.value).then(|| ObstacleKind::CleanerDisabled.stops_pass(message))
 }
 
-fn too_clean(rules: &CleanupRules, ratio: f64) -> Obstacle {
-    let least = &rules.min_dirty_ratio;
-    let message = format!(
-        "the dirty ratio, {ratio:.2}, is not above min.cleanable.dirty.ratio ({}{})",
-        least.value,
-        if_assumed(least)
-    );
-    ObstacleKind::DirtyRatio.stops_pass(message)
-}
-
-fn only_active(rules: &CleanupRules) -> Obstacle {
-    let message = format!(
-        "only the active segment is left to clean; {}",
-        when_it_rolls(rules)
-    );
-    ObstacleKind::OnlyActiveSegment.stops_pass(message)
-}
-
 pub(super) fn when_it_rolls(rules: &CleanupRules) -> String {
-    let (size, age) = (
-        text::size(rules.segment_bytes.value.unsigned_abs()),
-        text::duration(rules.roll_ms()),
-    );
+    let size = text::size(rules.segment_bytes.value.unsigned_abs());
+    let age = text::duration(rules.roll_ms());
     format!("a write rolls it at {size} or after {age}")
 }

@@ -27,10 +27,9 @@ pub fn load(
     diagnostics: &Diagnostics,
     mut visit: impl FnMut(&Message, Option<&Message>),
 ) {
-    let topic = if coordinator == Coordinator::Group {
-        CONSUMER_OFFSETS
-    } else {
-        TRANSACTION_STATE
+    let topic = match coordinator {
+        Coordinator::Group => CONSUMER_OFFSETS,
+        _ => TRANSACTION_STATE,
     };
     // Nearly all records are superseded, and those need no decoding.
     let mut records: Vec<_> = latest_by_key(log, diagnostics).into_iter().collect();
@@ -58,9 +57,8 @@ fn latest_by_key(log: &Log, diagnostics: &Diagnostics) -> HashMap<Vec<u8>, Lates
                 Some(Fate::Unknown) => has_unknown_fates = true,
                 Some(Fate::Committed) | None => {
                     for record in batch.records.iter() {
-                        let entry = latest
-                            .entry_ref(record.key.unwrap_or_default())
-                            .or_default();
+                        let key = record.key.unwrap_or_default();
+                        let entry = latest.entry_ref(key).or_default();
                         entry.offset = record.offset;
                         match (&mut entry.value, record.value) {
                             (Some(old), Some(new)) => new.clone_into(old),
@@ -91,13 +89,8 @@ pub struct CoordinatorPartitions {
 
 impl CoordinatorPartitions {
     pub fn of(topic: &str, source: &Source, cluster: &Cluster) -> Self {
-        let readable = source
-            .topic(topic)
-            .iter()
-            .filter(|partition| partition.log().is_some());
-        let present: Vec<_> = readable
-            .map(|partition| partition.name().partition)
-            .collect();
+        let readable = source.topic(topic).iter().filter(|one| one.log().is_some());
+        let present = Vec::from_iter(readable.map(|one| one.name().partition));
         let count = cluster.settings(topic, None, None).partition_count();
         let was_never_created = cluster
             .image()
@@ -123,16 +116,10 @@ impl CoordinatorPartitions {
 
 impl fmt::Display for CoordinatorPartitions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let assumed = if self.total_is_assumed {
-            "an assumed "
-        } else {
-            ""
-        };
-        write!(
-            f,
-            "{} of {assumed}{} partitions",
-            self.present.len(),
-            self.total
-        )
+        let (present, total) = (self.present.len(), self.total);
+        match self.total_is_assumed {
+            true => write!(f, "{present} of an assumed {total} partitions"),
+            false => write!(f, "{present} of {total} partitions"),
+        }
     }
 }

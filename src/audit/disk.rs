@@ -68,14 +68,10 @@ impl Disk {
     /// What the disks' sources left unread, together with the gaps that an audit has `met`.
     pub(super) fn coverage(disks: &[&Self], met: &[Diagnostic]) -> Coverage {
         let mut sinks = disks.iter().map(|disk| disk.source.diagnostics());
-        let mut coverage = sinks
-            .next()
-            .map(|first| first.coverage())
-            .unwrap_or_default();
-        sinks
-            .flat_map(|sink| sink.all())
-            .for_each(|one| coverage.add(&one));
-        met.iter().for_each(|one| coverage.add(one));
+        let first = sinks.next().map(|first| first.coverage());
+        let mut coverage = first.unwrap_or_default();
+        let others = Vec::from_iter(sinks.flat_map(|sink| sink.all()));
+        others.iter().chain(met).for_each(|one| coverage.add(one));
         coverage
     }
 

@@ -1,12 +1,11 @@
 //! The settings that govern compaction and retention for one partition.
 
-use std::ops::ControlFlow;
+use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::cluster::{CleanupPolicy, Setting, SettingSource, Settings};
-use crate::diagnostic::Code;
-use crate::log::{ALL_OFFSETS, Compacted, Depth, Event, Log};
+use crate::cluster::{CleanupPolicy, Setting, Settings, keys};
+use crate::log::Compacted;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct CleanupRules {
@@ -39,21 +38,17 @@ impl CleanupRules {
     pub(super) fn new(settings: &Settings<'_>, compacted: Compacted) -> Self {
         let mut policy = settings.cleanup_policy();
         if matches!(compacted, Compacted::Now | Compacted::Apparently) && !policy.value.compact {
-            policy.value = CleanupPolicy {
-                compact: true,
-                delete: false,
-            };
-            policy.source = SettingSource::Assumed;
+            policy = Setting::assumed(CleanupPolicy::COMPACT);
         }
         Self {
             policy,
-            min_dirty_ratio: settings.min_cleanable_dirty_ratio(),
-            delete_retention_ms: settings.delete_retention_ms(),
-            min_lag_ms: settings.min_compaction_lag_ms(),
-            max_lag_ms: settings.max_compaction_lag_ms(),
+            min_dirty_ratio: settings.get(keys::MIN_CLEANABLE_DIRTY_RATIO),
+            delete_retention_ms: settings.get(keys::DELETE_RETENTION_MS),
+            min_lag_ms: settings.get(keys::MIN_COMPACTION_LAG_MS),
+            max_lag_ms: settings.get(keys::MAX_COMPACTION_LAG_MS),
             segment_ms: settings.segment_ms(),
-            segment_bytes: settings.segment_bytes(),
-            cleaner_enable: settings.cleaner_enable(),
+            segment_bytes: settings.get(keys::SEGMENT_BYTES),
+            cleaner_enable: settings.get(keys::CLEANER_ENABLE),
             retention_ms: settings.retention_ms(),
             retention_bytes: settings.retention_bytes(),
             compacted,
@@ -75,36 +70,10 @@ impl CleanupRules {
     }
 }
 
-/// Whether a batch looks cleaned, or the segments have too many gaps inside for accidents.
-pub(super) fn looks_compacted(log: &Log) -> bool {
-    const GAPS_THAT_MEAN_COMPACTION: usize = 4;
-    let (scan, mut gaps) = (log.scan(ALL_OFFSETS).depth(Depth::Batches), 0);
-    let found = scan.run(|event| {
-        let is_proof = match event {
-            Event::Batch(batch) => batch.header.shows_compaction(),
-            Event::Gap(gap) => {
-                let is_inside =
-                    log.segment_index(gap.offsets.start) == log.segment_index(gap.offsets.end);
-                let is_absent = gap
-                    .warning()
-                    .is_none_or(|it| it.code == Code::MissingOffsets);
-                gaps += usize::from(is_inside && is_absent && gap.damage.is_none());
-                gaps >= GAPS_THAT_MEAN_COMPACTION
-            }
-        };
-        match is_proof {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        }
-    });
-    found.is_some()
-}
-
-/// The words that follow a setting's value in a message.
-pub(super) fn if_assumed<T>(setting: &Setting<T>) -> &'static str {
-    if setting.is_assumed() {
-        ", assumed"
-    } else {
-        ""
+/// A setting's `value` as a message gives it, with a remark if it is assumed.
+pub(super) fn stated<T>(setting: &Setting<T>, value: impl Display) -> String {
+    match setting.is_assumed() {
+        true => format!("{value}, assumed"),
+        false => value.to_string(),
     }
 }

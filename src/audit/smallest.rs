@@ -12,11 +12,8 @@ impl<T, const N: usize> Smallest<T, N> {
     pub fn add<K: Ord>(&mut self, item: T, sort_key: impl Fn(&T) -> K) {
         self.count += 1;
         let key = sort_key(&item);
-        if self
-            .items
-            .get(N - 1)
-            .is_none_or(|last| key < sort_key(last))
-        {
+        let last = self.items.get(N - 1);
+        if last.is_none_or(|last| key < sort_key(last)) {
             let index = self.items.partition_point(|kept| sort_key(kept) < key);
             self.items.insert(index, item);
             self.items.truncate(N);

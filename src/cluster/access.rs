@@ -63,10 +63,8 @@ pub struct QuotaEntity(pub BTreeMap<String, Option<String>>);
 impl QuotaEntity {
     pub(super) fn read(data: &Struct) -> Option<Self> {
         let part = |part: &Struct| Some((part.string("entityType")?, part.string("entityName")));
-        data.structs("entity")
-            .map(part)
-            .collect::<Option<_>>()
-            .map(Self)
+        let parts: Option<_> = data.structs("entity").map(part).collect();
+        parts.map(Self)
     }
 }
 
@@ -93,10 +91,6 @@ pub(super) fn enum_name(
     first: usize,
     names: &[&'static str],
 ) -> &'static str {
-    let index = data
-        .int::<usize>(field)
-        .and_then(|code| code.checked_sub(first));
-    index
-        .and_then(|index| names.get(index))
-        .unwrap_or(&"UNKNOWN")
+    let name = |code: usize| names.get(code.checked_sub(first)?);
+    data.int(field).and_then(name).unwrap_or(&"UNKNOWN")
 }

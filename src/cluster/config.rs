@@ -29,6 +29,13 @@ pub struct CleanupPolicy {
     pub delete: bool,
 }
 
+impl CleanupPolicy {
+    pub const COMPACT: Self = Self {
+        compact: true,
+        delete: false,
+    };
+}
+
 impl fmt::Display for CleanupPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match (self.compact, self.delete) {

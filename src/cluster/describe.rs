@@ -90,61 +90,45 @@ impl DescribeOptions {
         let image = &metadata.image;
         let mut acls: Vec<_> = image.acls.values().collect();
         acls.sort();
-        let configs = image
-            .configs
-            .iter()
-            .map(|((resource, name), config)| ConfigRow {
-                resource,
-                name,
-                config: self.config(config),
-            });
+        let configs = image.configs.iter();
+        let configs = configs.map(|((resource, name), config)| ConfigRow {
+            resource,
+            name,
+            config: self.config(config),
+        });
+        let quotas = image.quotas.iter();
+        let quotas = quotas.map(|(entity, values)| QuotaRow { entity, values });
+        let snapshot = metadata.snapshot.as_ref();
         Some(ClusterDescription {
             cluster_id,
             last: metadata.last?,
-            snapshot: metadata
-                .snapshot
-                .as_ref()
-                .map(|path| path.display().to_string()),
+            snapshot: snapshot.map(|path| path.display().to_string()),
             history_from_offset: metadata.history_from,
             brokers: image.brokers.values().collect(),
             controllers: image.controllers.values().collect(),
             features: &image.features,
-            topics: image
-                .topics
-                .live()
-                .filter_map(|topic| self.topic(topic))
-                .collect(),
-            deleted_topics: image
-                .topics
-                .deleted()
-                .into_iter()
-                .filter_map(|topic| self.topic(topic))
-                .collect(),
+            topics: self.selected(image.topics.live()),
+            deleted_topics: self.selected(image.topics.deleted()),
             configs: configs.collect(),
             acls,
-            quotas: image
-                .quotas
-                .iter()
-                .map(|(entity, values)| QuotaRow { entity, values })
-                .collect(),
+            quotas: quotas.collect(),
             scram_users: image.scram_users.iter().collect(),
             warnings: metadata.diagnostics.lines(),
         })
     }
 
-    fn topic<'a>(&self, topic: &'a Topic) -> Option<TopicDescription<'a>> {
-        if !self.topics.is_empty() && !self.topics.contains(&topic.name) {
-            return None;
-        }
+    fn selected<'a>(&self, all: impl IntoIterator<Item = &'a Topic>) -> Vec<TopicDescription<'a>> {
+        let is_named = |topic: &&Topic| self.topics.is_empty() || self.topics.contains(&topic.name);
+        let named = all.into_iter().filter(is_named);
+        named.map(|topic| self.topic(topic)).collect()
+    }
+
+    fn topic<'a>(&self, topic: &'a Topic) -> TopicDescription<'a> {
         let is_selected = |assignment: &&Assignment| {
             self.partitions.is_empty() || self.partitions.contains(&assignment.partition)
         };
         let changes = topic.config_changes.iter().map(|change| {
-            let value = |value: &'a Option<String>| {
-                value
-                    .as_deref()
-                    .map(|value| self.value(&change.name, value))
-            };
+            let value = |text: &'a Option<String>| Some(self.value(&change.name, text.as_ref()?));
             ChangeRow {
                 at: change.at,
                 name: &change.name,
@@ -152,7 +136,7 @@ impl DescribeOptions {
                 new: value(&change.new),
             }
         });
-        Some(TopicDescription {
+        TopicDescription {
             name: &topic.name,
             id: &topic.id,
             config: self.config(&topic.config),
@@ -161,7 +145,7 @@ impl DescribeOptions {
             created: topic.created,
             deleted: topic.deleted,
             config_changes: changes.collect(),
-        })
+        }
     }
 
     fn config<'a>(&self, config: &'a Config) -> BTreeMap<&'a str, &'a str> {

@@ -56,29 +56,19 @@ impl Image {
             "FENCE_BROKER_RECORD" => self.brokers.get_mut(&data.int("id")?)?.fenced = true,
             "UNFENCE_BROKER_RECORD" => self.brokers.get_mut(&data.int("id")?)?.fenced = false,
             "FEATURE_LEVEL_RECORD" => {
-                let level = data
-                    .int("featureLevel")
-                    .or_else(|| data.int("maxFeatureLevel"));
-                set(
-                    &mut self.features,
-                    data.str("name")?,
-                    level.filter(|&level| level != 0),
-                );
+                let level = data.int("featureLevel").or(data.int("maxFeatureLevel"));
+                let level = level.filter(|&level| level != 0);
+                set(&mut self.features, data.str("name")?, level);
             }
             "ACCESS_CONTROL_ENTRY_RECORD" => {
                 _ = self.acls.insert(data.uuid("id")?, Acl::read(data)?)
             }
             "REMOVE_ACCESS_CONTROL_ENTRY_RECORD" => _ = self.acls.remove(&data.uuid("id")?),
             "CLIENT_QUOTA_RECORD" => {
-                let value = data
-                    .float("value")
-                    .filter(|_| data.bool("remove") == Some(false));
-                set_within(
-                    &mut self.quotas,
-                    QuotaEntity::read(data)?,
-                    data.str("key")?,
-                    value,
-                );
+                let (entity, key) = (QuotaEntity::read(data)?, data.str("key")?);
+                let is_set = data.bool("remove") == Some(false);
+                let value = data.float("value").filter(|_| is_set);
+                set_within(&mut self.quotas, entity, key, value);
             }
             "USER_SCRAM_CREDENTIAL_RECORD" => _ = self.scram_users.insert(ScramUser::read(data)?),
             "REMOVE_USER_SCRAM_CREDENTIAL_RECORD" => {
@@ -90,11 +80,8 @@ impl Image {
     }
 
     fn configure(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
-        let (owner, name, value) = (
-            data.str("resourceName")?,
-            data.str("name")?,
-            data.string("value"),
-        );
+        let (owner, name) = (data.str("resourceName")?, data.str("name")?);
+        let value = data.string("value");
         let resource = match data.int("resourceType")? {
             2_i8 => return self.topics.configure(owner, name, value, at),
             4 => "broker",

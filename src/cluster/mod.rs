@@ -1,7 +1,6 @@
 //! The cluster as the KRaft metadata log describes it: brokers, topics and their settings.
 
 mod access;
-
 mod config;
 mod describe;
 mod image;
@@ -12,15 +11,15 @@ mod skipped;
 mod snapshot;
 mod topics;
 
-pub use config::CleanupPolicy;
-pub use skipped::SkippedRecords;
 use std::sync::LazyLock;
 
+pub use config::CleanupPolicy;
 pub use describe::{ClusterDescription, DescribeOptions};
 pub use image::Image;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
-pub use settings::{Setting, SettingSource, Settings, StaticConfig};
+pub use settings::{Setting, Settings, StaticConfig, keys};
+pub use skipped::SkippedRecords;
 pub use snapshot::{Snapshot, SnapshotId};
 pub use topics::{Assignment, NO_LEADER, OffsetAndTimestamp};
 
@@ -77,13 +76,8 @@ impl Cluster {
         topic_id: Option<&str>,
         broker_id: Option<i32>,
     ) -> Settings<'a> {
-        Settings::new(
-            topic,
-            topic_id,
-            broker_id,
-            self.image(),
-            &self.static_config,
-        )
+        let (image, given) = (self.image(), &self.static_config);
+        Settings::new(topic, topic_id, broker_id, image, given)
     }
 
     /// The name of the topic with this id, even a deleted one.
@@ -99,7 +93,6 @@ impl Cluster {
     /// The id of the log directory in which a broker is to keep its replica of a partition, spelt
     /// like `directory.id` in `meta.properties`. `None` for a deleted topic, and before Kafka 3.7.
     /// Kafka's placeholders for "unassigned", "lost" and "migrating" match no real directory.
-
     pub fn directory_id(&self, topic_id: &str, partition: i32, broker_id: i32) -> Option<&str> {
         let topic = self.image()?.topics.by_id(topic_id);
         let topic = topic.filter(|topic| topic.deleted.is_none())?;

@@ -29,12 +29,10 @@ pub struct Endpoint {
 
 impl Node {
     pub(super) fn register(nodes: &mut BTreeMap<i32, Self>, id: i32, data: &Struct) {
+        let endpoints = data.structs("endPoints").filter_map(Endpoint::read);
         let node = Self {
             id,
-            endpoints: data
-                .structs("endPoints")
-                .filter_map(Endpoint::read)
-                .collect(),
+            endpoints: endpoints.collect(),
             rack: data.string("rack"),
             fenced: data.bool("fenced").unwrap_or(false),
             in_controlled_shutdown: data.bool("inControlledShutdown").unwrap_or(false),

@@ -48,13 +48,10 @@ impl Metadata {
     /// Replays from the newest intact snapshot that is not past `until`.
     pub fn load(log: &Log, until: Until) -> Self {
         let diagnostics = Diagnostics::default();
-        let snapshots = snapshots(log);
-        let mut usable = snapshots
-            .iter()
-            .rev()
-            .filter(|(_, last)| until.includes(*last));
+        let newest_first = snapshots(log).into_iter().rev();
+        let mut usable = newest_first.filter(|(_, last)| until.includes(*last));
         let start =
-            usable.find_map(|(snapshot, last)| Replay::of_snapshot(snapshot, *last, &diagnostics));
+            usable.find_map(|(snapshot, last)| Replay::of_snapshot(&snapshot, last, &diagnostics));
         let mut replay = start.unwrap_or_default();
         replay.metadata.diagnostics = diagnostics;
         replay.run(log, until)
@@ -94,10 +91,9 @@ impl Metadata {
 fn snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
     let mut decoder = decoder();
     // The snapshot at offset 0 is from `kafka-storage.sh format`, and the log repeats its records.
-    let snapshots = Snapshot::list(log)
-        .into_iter()
-        .filter(|snapshot| snapshot.id.end_offset > 0);
-    let dated = snapshots.map(|snapshot| {
+    let mut snapshots = Snapshot::list(log);
+    snapshots.retain(|snapshot| snapshot.id.end_offset > 0);
+    let dated = snapshots.into_iter().map(|snapshot| {
         let timestamp = snapshot.timestamp(&mut decoder).unwrap_or(-1);
         let offset = snapshot.id.end_offset - 1;
         (snapshot, OffsetAndTimestamp { offset, timestamp })
@@ -126,9 +122,8 @@ impl Replay {
         let mut replay = Self::default();
         if let Err(why) = snapshot.read(&mut decoder(), |record| replay.record(record, None)) {
             let message = format!("{why:#}; skipped this snapshot");
-            diagnostics.report(
-                Diagnostic::error(Code::BadMetadataSnapshot, &snapshot.path, message).unread(),
-            );
+            let error = Diagnostic::error(Code::BadMetadataSnapshot, &snapshot.path, message);
+            diagnostics.report(error.unread());
             return None;
         }
         replay.metadata.snapshot = Some(snapshot.path.to_path_buf());
@@ -145,10 +140,8 @@ impl Replay {
         };
         let uncovered = start..log.local_start_offset().min(end);
         if !uncovered.is_empty() {
-            let message = format!(
-                "no segment or snapshot holds {}",
-                describe_offsets(&uncovered)
-            );
+            let offsets = describe_offsets(&uncovered);
+            let message = format!("no segment or snapshot holds {offsets}");
             let mut loss = Diagnostic::error(Code::MissingMetadataSnapshot, log.folder(), message);
             loss.shortfall = Some(log.shortfall(Shortfall::Lost));
             self.lose(loss.offsets(uncovered));
@@ -174,17 +167,14 @@ impl Replay {
             }
             ControlFlow::Continue(())
         });
-        let diagnostics = &self.metadata.diagnostics;
+        let (diagnostics, no_path) = (&self.metadata.diagnostics, Path::new(""));
         if self.transaction.is_some_and(|records| !records.is_empty()) {
             let message = "left out a metadata transaction that had not ended";
-            diagnostics.report(Diagnostic::warning(
-                Code::UnfinishedMetadataTransaction,
-                Path::new(""),
-                message,
-            ));
+            let code = Code::UnfinishedMetadataTransaction;
+            diagnostics.report(Diagnostic::warning(code, no_path, message));
         }
         self.skipped
-            .report(Path::new(""), "the metadata log", diagnostics);
+            .report(no_path, "the metadata log", diagnostics);
         self.metadata
     }
 

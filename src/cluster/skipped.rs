@@ -19,10 +19,8 @@ impl SkippedRecords {
     /// One warning for each cause. `log_name` says whose records they are.
     pub fn report(self, folder: &Path, log_name: &str, diagnostics: &Diagnostics) {
         diagnostics.extend(self.0.into_iter().map(|(cause, (first, records))| {
-            let message = format!(
-                "skipped {} of {log_name}: {cause}",
-                count(records, "record")
-            );
+            let records = count(records, "record");
+            let message = format!("skipped {records} of {log_name}: {cause}");
             Diagnostic::warning(Code::SkippedRecords, folder, message).offsets(first..first + 1)
         }));
     }

@@ -36,10 +36,8 @@ impl Snapshot {
     pub fn list(log: &Log) -> Vec<Self> {
         let snapshots = log.other_entries().iter().filter_map(|entry| {
             let id = SnapshotId::parse(entry.name.to_str()?)?;
-            Some(Self {
-                id,
-                path: log.folder().join(&entry.name),
-            })
+            let path = log.folder().join(&entry.name);
+            Some(Self { id, path })
         });
         let mut snapshots: Vec<_> = snapshots.collect();
         snapshots.sort_by_key(|snapshot| snapshot.id);
@@ -50,17 +48,12 @@ impl Snapshot {
     pub fn timestamp(&self, decoder: &mut BatchDecoder) -> Option<i64> {
         let file = self.path.bytes().ok()?;
         let header = Header::parse(&file).ok()?;
-        header.check_crc(&file[..header.size]).ok()?;
-        let record = decoder
-            .decode(&header, &file[..header.size])
-            .ok()?
-            .iter()
-            .next()?;
+        let batch = &file[..header.size];
+        header.check_crc(batch).ok()?;
+        let record = decoder.decode(&header, batch).ok()?.iter().next()?;
         let (id, _) = internal::control_type(record.key?).ok()?;
-        internal::control(id, record.value?)
-            .ok()?
-            .data
-            .int("lastContainedLogTimestamp")
+        let message = internal::control(id, record.value?).ok()?;
+        message.data.int("lastContainedLogTimestamp")
     }
 
     /// Visits the data records. A snapshot is of use only whole, so any flaw is an error.

@@ -99,42 +99,29 @@ impl Topics {
 
     /// In order of deletion.
     pub fn deleted(&self) -> Vec<&Topic> {
-        let mut topics: Vec<_> = self
-            .by_id
-            .values()
-            .filter(|topic| topic.deleted.is_some())
-            .collect();
+        let mut topics = Vec::from_iter(self.by_id.values());
+        topics.retain(|topic| topic.deleted.is_some());
         topics.sort_by_key(|topic| topic.deleted.map(|at| at.offset));
         topics
     }
 
-    pub(super) fn create(
-        &mut self,
-        data: &Struct,
-        created: Option<OffsetAndTimestamp>,
-    ) -> Option<()> {
+    pub(super) fn create(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let (name, id) = (data.string("name")?, data.uuid("topicId")?);
         self.live.insert(name.clone(), id.clone());
         // A migration from ZooKeeper that was restarted names its topics twice.
-        self.by_id
-            .entry(id.clone())
-            .or_insert(Topic {
-                name,
-                id,
-                created,
-                ..Topic::default()
-            })
-            .deleted = None;
+        let topic = self.by_id.entry(id.clone()).or_insert(Topic {
+            name,
+            id,
+            created: at,
+            ..Topic::default()
+        });
+        topic.deleted = None;
         Some(())
     }
 
-    pub(super) fn remove(
-        &mut self,
-        data: &Struct,
-        deleted: Option<OffsetAndTimestamp>,
-    ) -> Option<()> {
+    pub(super) fn remove(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
-        topic.deleted = deleted;
+        topic.deleted = at;
         if self.live.get(&topic.name) == Some(&topic.id) {
             self.live.remove(&topic.name);
         }
@@ -201,10 +188,8 @@ impl Topics {
 
     /// An empty name stands for all topics.
     pub(super) fn clear_eligible_leaders(&mut self, name: &str) {
-        let topics = self
-            .by_id
-            .values_mut()
-            .filter(|topic| name.is_empty() || topic.name == name);
+        let topics = self.by_id.values_mut();
+        let topics = topics.filter(|topic| name.is_empty() || topic.name == name);
         for assignment in topics.flat_map(|topic| topic.partitions.values_mut()) {
             assignment.eligible_leader_replicas.clear();
         }
@@ -226,15 +211,13 @@ impl Topics {
 
 /// Replaces the lists that the record has. A `PartitionChangeRecord` omits those that stay the same.
 fn set_replica_lists(assignment: &mut Assignment, data: &Struct) {
+    let eligible = &mut assignment.eligible_leader_replicas;
     for (field, list) in [
         ("replicas", &mut assignment.replicas),
         ("isr", &mut assignment.isr),
         ("addingReplicas", &mut assignment.adding_replicas),
         ("removingReplicas", &mut assignment.removing_replicas),
-        (
-            "eligibleLeaderReplicas",
-            &mut assignment.eligible_leader_replicas,
-        ),
+        ("eligibleLeaderReplicas", eligible),
     ] {
         if let Some(brokers) = data.ints(field) {
             *list = brokers;

@@ -419,7 +419,7 @@ impl Log {
     }
 
     /// The same, or there are too many gaps for accidents.
-    fn looks_compacted(&self) -> bool {
+    pub fn looks_compacted(&self) -> bool {
         *self.cache.looks_compacted.get_or_init(|| {
             let found = self.find_trace(i64::MIN, GAPS_THAT_MEAN_COMPACTION);
             if !found {

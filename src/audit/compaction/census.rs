@@ -121,10 +121,8 @@ impl KeyCount {
             let share = table.share();
             let reduce = |batch: &Batch<'_>, records: &mut _| reduce(batch, share, records);
             extract([(scan.clone(), 0)], &work.progress, reduce, |_, found| {
-                found
-                    .gaps
-                    .retain(|gap| !gap.is_explained() && share.covers(None));
-                count.gaps.append(&mut found.gaps);
+                let is_counted = |gap: &Gap| !gap.is_explained() && share.covers(None);
+                count.gaps.extend(found.gaps.drain(..).filter(is_counted));
                 for record in &found.records {
                     let newest = record.key.map(|key| table.state(key)).transpose()?;
                     count.add(record, newest, &dirty, now);
@@ -134,9 +132,8 @@ impl KeyCount {
             count.census.keys += table.states().len() as u64;
             for newest in table.states().filter(|newest| newest.versions > 1) {
                 let most_first = |&(versions, offset): &(u32, i64)| (Reverse(versions), offset);
-                count
-                    .most_rewritten
-                    .add((newest.versions, newest.offset), most_first);
+                let item = (newest.versions, newest.offset);
+                count.most_rewritten.add(item, most_first);
             }
             Ok(())
         });

@@ -63,17 +63,11 @@ impl CompactionAudit {
         let partitions = disk.source.select(selection)?;
         let mut replicas = Vec::from_iter(partitions.into_iter().map(|found| &**found.replica()));
         let is_compacted = |log: &Log| {
-            matches!(
-                log.compacted(),
-                Compacted::Now | Compacted::Apparently | Compacted::Formerly
-            )
+            [Compacted::Now, Compacted::Apparently, Compacted::Formerly].contains(&log.compacted())
         };
         replicas.retain(|replica| is_named || replica.log().is_some_and(|log| is_compacted(log)));
-        work.progress
-            .set_length(size_of_logs(replicas.iter().copied()));
-        let copies = replicas
-            .iter()
-            .filter_map(|replica| disk.partition(replica));
+        work.progress.set_length(size_of_logs(replicas.clone()));
+        let copies = replicas.iter().filter_map(|one| disk.partition(one));
         let rows = copies.map(|copy| PartitionAudit::survey(&copy, work));
         Ok(Self::of_rows(rows.collect(), &[disk]))
     }
@@ -108,7 +102,9 @@ impl CompactionAudit {
             if row.account.is_none() {
                 row.account = Some(Account::default());
                 let (replica, is_later) = (later.or(earlier), row.plan.is_some());
-                row.add_unprovable(replica.map(|replica| only_in_one_copy(replica, is_later)));
+                if let Some(replica) = replica {
+                    row.add_unprovable(only_in_one_copy(replica, is_later));
+                }
             }
             rows.push(row);
         }
@@ -169,7 +165,7 @@ impl PartitionAudit {
             let message =
                 format!("the topic was deleted and created again: its id was {old} and is {new}");
             self.account = Some(Account::default());
-            return self.add_unprovable([after.warning(Code::TopicRecreated, message)]);
+            return self.add_unprovable(after.warning(Code::TopicRecreated, message));
         }
         let totals = account::reconcile(before, after, self.census.horizons.latest, itemise, work);
         self.verdict = self.verdict.worse(Verdict::Ok);
@@ -200,9 +196,8 @@ impl PartitionAudit {
     /// Each problem's keys are looked up in the first of `logs` that has the record.
     fn add_problems(&mut self, copy: &PartitionCopy<'_>, logs: &[&Log], problems: &Problems) {
         self.verdict = problems.verdicts().fold(self.verdict, Verdict::worse);
-        for (finding, cases) in problems.report(copy.replica.path(), |offset| {
-            ReportedKey::at(copy.topic(), logs, offset)
-        }) {
+        let key_at = |offset| ReportedKey::at(copy.topic(), logs, offset);
+        for (finding, cases) in problems.report(copy.replica.path(), key_at) {
             self.findings.push(finding);
             self.cases.extend(cases);
         }
@@ -222,11 +217,8 @@ impl PartitionAudit {
         let mut unnamed = Vec::new();
         for (gap, code) in self.gaps.drain(..) {
             self.verdict = self.verdict.worse(Verdict::Unprovable);
-            match self
-                .findings
-                .iter_mut()
-                .find(|finding| Some(finding.code) == code)
-            {
+            let mut findings = self.findings.iter_mut();
+            match findings.find(|finding| Some(finding.code) == code) {
                 Some(finding) if gap.is_lost() => finding.severity = Severity::Error,
                 Some(_) => {}
                 None => unnamed.extend(gap.warning()),
@@ -235,11 +227,9 @@ impl PartitionAudit {
         self.findings.splice(..0, unnamed);
     }
 
-    fn add_unprovable(&mut self, findings: impl IntoIterator<Item = Diagnostic>) {
-        for finding in findings {
-            self.verdict = self.verdict.worse(Verdict::Unprovable);
-            self.findings.push(finding);
-        }
+    fn add_unprovable(&mut self, finding: Diagnostic) {
+        self.verdict = self.verdict.worse(Verdict::Unprovable);
+        self.findings.push(finding);
     }
 }
 

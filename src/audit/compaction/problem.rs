@@ -17,30 +17,31 @@ const LISTED: usize = 20;
 /// The most cases that a finding's message names.
 const NAMED: usize = 3;
 
+/// The number is the position of a problem's finding in a report, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Problem {
-    ValueLost,
-    KeyResurrected,
-    Altered,
-    Added,
-    NotCompacted,
-    OutOfReach,
-    MarkerLost,
-    BeforeHorizon,
-    Truncated,
+    ValueLost = 1,
+    KeyResurrected = 2,
+    Altered = 3,
+    Added = 4,
+    NotCompacted = 5,
+    OutOfReach = 6,
+    MarkerLost = 7,
+    BeforeHorizon = 8,
+    Truncated = 9,
 
-    Unreadable,
-    UnseenWrites,
-    ExpiryUnknown,
-    PolicyUnknown,
-    TailTruncated,
-    StartUnexplained,
-    ActiveGap,
-    OtherReplica,
-    DuplicateKey,
-    Uncleaned,
+    Unreadable = 10,
+    UnseenWrites = 11,
+    ExpiryUnknown = 12,
+    PolicyUnknown = 13,
+    TailTruncated = 14,
+    StartUnexplained = 15,
+    ActiveGap = 16,
+    OtherReplica = 17,
+    DuplicateKey = 18,
+    Uncleaned = 19,
 
-    RemovedEarly,
+    RemovedEarly = 20,
 }
 
 const RESTORE: &str = "Keep the earlier copy: `cat` reads the records from it. `diff` shows whether another replica still has them.";
@@ -150,29 +151,17 @@ impl Problem {
         }
     }
 
-    /// The position of its finding in a report, and the verdict that it gives the partition.
-    fn grade(self) -> (u8, Verdict) {
+    /// The verdict that it gives the partition.
+    fn verdict(self) -> Verdict {
+        use Problem::*;
         match self {
-            Self::ValueLost => (1, Verdict::Violation),
-            Self::KeyResurrected => (2, Verdict::Violation),
-            Self::Altered => (3, Verdict::Violation),
-            Self::Added => (4, Verdict::Violation),
-            Self::NotCompacted => (5, Verdict::Violation),
-            Self::OutOfReach => (6, Verdict::Violation),
-            Self::MarkerLost => (7, Verdict::Violation),
-            Self::BeforeHorizon => (8, Verdict::Violation),
-            Self::Truncated => (9, Verdict::Violation),
-            Self::Unreadable => (10, Verdict::Unprovable),
-            Self::UnseenWrites => (11, Verdict::Unprovable),
-            Self::ExpiryUnknown => (12, Verdict::Unprovable),
-            Self::PolicyUnknown => (13, Verdict::Unprovable),
-            Self::TailTruncated => (14, Verdict::Unprovable),
-            Self::StartUnexplained => (15, Verdict::Unprovable),
-            Self::ActiveGap => (16, Verdict::Unprovable),
-            Self::OtherReplica => (17, Verdict::Unprovable),
-            Self::DuplicateKey => (18, Verdict::Unprovable),
-            Self::Uncleaned => (19, Verdict::Unprovable),
-            Self::RemovedEarly => (20, Verdict::Ok),
+            ValueLost | KeyResurrected | Altered | Added | NotCompacted | OutOfReach
+            | MarkerLost | BeforeHorizon | Truncated => Verdict::Violation,
+            Unreadable | UnseenWrites | ExpiryUnknown | PolicyUnknown | TailTruncated
+            | StartUnexplained | ActiveGap | OtherReplica | DuplicateKey | Uncleaned => {
+                Verdict::Unprovable
+            }
+            RemovedEarly => Verdict::Ok,
         }
     }
 }
@@ -205,7 +194,7 @@ impl Problems {
     }
 
     pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
-        self.0.keys().map(|problem| problem.grade().1)
+        self.0.keys().map(|problem| problem.verdict())
     }
 
     /// The code of the gravest finding that reports a record at `offsets` as missing from one copy.
@@ -221,12 +210,8 @@ impl Problems {
             ) && (may_be_unlisted || first.items.iter().any(|offset| offsets.contains(offset)))
         };
         let problems = self.0.iter().filter(reaches).map(|(problem, _)| problem);
-        Some(
-            problems
-                .min_by_key(|problem| problem.grade().0)?
-                .wording()
-                .0,
-        )
+        let (code, ..) = problems.min_by_key(|&&problem| problem as u8)?.wording();
+        Some(code)
     }
 
     /// A finding for each problem, and its first cases.
@@ -236,39 +221,36 @@ impl Problems {
         key_at: impl Fn(i64) -> ReportedKey,
     ) -> impl Iterator<Item = (Diagnostic, Vec<Case>)> {
         let mut problems = Vec::from_iter(&self.0);
-        problems.sort_by_key(|(problem, _)| problem.grade().0);
-        problems
-            .into_iter()
-            .map(move |(problem, Offsets { first, last })| {
-                let (code, what, remedy) = problem.wording();
-                let cases = first.items.iter().map(|&offset| Case {
-                    code,
-                    offset,
-                    key: key_at(offset),
-                });
-                let cases: Vec<_> = cases.collect();
-                let severity = match problem.grade().1 {
-                    Verdict::Violation => Severity::Error,
-                    _ => Severity::Warning,
-                };
-                let message = format!("{what}: {}", name_some(&cases, first.count));
-                let mut finding = Diagnostic::new(severity, code, folder, message)
-                    .offsets(first.items[0]..last.saturating_add(1))
-                    .remedy(remedy);
-                finding.count = first.count;
-                (finding, cases)
-            })
+        problems.sort_by_key(|&(&problem, _)| problem as u8);
+        let report = move |(problem, Offsets { first, last }): (&Problem, &Offsets)| {
+            let (code, what, remedy) = problem.wording();
+            let cases = first.items.iter().map(|&offset| Case {
+                code,
+                offset,
+                key: key_at(offset),
+            });
+            let cases: Vec<_> = cases.collect();
+            let severity = match problem.verdict() {
+                Verdict::Violation => Severity::Error,
+                _ => Severity::Warning,
+            };
+            let message = format!("{what}: {}", name_some(&cases, first.count));
+            let mut finding = Diagnostic::new(severity, code, folder, message)
+                .offsets(first.items[0]..last.saturating_add(1))
+                .remedy(remedy);
+            finding.count = first.count;
+            (finding, cases)
+        };
+        problems.into_iter().map(report)
     }
 }
 
 fn name_some(cases: &[Case], count: u64) -> String {
-    let names = cases
-        .iter()
-        .take(NAMED)
-        .map(|Case { offset, key, .. }| match key.is_null() {
-            true => format!("offset {offset}"),
-            false => format!("{key} at offset {offset}"),
-        });
+    let named = cases.iter().take(NAMED);
+    let names = named.map(|Case { offset, key, .. }| match key.is_null() {
+        true => format!("offset {offset}"),
+        false => format!("{key} at offset {offset}"),
+    });
     let rest = (count > NAMED as u64)
         .then(|| format!("and {}", text::count(count - NAMED as u64, "other")));
     names.chain(rest).collect::<Vec<_>>().join(", ")

@@ -24,9 +24,7 @@ impl Verdict {
 
     pub(super) fn worse(self, other: Self) -> Self {
         let is_either = |verdict: &Self| [self, other].contains(verdict);
-        Self::WORST_FIRST
-            .into_iter()
-            .find(is_either)
-            .unwrap_or(self)
+        let worst = Self::WORST_FIRST.into_iter().find(is_either);
+        worst.unwrap_or(self)
     }
 }

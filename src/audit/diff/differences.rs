@@ -12,32 +12,18 @@ use crate::util::key_table::{Full, KeyTable, Work};
 
 const KEYS_LISTED: usize = 20;
 
-/// How two replicas differ at an offset.
+/// How two replicas differ at an offset. Of several causes at one offset, the report gives the one
+/// with the lowest number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Divergence {
-    TopicId,
-    Unreadable,
-    Fork,
-    Altered,
-    MissingMarker,
-    MissedTombstone,
-    MissingRecord,
-}
-
-impl Divergence {
-    /// Of several causes at one offset, the report gives the one with the lowest number.
-    fn precedence(self) -> u8 {
-        match self {
-            Self::TopicId => 0,
-            Self::Unreadable => 1,
-            Self::Fork => 2,
-            Self::Altered => 3,
-            Self::MissingMarker => 4,
-            Self::MissedTombstone => 5,
-            Self::MissingRecord => 6,
-        }
-    }
+    TopicId = 0,
+    Unreadable = 1,
+    Fork = 2,
+    Altered = 3,
+    MissingMarker = 4,
+    MissedTombstone = 5,
+    MissingRecord = 6,
 }
 
 /// How a key ends up in one replica. `Older` means that the other replica has a newer record.
@@ -116,12 +102,11 @@ impl Differences {
     /// `cleanable_end` is `None` if the topic is not compacted.
     pub fn find(logs: [&Log; 2], cleanable_end: Option<i64>, work: &Work) -> Self {
         let is_compacted = cleanable_end.is_some();
+        let starts = logs.map(Log::local_start_offset);
         let ends = logs.map(Log::log_end_offset);
         let shorter = usize::from(ends[1] < ends[0]);
         let bounds = ReplicaBounds {
-            overlap: logs[0]
-                .local_start_offset()
-                .max(logs[1].local_start_offset())..ends[shorter],
+            overlap: starts[0].max(starts[1])..ends[shorter],
             is_compacted,
             cleanable_end: cleanable_end.unwrap_or(i64::MIN),
             shorter,
@@ -150,9 +135,7 @@ impl Differences {
     }
 
     fn diverge_at(&mut self, offset: i64, cause: Divergence) {
-        let is_earlier = |(first, other): (i64, Divergence)| {
-            (offset, cause.precedence()) < (first, other.precedence())
-        };
+        let is_earlier = |(first, other)| (offset, cause as u8) < (first, other as u8);
         if self.first.is_none_or(is_earlier) {
             self.first = Some((offset, cause));
         }
@@ -185,10 +168,9 @@ impl Differences {
         bounds: &ReplicaBounds,
         table: &mut KeyTable<KeyComparison>,
     ) -> Result<(), Full> {
-        let fate = if side == bounds.shorter {
-            bounds.tail.fate_of(record)
-        } else {
-            record.fate
+        let fate = match side == bounds.shorter {
+            true => bounds.tail.fate_of(record),
+            false => record.fate,
         };
         if absence.is_unreadable {
             return bounds.update_key(record, fate, &[0, 1], table);
@@ -218,30 +200,18 @@ impl Differences {
 
     /// Reports a key whose newest record the replicas do not share, if either is left with a value.
     fn judge_key(&mut self, newest: &KeyComparison, bounds: &ReplicaBounds) {
-        let KeyComparison {
-            offset,
-            states,
-            is_shared,
-        } = *newest;
-        if is_shared
-            || !bounds.overlap.contains(&offset)
-            || !states.iter().any(|state| state.is_live())
-        {
+        let (offset, states) = (newest.offset, newest.states);
+        let has_value = states.into_iter().any(KeyState::is_live);
+        if newest.is_shared || !bounds.overlap.contains(&offset) || !has_value {
             return;
         }
         // Two keys share an offset if the replicas have different records there. A's state orders them.
         self.keys.add((offset, states), |&(offset, [a, _])| {
             (offset, a != KeyState::Absent, !a.is_newest())
         });
-        let [side, other] = if states[0].is_newest() {
-            [0, 1]
-        } else {
-            [1, 0]
-        };
-        if states[other].is_newest() {
-            return;
-        }
-        match (states[side], states[other]) {
+        let side = usize::from(!states[0].is_newest());
+        match (states[side], states[1 - side]) {
+            (_, other) if other.is_newest() => {}
             (_, KeyState::Absent) if side == bounds.shorter && bounds.tail.may_hide_writes => {}
             (KeyState::Tombstone, _) => self.diverge_at(offset, Divergence::MissedTombstone),
             _ => self.diverge_at(offset, Divergence::MissingRecord),

@@ -19,10 +19,9 @@ pub fn divergence(
         logs.map(|log| read_record(log, offset, |batch, record| fields(batch.header, record)));
     let lacking = if records[0].is_none() { "A" } else { "B" };
     let key = ReportedKey::at(topic, &logs, offset);
-    let with_key = if key.is_null() {
-        String::new()
-    } else {
-        format!(" with key {key}")
+    let with_key = match key.is_null() {
+        true => String::new(),
+        false => format!(" with key {key}"),
     };
     match (cause, records) {
         (Divergence::Fork, _) => "two leaders wrote here, as after an unclean election".to_owned(),
@@ -40,15 +39,9 @@ pub fn divergence(
             format!("the transaction ends with {a} in A and with {b} in B")
         }
         (_, [Some(a), Some(b)]) => {
-            let differing = a
-                .iter()
-                .zip(b)
-                .filter(|(a, b)| *a != b)
-                .map(|(_, (name, _))| name);
-            format!(
-                "the record{with_key} differs in its {}",
-                differing.collect::<Vec<_>>().join(" and ")
-            )
+            let differing = a.iter().zip(b).filter(|(a, b)| *a != b);
+            let names = Vec::from_iter(differing.map(|(_, (name, _))| name)).join(" and ");
+            format!("the record{with_key} differs in its {names}")
         }
         _ if is_key_absent => {
             format!(

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::disk::{Disk, PartitionCopy, size_of_logs};
 use super::key::ReportedKey;
 use super::lookup::read_record;
-use super::rules::looks_compacted;
 use crate::diagnostic::{Coverage, Diagnostic};
 use crate::log::{Compacted, Gap, Log, TopicPartition};
 use crate::source::{NotFound, Selection};
@@ -134,10 +133,8 @@ impl Comparison {
         let logs = copies.map(|copy| copy.log);
         if let Some([a, b]) = copies[0].differing_topic_ids(copies[1]) {
             let message = format!("these are two topics of one name: A has id {a} and B has {b}");
-            let start = logs[0]
-                .local_start_offset()
-                .max(logs[1].local_start_offset());
-            return self.diverge(logs, start, Divergence::TopicId, message);
+            let [a, b] = logs.map(Log::local_start_offset);
+            return self.diverge(logs, a.max(b), Divergence::TopicId, message);
         }
         let cleanable_end = copies.into_iter().filter_map(cleanable_end).max();
         let differences = Differences::find(logs, cleanable_end, work);
@@ -156,17 +153,11 @@ impl Comparison {
         });
         self.keys = keys.collect();
         if let Some((offset, cause)) = differences.first {
-            let is_key_absent = self
-                .keys
-                .iter()
-                .any(|key| key.offset == offset && [key.a, key.b].contains(&KeyState::Absent));
+            let mut keys = self.keys.iter().filter(|key| key.offset == offset);
+            let is_key_absent = keys.any(|key| [key.a, key.b].contains(&KeyState::Absent));
             let mut message = explain::divergence(&self.topic, logs, offset, cause, is_key_absent);
-            let is_unsure = |copy: &&PartitionCopy<'_>| {
-                matches!(
-                    copy.rules.compacted,
-                    Compacted::Unknown | Compacted::PresumablyNot
-                )
-            };
+            let unsure = [Compacted::Unknown, Compacted::PresumablyNot];
+            let is_unsure = |copy: &&PartitionCopy<'_>| unsure.contains(&copy.rules.compacted);
             if cause == Divergence::MissingRecord && copies.iter().all(is_unsure) {
                 message += "; if the topic is compacted, give --config cleanup.policy=compact";
             }
@@ -218,11 +209,10 @@ impl Comparison {
 fn cleanable_end(copy: &PartitionCopy<'_>) -> Option<i64> {
     match copy.rules.compacted {
         Compacted::Now | Compacted::Apparently => Some(i64::MAX),
-        Compacted::Formerly => copy
-            .log
-            .checkpoints()
-            .first_dirty
-            .or_else(|| looks_compacted(copy.log).then_some(i64::MAX)),
+        Compacted::Formerly => {
+            let checkpoint = copy.log.checkpoints().first_dirty;
+            checkpoint.or_else(|| copy.log.looks_compacted().then_some(i64::MAX))
+        }
         _ => None,
     }
 }

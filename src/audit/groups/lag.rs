@@ -31,33 +31,31 @@ impl Group {
         name: &'a str,
         source: &'a Source,
     ) -> impl Iterator<Item = OffsetRow<'a>> {
-        let members = self.members.values();
-        let owners = members.flat_map(|m| {
-            m.assignment
-                .iter()
-                .map(|a| ((a.topic.as_str(), a.partition), m.member_id.as_str()))
-        });
-        let owners: HashMap<_, _> = owners.collect();
-        self.offsets
-            .iter()
-            .map(move |((topic, partition), commit)| {
-                let ends = log_ends(source, topic, *partition, commit);
-                OffsetRow {
-                    group: name,
-                    topic,
-                    partition: *partition,
-                    offset: commit.offset,
-                    lag: ends
-                        .filter(|&(_, end)| (0..=end).contains(&commit.offset))
-                        .map(|(_, end)| end - commit.offset),
-                    log_start_offset: ends.map(|(start, _)| start),
-                    log_end_offset: ends.map(|(_, end)| end),
-                    commit_timestamp: commit.timestamp,
-                    leader_epoch: commit.leader_epoch,
-                    metadata: &commit.metadata,
-                    member_id: owners.get(&(topic.as_str(), *partition)).copied(),
-                }
-            })
+        let mut owners = HashMap::new();
+        for member in self.members.values() {
+            for one in &member.assignment {
+                owners.insert((one.topic.as_str(), one.partition), &*member.member_id);
+            }
+        }
+        let offsets = self.offsets.iter();
+        offsets.map(move |((topic, partition), commit)| {
+            let ends = log_ends(source, topic, *partition, commit);
+            OffsetRow {
+                group: name,
+                topic,
+                partition: *partition,
+                offset: commit.offset,
+                lag: ends
+                    .filter(|&(_, end)| (0..=end).contains(&commit.offset))
+                    .map(|(_, end)| end - commit.offset),
+                log_start_offset: ends.map(|(start, _)| start),
+                log_end_offset: ends.map(|(_, end)| end),
+                commit_timestamp: commit.timestamp,
+                leader_epoch: commit.leader_epoch,
+                metadata: &commit.metadata,
+                member_id: owners.get(&(topic.as_str(), *partition)).copied(),
+            }
+        })
     }
 }
 
@@ -70,10 +68,8 @@ fn log_ends(
     commit: &CommittedOffset,
 ) -> Option<(i64, i64)> {
     let replica = source.partition(topic, partition)?.replica();
-    let is_other_topic = commit
-        .topic_id
-        .as_ref()
-        .is_some_and(|id| replica.topic_id().is_some_and(|here| here != *id));
+    let is_other = |id: &String| replica.topic_id().is_some_and(|here| here != *id);
+    let is_other_topic = commit.topic_id.as_ref().is_some_and(is_other);
     let log = replica
         .log()
         .filter(|log| !is_other_topic && !log.is_part())?;

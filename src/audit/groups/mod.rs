@@ -58,11 +58,8 @@ impl<'a> Groups<'a> {
             let message = format!(
                 "{CONSUMER_OFFSETS} has {partitions} here; any groups in the others are on other disks"
             );
-            diagnostics.report(Diagnostic::warning(
-                Code::MissingCoordinator,
-                Path::new(""),
-                message,
-            ));
+            let warning = Diagnostic::warning(Code::MissingCoordinator, Path::new(""), message);
+            diagnostics.report(warning);
         }
         Self {
             source,

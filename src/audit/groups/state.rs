@@ -67,16 +67,12 @@ pub fn load(
             .collect()
     });
     let topic_name = |id: &str| {
-        cluster
-            .topic_name(id)
-            .or_else(|| names_here.get(id).map(|&name| name.clone()))
+        let here = || names_here.get(id).map(|&name| name.clone());
+        cluster.topic_name(id).or_else(here)
     };
     let mut groups = BTreeMap::new();
-    for log in source
-        .topic(CONSUMER_OFFSETS)
-        .iter()
-        .filter_map(|partition| partition.log())
-    {
+    let partitions = source.topic(CONSUMER_OFFSETS).iter();
+    for log in partitions.filter_map(|partition| partition.log()) {
         coordinator::load(Coordinator::Group, log, diagnostics, |key, value| {
             apply(&mut groups, key, value, &topic_name);
         });
@@ -98,11 +94,8 @@ fn apply(
     let Some(value) = value.map(|value| &value.data) else {
         // The exception: a committed offset has two forms of key, and a tombstone for the new form
         // deletes both.
-        return groups
-            .get_mut(name)?
-            .offsets
-            .remove(&partition()?)
-            .map(drop);
+        groups.get_mut(name)?.offsets.remove(&partition()?);
+        return Some(());
     };
     let group = groups.entry(name.to_owned()).or_default();
     let (kind, record) = match key.kind.split_once("_GROUP_") {
@@ -111,10 +104,8 @@ fn apply(
         Some(("STREAMS", record)) => ("streams", record),
         _ if key.kind == "GROUP_METADATA" => return group.set_classic(value),
         _ => {
-            return group
-                .offsets
-                .insert(partition()?, CommittedOffset::read(value)?)
-                .map(drop);
+            let commit = CommittedOffset::read(value)?;
+            return group.offsets.insert(partition()?, commit).map(drop);
         }
     };
     match record {
@@ -127,11 +118,8 @@ fn apply(
             member.subscription = value.strings("subscribedTopicNames");
         }
         "CURRENT_MEMBER_ASSIGNMENT" => {
-            let name = |topic: &Struct| {
-                topic
-                    .uuid("topicId")
-                    .map(|id| topic_name(&id).unwrap_or(id))
-            };
+            let name_or_id = |id: String| topic_name(&id).unwrap_or(id);
+            let name = |topic: &Struct| topic.uuid("topicId").map(name_or_id);
             group.member(&key.data)?.assignment = assignment(value, name);
         }
         _ => {}
@@ -171,13 +159,11 @@ impl Group {
 fn assignment(data: &Struct, name: impl Fn(&Struct) -> Option<String>) -> Vec<AssignedPartition> {
     let mut assignment = Vec::new();
     for entry in data.structs("assignedPartitions") {
-        let (topic, partitions) = name(entry)
-            .zip(entry.ints("partitions"))
-            .unwrap_or_default();
-        assignment.extend(partitions.into_iter().map(|partition| AssignedPartition {
-            topic: topic.clone(),
-            partition,
-        }));
+        let Some(topic) = name(entry) else { continue };
+        for partition in entry.ints("partitions").unwrap_or_default() {
+            let topic = topic.clone();
+            assignment.push(AssignedPartition { topic, partition });
+        }
     }
     assignment.sort();
     assignment

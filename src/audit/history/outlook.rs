@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage, when_it_rolls};
 use crate::audit::disk::PartitionCopy;
-use crate::audit::rules::if_assumed;
+use crate::audit::rules::stated;
 use crate::log::{Compacted, Fate, Gap, LeftoverReason, Segment};
 use crate::query::render::Row;
 use crate::util::text;
@@ -67,12 +67,8 @@ pub(super) struct Forecaster<'a> {
 
 impl<'a> Forecaster<'a> {
     pub fn new(copy: PartitionCopy<'a>, gaps: &[Gap]) -> Self {
-        let mut plan = copy
-            .rules
-            .policy
-            .value
-            .compact
-            .then(|| CleanerPlan::new(&copy));
+        let compacts = copy.rules.policy.value.compact;
+        let mut plan = compacts.then(|| CleanerPlan::new(&copy));
         plan.iter_mut().for_each(|plan| plan.add_damage(gaps));
         Self {
             copy,
@@ -91,10 +87,8 @@ impl<'a> Forecaster<'a> {
             _ if row.record.value.is_none() => "tombstone",
             _ => "current",
         };
-        let by_cleaner = self
-            .plan
-            .as_ref()
-            .map(|plan| self.by_cleaner(plan, row, superseded_by));
+        let plan = self.plan.as_ref();
+        let by_cleaner = plan.map(|plan| self.by_cleaner(plan, row, superseded_by));
         let by_retention = (by_cleaner.is_none() || self.copy.rules.policy.value.delete)
             .then(|| self.by_retention(row.batch.segment));
         let (messages, times): (Vec<_>, Vec<_>) =
@@ -116,6 +110,7 @@ impl<'a> Forecaster<'a> {
     ) -> (String, Option<i64>) {
         let (offset, retention) = (row.record.offset, &self.copy.rules.delete_retention_ms);
         let horizon = row.batch.header.delete_horizon();
+        let wait = |offset| self.wait(plan, offset);
         let message = match (row.batch.fate, superseded_by, horizon) {
             (Some(Fate::Open), ..) => {
                 "its transaction is open, and the cleaner stops short of it".to_owned()
@@ -126,13 +121,12 @@ impl<'a> Forecaster<'a> {
             _ if let Some(damage) = plan.obstacle(ObstacleKind::Damage) => {
                 format!("it may stay for good: {}", damage.message)
             }
-            (Some(Fate::Aborted), ..) => format!(
-                "it goes when the cleaner reaches it, {}",
-                self.wait(plan, offset)
-            ),
+            (Some(Fate::Aborted), ..) => {
+                format!("it goes when the cleaner reaches it, {}", wait(offset))
+            }
             (_, Some(next), _) => format!(
                 "it goes when the cleaner reaches offset {next}, {}",
-                self.wait(plan, next)
+                wait(next)
             ),
             _ if row.record.value.is_some() => "compaction keeps a key's newest value".to_owned(),
             (.., Some(horizon)) => {
@@ -143,10 +137,9 @@ impl<'a> Forecaster<'a> {
                 return (message, Some(horizon));
             }
             _ => format!(
-                "it stays for delete.retention.ms ({}{}) after the cleaner reaches it, {}",
-                text::duration(retention.value),
-                if_assumed(retention),
-                self.wait(plan, offset)
+                "it stays for delete.retention.ms ({}) after the cleaner reaches it, {}",
+                stated(retention, text::duration(retention.value)),
+                wait(offset)
             ),
         };
         (message, None)
@@ -182,34 +175,22 @@ impl<'a> Forecaster<'a> {
             _ => self.copy.log.largest_timestamp(segment, drop),
         };
         self.last_segment.set(Some((segment.id(), newest)));
-        let time = newest
-            .filter(|_| rules.policy.value.delete && age.value >= 0)
-            .map(|newest| newest.saturating_add(age.value));
-        let by_age = (age.value >= 0).then(|| {
-            let when = time.map_or_else(
-                || "by its file time".to_owned(),
-                |time| format!("from {}", text::time(time)),
-            );
-            format!(
-                "{when} (retention.ms {}{})",
-                text::duration(age.value),
-                if_assumed(age)
-            )
-        });
-        let by_size = (size >= 0).then(|| {
-            format!(
-                "when newer ones fill retention.bytes ({})",
-                text::size(size.unsigned_abs())
-            )
-        });
-        let limits: Vec<_> = by_age
-            .into_iter()
-            .chain(by_size)
-            .filter(|_| rules.policy.value.delete)
-            .collect();
-        if limits.is_empty() {
+        if !rules.has_retention() {
             let message = "retention has no limit, so its segment stays";
             return (message.to_owned(), None);
+        }
+        let (mut limits, mut time) = (Vec::new(), None);
+        if age.value >= 0 {
+            time = newest.map(|newest| newest.saturating_add(age.value));
+            let age = stated(age, text::duration(age.value));
+            limits.push(match time {
+                Some(time) => format!("from {} (retention.ms {age})", text::time(time)),
+                None => format!("by its file time (retention.ms {age})"),
+            });
+        }
+        if size >= 0 {
+            let size = text::size(size.unsigned_abs());
+            limits.push(format!("when newer ones fill retention.bytes ({size})"));
         }
         let message = format!("retention deletes its segment {}", limits.join(" or "));
         if rules.compacted == Compacted::Unknown {

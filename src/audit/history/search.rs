@@ -70,10 +70,8 @@ impl<'a> History<'a> {
         let mut traces = Vec::new();
         for replica in replicas.iter().filter(|replica| replica.log().is_some()) {
             // A live log is read whole, which takes in the records below its start.
-            let leftovers = replica
-                .leftovers()
-                .into_iter()
-                .filter(|left| left.reason != LeftoverReason::BelowLogStart);
+            let leftovers = replica.leftovers().into_iter();
+            let leftovers = leftovers.filter(|left| left.reason != LeftoverReason::BelowLogStart);
             let live = replica.leftover().is_none().then_some(None);
             let new = |leftover| Trace {
                 replica,
@@ -110,7 +108,7 @@ impl<'a> History<'a> {
     pub fn has_failed(&self) -> bool {
         let is_error = |finding: &Diagnostic| finding.severity == Severity::Error;
         let is_only_in_doubt = !self.coverage.is_complete() && !self.coverage.has_unread();
-        self.disk.source.diagnostics().has_errors()
+        self.disk.has_errors()
             || self.findings.iter().any(is_error)
             || (self.conclusion() == Conclusion::Inconclusive && !is_only_in_doubt)
     }
@@ -123,9 +121,7 @@ impl<'a> History<'a> {
         let states: Vec<_> = self.traces.iter().map(Trace::is_live).collect();
         match self.version_count() {
             _ if states.contains(&Some(true)) => Conclusion::Live,
-            _ if states.contains(&None) || self.disk.source.diagnostics().has_errors() => {
-                Conclusion::Inconclusive
-            }
+            _ if states.contains(&None) || self.disk.has_errors() => Conclusion::Inconclusive,
             0 if self.coverage.is_complete() => Conclusion::NoTrace,
             0 => Conclusion::Inconclusive,
             _ => Conclusion::DeletedButOnDisk,
@@ -180,10 +176,9 @@ impl<'a> History<'a> {
 /// No consumer misses an unfinished write or bytes below the log start, but they can hold the key.
 fn finding(gap: &Gap) -> Option<Diagnostic> {
     let warning = gap.warning()?;
-    Some(if gap.is_explained() {
-        warning.unread()
-    } else {
-        warning
+    Some(match gap.is_explained() {
+        true => warning.unread(),
+        false => warning,
     })
 }
 
@@ -245,10 +240,8 @@ impl Trace<'_> {
         let newest =
             versions.find(|version| !(version.is_tombstone && version.fate == Some(Fate::Open)));
         let since = newest.map_or(visible.start, |newest| newest.offset);
-        let lost = self.gaps.iter().filter(|gap| gap.is_lost());
-        let may_hide_newer = lost
-            .map(|gap| &gap.offsets)
-            .any(|lost| !lost.is_empty() && lost.end > since);
+        let mut lost = self.gaps.iter().filter(|gap| gap.is_lost());
+        let may_hide_newer = lost.any(|gap| !gap.offsets.is_empty() && gap.offsets.end > since);
         let is_settled =
             !may_hide_newer && newest.is_none_or(|newest| newest.fate != Some(Fate::Unknown));
         is_settled.then(|| newest.is_some_and(|newest| !newest.is_tombstone))

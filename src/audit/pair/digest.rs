@@ -34,25 +34,16 @@ pub fn fields(header: &Header, record: &Record<'_>) -> [(&'static str, [u64; 2])
     // The cleaner of Kafka 4 turns magic 0's lack of a timestamp type into CreateTime.
     let is_append_time = header.timestamp_type() == TimestampType::LogAppend;
     let sequence = header.sequence_at(record.offset).unwrap_or(-1) as u32;
+    let time = [record.timestamp as u64, is_append_time.into()];
+    let epoch_and_sequence = (header.producer_epoch as u64) << 32 | u64::from(sequence);
+    let flags = [header.is_transactional(), header.is_control()];
     [
         ("key", hash(record.key)),
         ("value", hash(record.value)),
         ("headers", hash(Some(record.headers.as_bytes()))),
-        (
-            "timestamp",
-            [record.timestamp as u64, is_append_time.into()],
-        ),
-        (
-            "producer",
-            [
-                header.producer_id as u64,
-                (header.producer_epoch as u64) << 32 | u64::from(sequence),
-            ],
-        ),
-        (
-            "transaction",
-            [header.is_transactional().into(), header.is_control().into()],
-        ),
+        ("timestamp", time),
+        ("producer", [header.producer_id as u64, epoch_and_sequence]),
+        ("transaction", flags.map(u64::from)),
     ]
 }
 

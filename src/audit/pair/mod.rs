@@ -75,11 +75,8 @@ pub fn walk(
                 }
                 [None, None] => continue,
             };
-            if records
-                .iter()
-                .flatten()
-                .any(|record| share.covers(record.key))
-            {
+            let mut keys = records.iter().flatten().map(|record| record.key);
+            if keys.any(|key| share.covers(key)) {
                 visit(step)?;
             }
         }

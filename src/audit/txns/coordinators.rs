@@ -1,6 +1,7 @@
 //! Judges an open transaction by what the transaction coordinators know of its producer.
 
 use std::collections::HashMap;
+use std::iter::once;
 
 use serde::Serialize;
 
@@ -45,12 +46,9 @@ impl TransactionMetadata {
         let mut partitions = Vec::new();
         for topic in value.structs("transactionPartitions") {
             let (name, numbers) = (topic.str("topic")?, topic.ints("partitionIds")?);
-            partitions.extend(
-                numbers
-                    .into_iter()
-                    .map(|number| TopicPartition::new(name, number)),
-            );
+            partitions.extend(numbers.iter().map(|&n| TopicPartition::new(name, n)));
         }
+        let start_timestamp = value.int("transactionStartTimestampMs");
         Some(Self {
             transactional_id: key.string("transactionalId")?,
             producer_id: value.int("producerId")?,
@@ -58,9 +56,7 @@ impl TransactionMetadata {
             producer_epoch: value.int("producerEpoch")?,
             status: value.string("transactionStatus")?,
             partitions,
-            start_timestamp: value
-                .int("transactionStartTimestampMs")
-                .filter(|&time| time >= 0),
+            start_timestamp: start_timestamp.filter(|&time| time >= 0),
             timeout_ms: value.int("transactionTimeoutMs")?,
             why_uncertain: None,
         })
@@ -115,10 +111,7 @@ impl<'a> Coordinators<'a> {
         };
         for mut known in found {
             known.why_uncertain.clone_from(&why_uncertain);
-            for id in [known.producer_id]
-                .into_iter()
-                .chain(known.previous_producer_id)
-            {
+            for id in once(known.producer_id).chain(known.previous_producer_id) {
                 self.producers.insert(id, known.clone());
             }
         }
@@ -132,13 +125,8 @@ impl<'a> Coordinators<'a> {
     /// Says so if the metadata log shows that this replica may lack committed records.
     fn why_out_of_sync(&self, replica: &Replica) -> Option<String> {
         let (assignment, broker) = replica.assignment(self.cluster).zip(replica.broker_id())?;
-        let lags = !assignment.is_complete_on(broker);
-        lags.then(|| {
-            format!(
-                "broker {broker}'s replica of {} was out of sync",
-                replica.name()
-            )
-        })
+        let (lags, name) = (!assignment.is_complete_on(broker), replica.name());
+        lags.then(|| format!("broker {broker}'s replica of {name} was out of sync"))
     }
 
     pub fn metadata(&self, producer_id: i64) -> Option<&TransactionMetadata> {
@@ -152,11 +140,9 @@ impl<'a> Coordinators<'a> {
         let known = self.metadata(txn.producer_id);
         let why_uncertain = known.map_or(&self.why_incomplete, |known| &known.why_uncertain);
         if let Some(known) = known.filter(|known| known.owes_marker(replica.name())) {
+            let timeout = text::duration(known.timeout_ms);
             let reason = match known.status.as_str() {
-                "Ongoing" => format!(
-                    "its coordinator aborts it at the age of {}",
-                    text::duration(known.timeout_ms)
-                ),
+                "Ongoing" => format!("its coordinator aborts it at the age of {timeout}"),
                 status => format!("its coordinator is in {status} and has yet to write the marker"),
             };
             return (TxnState::Ongoing, reason);
@@ -164,10 +150,8 @@ impl<'a> Coordinators<'a> {
         if known.is_some_and(|known| {
             known.producer_id == txn.producer_id && known.producer_epoch < txn.producer_epoch
         }) {
-            return (
-                TxnState::Unknown,
-                "this copy of its coordinator's state is older than it".to_owned(),
-            );
+            let reason = "this copy of its coordinator's state is older than it";
+            return (TxnState::Unknown, reason.to_owned());
         }
         let missing = (txn.marker_may_be_lost || !reaches_its_end(log))
             .then(|| "its marker may be among offsets that are missing".to_owned());
@@ -177,14 +161,11 @@ impl<'a> Coordinators<'a> {
         {
             return (TxnState::Unknown, why_uncertain);
         }
-        let reason = match known {
-            Some(known) if known.status == "Ongoing" => {
+        let reason = match known.map(|known| known.status.as_str()) {
+            Some("Ongoing") => {
                 "its coordinator's transaction does not include this partition".to_owned()
             }
-            Some(known) => format!(
-                "its coordinator is in {} and will write no marker here",
-                known.status
-            ),
+            Some(status) => format!("its coordinator is in {status} and will write no marker here"),
             None => "no coordinator knows its producer".to_owned(),
         };
         (TxnState::Hanging, reason)

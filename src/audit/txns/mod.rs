@@ -55,10 +55,8 @@ pub fn transactions(
 ) -> Vec<TxnRow> {
     // Usually no transaction is open, and then the coordinators' logs need not be read.
     let loaded = LazyCell::new(|| {
-        (
-            Coordinators::load(source, cluster, diagnostics),
-            source.copy_time(cluster),
-        )
+        let coordinators = Coordinators::load(source, cluster, diagnostics);
+        (coordinators, source.copy_time(cluster))
     });
     let mut found = Vec::new();
     for partition in partitions {

@@ -64,22 +64,14 @@ pub fn open_transactions(log: &Log, diagnostics: &Diagnostics) -> Vec<OpenTxn> {
 /// The offset and the producers of the newest readable producer snapshot within the log.
 fn newest_snapshot(log: &Log, diagnostics: &Diagnostics) -> Option<(i64, Vec<ProducerEntry>)> {
     let in_log = log.local_start_offset()..=log.log_end_offset();
-    let mut offsets = log
-        .producer_snapshots()
-        .iter()
-        .rev()
-        .filter(|offset| in_log.contains(offset));
+    let newest_first = log.producer_snapshots().iter().rev();
+    let mut offsets = newest_first.filter(|offset| in_log.contains(offset));
     offsets.find_map(|&offset| {
         let producers = log.producer_snapshot(offset).inspect_err(|why| {
-            let (file, message) = (
-                log.file(offset, FileKind::Snapshot),
-                format!("{why}; skipped this snapshot"),
-            );
-            diagnostics.report(Diagnostic::warning(
-                Code::BadProducerSnapshot,
-                &file,
-                message,
-            ));
+            let file = log.file(offset, FileKind::Snapshot);
+            let message = format!("{why}; skipped this snapshot");
+            let warning = Diagnostic::warning(Code::BadProducerSnapshot, &file, message);
+            diagnostics.report(warning);
         });
         Some((offset, producers.ok()??))
     })
@@ -99,9 +91,8 @@ fn count_records(log: &Log, open: &mut [OpenTxn], diagnostics: &Diagnostics) {
             Event::Gap(gap) => diagnostics.extend(gap.problem()),
             Event::Batch(Batch { header, .. }) if header.is_control() => {}
             Event::Batch(Batch { header, .. }) => {
-                let records = i64::from(header.count)
-                    .min(header.next_offset() - start)
-                    .unsigned_abs();
+                let from_start = header.next_offset() - start;
+                let records = from_start.min(header.count.into()).unsigned_abs();
                 let begun = open.partition_point(|txn| txn.first_offset <= header.last_offset);
                 before.resize(begun, total);
                 total += records;

@@ -1,6 +1,6 @@
 //! A topic's effective settings, and where each comes from.
 
-mod keys;
+pub mod keys;
 
 use serde::Serialize;
 
@@ -36,6 +36,11 @@ pub struct Setting<T> {
 }
 
 impl<T> Setting<T> {
+    pub fn assumed(value: T) -> Self {
+        let source = SettingSource::Assumed;
+        Self { value, source }
+    }
+
     pub fn is_assumed(&self) -> bool {
         self.source == SettingSource::Assumed
     }
@@ -80,13 +85,7 @@ impl<'a> Settings<'a> {
     pub fn cleanup_policy(&self) -> Setting<CleanupPolicy> {
         // Kafka creates these two topics with `cleanup.policy=compact`.
         if self.topic.is_none() && [CONSUMER_OFFSETS, TRANSACTION_STATE].contains(&self.name) {
-            return Setting {
-                value: CleanupPolicy {
-                    compact: true,
-                    delete: false,
-                },
-                source: SettingSource::Assumed,
-            };
+            return Setting::assumed(CleanupPolicy::COMPACT);
         }
         self.get(CLEANUP_POLICY)
     }
@@ -101,34 +100,6 @@ impl<'a> Settings<'a> {
 
     pub fn segment_ms(&self) -> Setting<i64> {
         self.get(SEGMENT_MS)
-    }
-
-    pub fn segment_bytes(&self) -> Setting<i64> {
-        self.get(SEGMENT_BYTES)
-    }
-
-    pub fn delete_retention_ms(&self) -> Setting<i64> {
-        self.get(DELETE_RETENTION_MS)
-    }
-
-    pub fn min_compaction_lag_ms(&self) -> Setting<i64> {
-        self.get(MIN_COMPACTION_LAG_MS)
-    }
-
-    pub fn max_compaction_lag_ms(&self) -> Setting<i64> {
-        self.get(MAX_COMPACTION_LAG_MS)
-    }
-
-    pub fn min_cleanable_dirty_ratio(&self) -> Setting<f64> {
-        self.get(MIN_CLEANABLE_DIRTY_RATIO)
-    }
-
-    pub fn remote_storage_enable(&self) -> Setting<bool> {
-        self.get(REMOTE_STORAGE_ENABLE)
-    }
-
-    pub fn cleaner_enable(&self) -> Setting<bool> {
-        self.get(CLEANER_ENABLE)
     }
 
     /// How many partitions the topic has, by the metadata log or, for a coordinator's topic, by the
@@ -170,29 +141,23 @@ impl<'a> Settings<'a> {
             return Some(true);
         }
         let (topic, image) = self.topic.zip(self.image)?;
+        let mut changes = topic.config_changes.iter();
         let always_overridden = policy.source == SettingSource::Topic
             && topic.created.is_some()
-            && topic
-                .config_changes
-                .iter()
-                .all(|change| change.name != "cleanup.policy");
-        let default_compacts = image.default_has_been_compact
-            || CLEANUP_POLICY
-                .find(&self.static_config.0)
-                .is_some_and(|(_, text)| lists_compact(text));
+            && changes.all(|change| change.name != "cleanup.policy");
+        let given = CLEANUP_POLICY.find(&self.static_config.0);
+        let default_compacts =
+            image.default_has_been_compact || given.is_some_and(|(_, text)| lists_compact(text));
         let compacted = topic.has_been_compact || (default_compacts && !always_overridden);
         (compacted || !image.has_gaps).then_some(compacted)
     }
 
-    fn get<T: ConfigValue>(&self, key: ConfigKey<T>) -> Setting<T> {
+    pub fn get<T: ConfigValue>(&self, key: ConfigKey<T>) -> Setting<T> {
         let dynamic = |id| self.image?.broker_config(id);
         // In order of precedence.
         let layers = [
             (SettingSource::Topic, self.topic.map(|topic| &topic.config)),
-            (
-                SettingSource::Broker,
-                self.broker.and_then(|id| dynamic(Some(id))),
-            ),
+            (SettingSource::Broker, self.broker.and(dynamic(self.broker))),
             (SettingSource::Cluster, dynamic(None)),
             (SettingSource::Given, Some(&self.static_config.0)),
         ];
@@ -201,15 +166,9 @@ impl<'a> Settings<'a> {
                 SettingSource::Topic | SettingSource::Given => key.find(config?),
                 _ => key.for_broker().find(config?),
             }?;
-            Some(Setting {
-                value: T::parse(name, text)?,
-                source,
-            })
+            T::parse(name, text).map(|value| Setting { value, source })
         });
-        found.unwrap_or(Setting {
-            value: key.1,
-            source: SettingSource::Assumed,
-        })
+        found.unwrap_or(Setting::assumed(key.1))
     }
 }
 

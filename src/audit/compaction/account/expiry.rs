@@ -41,10 +41,8 @@ impl ExpiryClock {
     ) -> Self {
         let now = Timestamp::now().as_millisecond();
         let settings = [before, after].map(|copy| copy.rules.delete_retention_ms);
-        let known = settings
-            .iter()
-            .filter(|setting| !setting.is_assumed())
-            .map(|setting| setting.value);
+        let known = settings.iter().filter(|setting| !setting.is_assumed());
+        let known = known.map(|setting| setting.value);
         let changes = retention_changes(before, after);
         let least = known.chain(changes.iter().flatten().copied()).min();
         let retention = least.unwrap_or(settings[1].value);

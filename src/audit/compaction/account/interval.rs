@@ -7,7 +7,7 @@ use super::totals::RemovalReason;
 use crate::audit::compaction::problem::Problem;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::pair::{Absence, RecordDigest, Tail};
-use crate::audit::rules::looks_compacted;
+use crate::cluster::keys;
 use crate::log::{Compacted, Log};
 
 pub struct Interval {
@@ -39,30 +39,25 @@ impl Interval {
         let brokers = before.replica.broker_id().zip(after.replica.broker_id());
         let active = after.log.segments().last();
         let active_base = active.map_or(i64::MAX, |active| active.base_offset());
-        let newest_writes = active_base.max(before.log.log_end_offset());
+        let earlier_end = before.log.log_end_offset();
         Self {
             before: offsets(before.log),
             after: offsets(after.log),
             high_watermark: before.log.high_watermark().unwrap_or(i64::MAX),
             active_base,
-            active_hole: Tail::read(after.log, newest_writes, true).first_hole,
+            active_hole: Tail::read(after.log, active_base.max(earlier_end), true).first_hole,
             unexplained_start: unexplained_start(before, after),
             compacted: compacted_between(before, after),
             is_same_broker: brokers.is_none_or(|(before, after)| before == after),
-            tail: Tail::read(
-                after.log,
-                before.log.log_end_offset(),
-                !clock.outlasts_interval,
-            ),
+            tail: Tail::read(after.log, earlier_end, !clock.outlasts_interval),
             clock,
         }
     }
 
     pub fn truncation(&self, offset: i64) -> Problem {
-        if offset < self.high_watermark {
-            Problem::Truncated
-        } else {
-            Problem::TailTruncated
+        match offset < self.high_watermark {
+            true => Problem::Truncated,
+            false => Problem::TailTruncated,
         }
     }
 
@@ -110,7 +105,7 @@ fn compacted_between(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> C
         (_, Compacted::Apparently) => Compacted::Unknown,
         // A first pass that is cut short leaves cleaned batches and no checkpoint.
         (_, Compacted::PresumablyNot)
-            if after.log.checkpoints().has_cleaner_checkpoint && !looks_compacted(after.log) =>
+            if after.log.checkpoints().has_cleaner_checkpoint && !after.log.looks_compacted() =>
         {
             Compacted::Never
         }
@@ -138,5 +133,5 @@ fn unexplained_start(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> R
 
 fn is_tiered(copy: &PartitionCopy<'_>) -> bool {
     let settings = copy.replica.settings(copy.disk.cluster());
-    settings.remote_storage_enable().value
+    settings.get(keys::REMOTE_STORAGE_ENABLE).value
 }
