@@ -1,5 +1,7 @@
 //! Tables described column by column, and reports made of several tables.
 
+use std::fmt::Display;
+
 use super::output::Table;
 
 /// A table in which each heading stands beside the function that fills its column.
@@ -23,6 +25,14 @@ impl<R: Copy> Columns<R> {
             cells.push(cell(*row).to_string());
         }
         self
+    }
+
+    /// The column that names a row's topic and partition, such as `orders-0`.
+    pub fn partition<T: Display>(self, name: impl Fn(R) -> (T, i32)) -> Self {
+        self.column("PARTITION", |row| {
+            let (topic, partition) = name(row);
+            format!("{topic}-{partition}")
+        })
     }
 
     pub fn table(self) -> Table {

@@ -70,9 +70,7 @@ fn report(diff: &Diff) -> String {
     let start = |side: &Option<ReplicaSummary>| side.as_ref().map(|side| side.local_start_offset);
     let end = |side: &Option<ReplicaSummary>| side.as_ref().map(|side| side.log_end_offset);
     let columns = Columns::of(&diff.partitions)
-        .column("PARTITION", |row| {
-            format!("{}-{}", row.topic, row.partition)
-        })
+        .partition(|row| (&row.topic, row.partition))
         .column("VERDICT", |row| look(row.verdict).1)
         .column(">A START", |row| or_dash(start(&row.a)))
         .column(">A END", |row| or_dash(end(&row.a)))

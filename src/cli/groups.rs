@@ -56,9 +56,7 @@ fn render(report: &GroupsReport) -> String {
 fn offsets_table(report: &GroupsReport) -> Table {
     Columns::of(&report.offsets)
         .column("GROUP", |row| row.group)
-        .column("PARTITION", |row| {
-            format!("{}-{}", row.topic, row.partition)
-        })
+        .partition(|row| (row.topic, row.partition))
         .column(">OFFSET", |row| row.offset)
         .column(">END", |row| or_dash(row.log_end_offset))
         .column(">LAG", |row| or_dash(row.lag))
@@ -84,14 +82,13 @@ fn members_table(report: &GroupsReport) -> Table {
         for member in &group.members {
             let [client, instance, host] = [&member.client_id, &member.instance_id, &member.host]
                 .map(|field| or_dash(field.as_ref()));
-            let assigned = assignment(&member.assignment);
             table.row([
                 group.group,
                 group.kind,
                 &client,
                 &instance,
                 &host,
-                &assigned,
+                &assignment(&member.assignment),
             ]);
         }
     }

@@ -92,11 +92,10 @@ impl Section {
                 format!("{}... ({size})", escape(&value[..SHOWN_BYTES]))
             }
         };
-        let time =
-            output::or_dash((row.record.timestamp >= 0).then(|| text::time(row.record.timestamp)));
-        let (offset, note) = (row.record.offset.to_string(), self.notes.len());
-        self.table
-            .row([offset, time, status, format!("[{note}]"), value]);
+        let (offset, time) = (row.record.offset.to_string(), row.record.timestamp);
+        let time = output::or_dash((time >= 0).then(|| text::time(time)));
+        let note = format!("[{}]", self.notes.len());
+        self.table.row([offset, time, status, note, value]);
     }
 
     fn render(self) -> String {

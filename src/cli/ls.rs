@@ -91,9 +91,7 @@ fn settings(topic: &TopicRow) -> (String, String) {
 
 fn partitions(inventory: &Inventory) -> Table {
     Columns::of(&inventory.partitions)
-        .column("PARTITION", |row| {
-            format!("{}-{}", row.topic, row.partition)
-        })
+        .partition(|row| (&row.topic, row.partition))
         .column(">START", |row| row.log_start_offset)
         .column(">END", |row| row.log_end_offset)
         .column(">SEGMENTS", |row| row.segment_count)
@@ -110,9 +108,7 @@ fn partitions(inventory: &Inventory) -> Table {
 fn segments(inventory: &Inventory) -> Table {
     let partitions = inventory.partitions.iter();
     Columns::of(partitions.flat_map(|row| repeat(row).zip(row.segments.iter().flatten())))
-        .column("PARTITION", |(row, _)| {
-            format!("{}-{}", row.topic, row.partition)
-        })
+        .partition(|(row, _)| (&row.topic, row.partition))
         .column("SEGMENT", |(_, segment)| &segment.file)
         .column(">END", |(_, segment)| segment.end_offset)
         .size_and_age(|(_, segment)| &segment.stats)

@@ -63,9 +63,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 
 fn table(open: &[TxnRow]) -> Table {
     Columns::of(open)
-        .column("PARTITION", |txn| {
-            format!("{}-{}", txn.topic, txn.partition)
-        })
+        .partition(|txn| (&txn.topic, txn.partition))
         .column(">FIRST", |txn| txn.first_offset)
         .column(">LSO", |txn| txn.last_stable_offset)
         .column(">HIDDEN", |txn| txn.hidden_records)

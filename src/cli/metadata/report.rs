@@ -85,9 +85,7 @@ fn topics(cluster: &ClusterDescription) -> Table {
 fn partitions(cluster: &ClusterDescription) -> Table {
     let topics = cluster.topics.iter();
     Columns::of(topics.flat_map(|topic| repeat(topic.name).zip(&topic.partitions)))
-        .column("PARTITION", |(topic, row)| {
-            format!("{topic}-{}", row.partition)
-        })
+        .partition(|(topic, row)| (topic, row.partition))
         .column(">LEADER", |(_, row)| match (row.leader, row.last_leader) {
             (NO_LEADER, Some(last)) => format!("was:{last}"),
             (_, leader) => or_dash(leader),
