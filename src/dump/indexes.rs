@@ -16,11 +16,7 @@ use crate::storage::{Bytes, Location};
 
 impl Dump<'_> {
     pub(super) fn offset_index(&mut self, path: &Path) -> Result<()> {
-        let (base_offset, log, file) = (
-            base_offset(path)?,
-            log_beside(path)?,
-            Location::local(path).bytes()?,
-        );
+        let (base_offset, log, file) = open_index(path)?;
         let Some(last) = entries::<OffsetEntry>(&file, base_offset).next_back() else {
             return self.print(format!("{} is empty.", path.display()));
         };
@@ -29,16 +25,15 @@ impl Dump<'_> {
             return self.pass_sanity_check::<OffsetEntry>(path, &file);
         }
         let mut mismatches = Vec::new();
-        for OffsetEntry { offset, position } in
-            written(&file, base_offset, |entry: &OffsetEntry| entry.offset)
-        {
+        let written = written(&file, base_offset, |entry: &OffsetEntry| entry.offset);
+        for OffsetEntry { offset, position } in written {
             if (offset, position) != (base_offset, 0) {
                 let batch = next_header(&log, &mut Frames::new(&log, position))?;
-                let batch = batch.with_context(|| {
-                    format!(
+                let Some(batch) = batch else {
+                    bail!(
                         "the log has no batch at byte {position}, where offset {offset} should be"
-                    )
-                })?;
+                    );
+                };
                 if batch.last_offset != offset {
                     mismatches
                         .number("  Index offset: ", offset)
@@ -55,18 +50,14 @@ impl Dump<'_> {
     }
 
     pub(super) fn time_index(&mut self, path: &Path) -> Result<()> {
-        let (base_offset, log, file) = (
-            base_offset(path)?,
-            log_beside(path)?,
-            Location::local(path).bytes()?,
-        );
+        let (base_offset, log, file) = open_index(path)?;
         if self.options.index_sanity_only {
             let index = TimeIndex::new(&file, base_offset);
             if let Some((first, last)) = index.iter().next().zip(index.iter().next_back()) {
+                let (first, time) = (first.timestamp, last.timestamp);
                 ensure!(
-                    last.timestamp >= first.timestamp,
-                    "the last timestamp, {}, is below the first",
-                    last.timestamp
+                    time >= first,
+                    "the last timestamp, {time}, is below the first"
                 );
                 ensure_from_base(last.offset, base_offset)?;
             }
@@ -75,9 +66,8 @@ impl Dump<'_> {
         let [mut mismatched, mut out_of_order, mut not_found] = [const { Vec::new() }; 3];
         let (mut frames, mut previous) = (Frames::new(&log, 0), -1);
         let mut batch = next_header(&log, &mut frames)?;
-        for TimeEntry { timestamp, offset } in
-            written(&file, base_offset, |entry: &TimeEntry| entry.offset)
-        {
+        let written = written(&file, base_offset, |entry: &TimeEntry| entry.offset);
+        for TimeEntry { timestamp, offset } in written {
             while batch.is_some_and(|batch| batch.last_offset < offset) {
                 batch = next_header(&log, &mut frames)?;
             }
@@ -85,11 +75,10 @@ impl Dump<'_> {
                 _ if (timestamp, offset) == (0, base_offset) => {}
                 Some(batch) if batch.last_offset == offset => {
                     if batch.max_timestamp != timestamp {
-                        writeln!(
-                            mismatched,
-                            "  Index timestamp: {timestamp}, log timestamp: {}",
-                            batch.max_timestamp
-                        )?;
+                        mismatched
+                            .number("  Index timestamp: ", timestamp)
+                            .number(", log timestamp: ", batch.max_timestamp)
+                            .push(b'\n');
                     }
                     if previous >= timestamp {
                         writeln!(
@@ -114,11 +103,8 @@ impl Dump<'_> {
         ensure_no_read_error(&file)?;
         self.report_on_stderr(path, "Found timestamp mismatch in :", &mismatched)?;
         self.report_on_stderr(path, "Found out of order timestamp in :", &out_of_order)?;
-        self.report_on_stderr(
-            path,
-            "The following indexed offsets are not found in :",
-            &not_found,
-        )
+        let heading = "The following indexed offsets are not found in :";
+        self.report_on_stderr(path, heading, &not_found)
     }
 
     fn pass_sanity_check<E: IndexEntry>(&mut self, path: &Path, file: &Bytes) -> Result<()> {
@@ -168,14 +154,12 @@ impl Dump<'_> {
                 .number(" lastTimestamp: ", producer.timestamp);
             if producer.last_offset >= 0 {
                 // Sequences wrap to 0 after the largest i32.
-                line.number(
-                    " firstSequence: ",
-                    producer.last_sequence.wrapping_sub(producer.offset_delta) & i32::MAX,
-                )
-                .number(" lastSequence: ", producer.last_sequence)
-                .number(" lastOffset: ", producer.last_offset)
-                .number(" offsetDelta: ", producer.offset_delta)
-                .number(" timestamp: ", producer.timestamp);
+                let first = producer.last_sequence.wrapping_sub(producer.offset_delta) & i32::MAX;
+                line.number(" firstSequence: ", first)
+                    .number(" lastSequence: ", producer.last_sequence)
+                    .number(" lastOffset: ", producer.last_offset)
+                    .number(" offsetDelta: ", producer.offset_delta)
+                    .number(" timestamp: ", producer.timestamp);
             }
             self.out.write_all(line.text("\n"))?;
             line.clear();
@@ -192,11 +176,13 @@ fn ensure_from_base(last_offset: i64, base_offset: i64) -> Result<()> {
     Ok(())
 }
 
-fn log_beside(index: &Path) -> Result<Bytes> {
+/// An index's base offset, the bytes of its segment, and its own.
+fn open_index(index: &Path) -> Result<(i64, Bytes, Bytes)> {
+    let base_offset = base_offset(index)?;
     let path = index.with_file_name(format!("{}.log", stem(index)));
-    Location::local(&path)
-        .bytes()
-        .with_context(|| format!("cannot read its segment {}", path.display()))
+    let log = Location::local(&path).bytes();
+    let log = log.with_context(|| format!("cannot read its segment {}", path.display()))?;
+    Ok((base_offset, log, Location::local(index).bytes()?))
 }
 
 fn next_header(log: &Bytes, frames: &mut Frames) -> Result<Option<Header>> {

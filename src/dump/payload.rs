@@ -42,12 +42,8 @@ impl PayloadFormat {
                 coordinator_record(out.text(prefix).text("key: "), coordinator, key, record);
             }
             Self::ClusterMetadata { show_secrets } => {
-                metadata_record(
-                    out.text(prefix).text("payload: "),
-                    value,
-                    record.offset,
-                    show_secrets,
-                );
+                out.text(prefix).text("payload: ");
+                metadata_record(out, value, record.offset, show_secrets);
             }
             Self::RemoteLogMetadata => {
                 out.text(prefix).text("payload: ");
@@ -75,9 +71,8 @@ fn text(out: &mut Vec<u8>, mut prefix: &str, record: &Record) {
 fn coordinator_record(out: &mut Vec<u8>, coordinator: Coordinator, key: &[u8], record: &Record) {
     match coordinator.record(key, record.value) {
         Ok((key, value)) => {
-            out.json(
-                &json!({"type": key.id.to_string(), "data": key.data.to_json(UnknownTags::Omit)}),
-            );
+            let data = key.data.to_json(UnknownTags::Omit);
+            out.json(&json!({"type": key.id.to_string(), "data": data}));
             out.text(" payload: ");
             match value {
                 Some(value) => out.json(&json!({
@@ -128,10 +123,7 @@ pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), Unprintab
     };
     let data = match internal::control(id, record.value.unwrap_or_default()) {
         Err(DecodeError::UnknownVersion { .. }) => {
-            out.text(" controlType: ")
-                .text(name)
-                .number("(", id)
-                .text(")");
+            out.text(&format!(" controlType: {name}({id})"));
             return Ok(());
         }
         decoded => decoded.map_err(refused)?.data,
@@ -144,9 +136,8 @@ pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), Unprintab
         "KRAFT_VOTERS" => " KRaftVoters ",
         marker => {
             let epoch: i32 = data.int("coordinatorEpoch").unwrap_or(-1);
-            out.text(" endTxnMarker: ")
-                .text(marker)
-                .number(" coordinatorEpoch: ", epoch);
+            out.text(" endTxnMarker: ").text(marker);
+            out.number(" coordinatorEpoch: ", epoch);
             return Ok(());
         }
     };

@@ -57,11 +57,7 @@ fn property(data: &Struct, name: &str) -> Option<String> {
         "segmentLeaderEpochs" => {
             let entry = |entry: &Struct| entry.int("leaderEpoch").zip(entry.int("offset"));
             let epochs: BTreeMap<i32, i64> = data.structs(name).filter_map(entry).collect();
-            braced(
-                epochs
-                    .iter()
-                    .map(|(epoch, offset)| format!("{epoch}={offset}")),
-            )
+            braced((epochs.iter()).map(|(epoch, offset)| format!("{epoch}={offset}")))
         }
         "customMetadata" => match data.get(name)? {
             Value::Bytes(bytes) => format!("Optional[CustomMetadata{{{} bytes}}]", bytes.len()),
@@ -79,12 +75,8 @@ fn property(data: &Struct, name: &str) -> Option<String> {
 
 fn partition(parent: &Struct) -> Option<String> {
     let data = parent.child("topicIdPartition")?;
-    Some(format!(
-        "{}:{}-{}",
-        data.uuid("id")?,
-        data.str("name")?,
-        data.int::<i32>("partition")?
-    ))
+    let (id, topic) = (data.uuid("id")?, data.str("name")?);
+    Some(format!("{id}:{topic}-{}", data.int::<i32>("partition")?))
 }
 
 fn braced(items: impl Iterator<Item = String>) -> String {

@@ -57,10 +57,8 @@ impl ParquetFile {
         }
         self.writer.append_key_value_metadata(metadata);
         let footer = self.writer.close().map_err(io_error)?;
-        Ok((
-            self.draft,
-            footer.file_metadata().num_rows().cast_unsigned(),
-        ))
+        let rows = footer.file_metadata().num_rows().cast_unsigned();
+        Ok((self.draft, rows))
     }
 
     fn write_row_group(&mut self) -> Result<(), ParquetError> {

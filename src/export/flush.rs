@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 /// Each flush takes a thread and a file descriptor.
 const MAX_AT_ONCE: usize = 64;
 
-type Flushed = io::Result<NamedTempFile>;
+pub type Flushed = io::Result<NamedTempFile>;
 
 /// Files on their way to disk, oldest first, each with the caller's `T`.
 pub struct FlushQueue<T>(VecDeque<(T, JoinHandle<Flushed>)>);
@@ -39,10 +39,8 @@ impl<T> FlushQueue<T> {
     /// The oldest file, once it is on disk.
     pub fn wait(&mut self) -> Option<(T, Flushed)> {
         let (owner, flush) = self.0.pop_front()?;
-        Some((
-            owner,
-            flush.join().unwrap_or_else(|panic| resume_unwind(panic)),
-        ))
+        let flushed = flush.join().unwrap_or_else(|panic| resume_unwind(panic));
+        Some((owner, flushed))
     }
 }
 

@@ -14,7 +14,6 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
 use twox_hash::XxHash3_128;
 
 pub use leaders::keep_led;
@@ -23,7 +22,7 @@ use crate::log::TopicPartition;
 use crate::query::{Delivery, Query, Tally, Target};
 use crate::source::{Partition, Source};
 use file::ParquetFile;
-use flush::FlushQueue;
+use flush::{FlushQueue, Flushed};
 use folder::PartitionFolder;
 use provenance::{Provenance, ReplaceRights, WriteDecision};
 use rows::Rows;
@@ -81,14 +80,12 @@ impl Export<'_> {
         partitions: &[&Partition],
         notify: impl FnMut(Notice<'_>),
     ) -> Result<Summary, Error> {
-        let created = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(self.out);
-        created.map_err(|cause| Error {
-            path: self.out.to_owned(),
-            cause,
-        })?;
+        let mut folder = DirBuilder::new();
+        let (path, created) = (
+            self.out.to_owned(),
+            folder.recursive(true).mode(0o700).create(self.out),
+        );
+        created.map_err(|cause| Error { path, cause })?;
         let log_dirs = self.source.log_dirs().iter();
         let brokers: Vec<_> = log_dirs.map(|dir| dir.meta()?.node_id).collect();
         let mut publisher = Publisher {
@@ -114,10 +111,8 @@ impl Export<'_> {
                 records: 0,
             };
             job.provenance.complete &= self.source.unread_outside_partitions().is_empty();
-            if publisher
-                .may_write(&job)
-                .map_err(|cause| job.error(cause))?
-            {
+            let may_write = publisher.may_write(&job);
+            if may_write.map_err(|cause| job.error(cause))? {
                 targets.push(Target::Live(partition));
                 jobs.push_back(job);
                 size += log.size();
@@ -125,33 +120,17 @@ impl Export<'_> {
         }
         (publisher.notify)(Notice::Planned(size));
 
-        let mut tally = Tally::default();
-        let written = self.query.run(
-            &targets,
-            self.source.diagnostics(),
-            &mut tally,
-            Rows::push,
-            |delivery| {
-                publisher.receive(&mut jobs, delivery)?;
-                while let Some((job, file)) = publisher.flushes.ready() {
-                    publisher
-                        .publish(&job, file)
-                        .map_err(|cause| job.error(cause))?;
-                }
-                Ok(())
-            },
-        );
+        let (mut tally, diagnostics) = (Tally::default(), self.source.diagnostics());
+        let query = self.query;
+        let written = query.run(&targets, diagnostics, &mut tally, Rows::push, |delivery| {
+            publisher.receive(&mut jobs, delivery)?;
+            publisher.publish_each(FlushQueue::ready)
+        });
         // What was finished before a failure is worth having.
-        while let Some((job, file)) = publisher.flushes.wait() {
-            publisher
-                .publish(&job, file)
-                .map_err(|cause| job.error(cause))?;
-        }
+        publisher.publish_each(FlushQueue::wait)?;
         written?;
-        Ok(Summary {
-            tally,
-            ..publisher.summary
-        })
+        publisher.summary.tally = tally;
+        Ok(publisher.summary)
     }
 }
 
@@ -183,10 +162,8 @@ impl PartitionExport<'_> {
     }
 
     fn error(&self, cause: io::Error) -> Error {
-        Error {
-            path: self.folder.file_path(),
-            cause,
-        }
+        let path = self.folder.file_path();
+        Error { path, cause }
     }
 }
 
@@ -211,11 +188,8 @@ impl<'a, N: FnMut(Notice<'_>)> Publisher<'a, N> {
             }
             WriteDecision::Conflict(reason) => {
                 self.summary.conflicts += 1;
-                (self.notify)(Notice::Conflict {
-                    name: job.name,
-                    file,
-                    reason,
-                });
+                let name = job.name;
+                (self.notify)(Notice::Conflict { name, file, reason });
             }
         }
         Ok(false)
@@ -252,11 +226,18 @@ impl<'a, N: FnMut(Notice<'_>)> Publisher<'a, N> {
         self.flushes.start(PartitionExport { records, ..job }, file)
     }
 
-    fn publish(
+    /// Publishes each file that `next` takes from the queue.
+    fn publish_each(
         &mut self,
-        job: &PartitionExport<'_>,
-        flushed: io::Result<NamedTempFile>,
-    ) -> io::Result<()> {
+        next: impl Fn(&mut FlushQueue<PartitionExport<'a>>) -> Option<(PartitionExport<'a>, Flushed)>,
+    ) -> Result<(), Error> {
+        while let Some((job, file)) = next(&mut self.flushes) {
+            self.publish(&job, file).map_err(|cause| job.error(cause))?;
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, job: &PartitionExport<'_>, flushed: Flushed) -> io::Result<()> {
         let file = flushed?;
         // Another broker may have finished this partition in the meantime.
         let _lock = job.folder.lock()?;
@@ -282,17 +263,8 @@ fn fingerprint(query: &Query) -> String {
         limit,
         decoder,
     } = query;
-    let flags = format!(
-        "{:?}",
-        (
-            range,
-            isolation,
-            filter,
-            latest,
-            control,
-            limit,
-            decoder.is_some()
-        )
-    );
+    let decodes = decoder.is_some();
+    let flags = (range, isolation, filter, latest, control, limit, decodes);
+    let flags = format!("{flags:?}");
     format!("{:032x}", XxHash3_128::oneshot(flags.as_bytes()))
 }

@@ -45,9 +45,8 @@ pub fn schema(decoded: bool) -> &'static SchemaDescriptor {
     static SCHEMAS: LazyLock<[SchemaDescriptor; 2]> = LazyLock::new(|| {
         ["", DECODED_COLUMNS].map(|more| {
             let text = format!("message kafka {{ {RECORD_COLUMNS} {more} }}");
-            SchemaDescriptor::new(Arc::new(
-                parse_message_type(&text).expect("the schema is valid"),
-            ))
+            let message = parse_message_type(&text).expect("the schema is valid");
+            SchemaDescriptor::new(Arc::new(message))
         })
     });
     &SCHEMAS[usize::from(decoded)]
@@ -82,9 +81,8 @@ impl Rows {
         key.push_bytes(record.key);
         value.push_bytes(row.raw_value());
         offset.push_integer(Some(record.offset));
-        timestamp.push_integer(
-            Some(record.timestamp).filter(|&time| is_in_range && time != NO_TIMESTAMP),
-        );
+        let has_time = is_in_range && record.timestamp != NO_TIMESTAMP;
+        timestamp.push_integer(has_time.then_some(record.timestamp));
         timestamp_type.push_integer(Some(match batch.header.timestamp_type() {
             TimestampType::None => -1,
             TimestampType::Create => 0,
@@ -104,19 +102,15 @@ impl Rows {
     }
 
     fn columns(&mut self) -> impl Iterator<Item = &mut Column> {
-        self.record
-            .iter_mut()
-            .chain(self.decoded.as_flattened_mut())
+        let decoded = self.decoded.as_flattened_mut();
+        self.record.iter_mut().chain(decoded)
     }
 }
 
 impl Output for Rows {
     fn size(&self) -> usize {
-        self.record
-            .iter()
-            .chain(self.decoded.as_flattened())
-            .map(Column::size)
-            .sum()
+        let columns = self.record.iter().chain(self.decoded.as_flattened());
+        columns.map(Column::size).sum()
     }
 
     fn seal(&mut self) {
@@ -143,11 +137,8 @@ fn push_headers(keys: &mut Column, values: &mut Column, headers: Headers<'_>) {
         values.push_item(true, NO_LIST, None);
     }
     for (index, (key, value)) in headers.enumerate() {
-        keys.push_item(
-            index == 0,
-            IN_LIST,
-            Some(String::from_utf8_lossy(key).as_bytes()),
-        );
+        let key = String::from_utf8_lossy(key);
+        keys.push_item(index == 0, IN_LIST, Some(key.as_bytes()));
         values.push_item(index == 0, IN_LIST + i16::from(value.is_some()), value);
     }
 }

@@ -166,11 +166,8 @@ impl Tree {
         }
         let decoder = RecordDecoder::new(source, &self.options.decoding).map_err(|error| {
             let message = format!("cannot read the schemas: {error}");
-            self.catalog.diagnostics.report(Diagnostic::error(
-                Code::MissingSchemas,
-                Path::new(""),
-                message,
-            ));
+            let problem = Diagnostic::error(Code::MissingSchemas, Path::new(""), message);
+            self.catalog.diagnostics.report(problem);
             Errno::EIO
         })?;
         Ok(Arc::clone(&slot.insert((ends, Arc::new(decoder))).1))

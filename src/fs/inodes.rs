@@ -5,7 +5,7 @@
 //! ```
 //!
 //! A window is an owner and the high half of an offset. So the table has an entry for each topic
-//! and topic that was visited and none for a record, and the kernel's `forget` has nothing
+//! and partition that was visited and none for a record, and the kernel's `forget` has nothing
 //! to free. A link is numbered by the offset that it leads to, whatever name it was found by.
 
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
 use parking_lot::RwLock;
+use strum::VariantArray;
 
 use super::error::{Errno, Result};
 use super::node::{Node, Owner, Role, Subject};
@@ -21,30 +22,6 @@ use crate::query::catalog::LogHandle;
 const OFFSET_BITS: u32 = 32;
 const ROLE_BITS: u32 = 5;
 const WINDOWS: usize = 1 << (u64::BITS - ROLE_BITS - OFFSET_BITS);
-
-/// A role's place here is its code in an inode number.
-const ROLES: [Role; 20] = [
-    Role::Itself,
-    Role::Views,
-    Role::Readme,
-    Role::Leftovers,
-    Role::Value,
-    Role::Key,
-    Role::Json,
-    Role::Summary,
-    Role::First,
-    Role::Last,
-    Role::NextFolder,
-    Role::NextLink,
-    Role::TimeFolder,
-    Role::TimeLink,
-    Role::KeysFolder,
-    Role::KeyLink,
-    Role::SegmentsFolder,
-    Role::Segment,
-    Role::BatchLines,
-    Role::RecordLines,
-];
 
 pub struct Inodes(RwLock<WindowTable>);
 
@@ -104,8 +81,7 @@ impl Inodes {
             0 => owner.id,
             high => self.high_window(owner, high)?,
         };
-        let code = ROLES.iter().position(|&known| known == role);
-        let code = code.expect("every role is in ROLES") as u64;
+        let code = role as u64;
         let low = u64::from(offset as u32);
         Ok(((window << ROLE_BITS | code) << OFFSET_BITS | low) + Self::ROOT)
     }
@@ -119,7 +95,7 @@ impl Inodes {
         let upper = (bits >> OFFSET_BITS) as usize;
         let table = self.0.read();
         let window = table.windows.get(upper >> ROLE_BITS);
-        let role = ROLES.get(upper % (1 << ROLE_BITS));
+        let role = Role::VARIANTS.get(upper % (1 << ROLE_BITS));
         let ((owner, high), &role) = window.zip(role).ok_or(Errno::ENOENT)?;
         Ok(Node {
             owner: Arc::clone(owner),
@@ -175,15 +151,13 @@ mod tests {
         for topic in 0..10_000 {
             let subject = Subject::Topic(topic.to_string());
             let owner = inodes.folder(subject, Inodes::ROOT).unwrap().owner;
-            let role = ROLES[topic % ROLES.len()];
+            let role = Role::VARIANTS[topic % Role::VARIANTS.len()];
             for offset in [0, (1 << 32) - 1, 1 << 32, 1 << 62, (1 << 62) + 1, i64::MAX] {
                 let number = inodes.number(&owner, role, offset).unwrap();
                 assert!(seen.insert(number));
                 let node = inodes.node(number).unwrap();
-                assert_eq!(
-                    (node.owner.id, node.role, node.offset),
-                    (owner.id, role, offset)
-                );
+                let found = (node.owner.id, node.role, node.offset);
+                assert_eq!(found, (owner.id, role, offset));
             }
         }
         assert_eq!(inodes.table_size(), 1 + 4 * 10_000);

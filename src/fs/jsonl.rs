@@ -127,11 +127,8 @@ impl JsonlFile {
         self.render(first.1..end.1, &mut text, view, records)?;
         if text.len() as u64 != end.0 - first.0 {
             view.check_current()?;
-            view.warn(
-                Code::Unreadable,
-                first.1..end.1,
-                "a segment has changed since it was first read",
-            );
+            let message = "a segment has changed since it was first read";
+            view.warn(Code::Unreadable, first.1..end.1, message);
             return Err(Error::Lost);
         }
         text.truncate((bytes.end - first.0) as usize);

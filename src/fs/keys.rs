@@ -47,9 +47,8 @@ impl KeyIndex {
             );
             view.warn(Code::HeldBack, stable.end..log.log_end_offset(), message);
         }
-        let LatestOffsets {
-            offsets, withheld, ..
-        } = LatestOffsets::find(log, &stable, &Filter::default());
+        let latest = LatestOffsets::find(log, &stable, &Filter::default());
+        let (offsets, withheld) = (latest.offsets, latest.withheld);
         if withheld > 0 {
             view.check_current()?;
             let records = count(withheld, "record");
@@ -68,16 +67,13 @@ impl KeyIndex {
             })),
         };
         scan_all([(log.scan(stable.clone()), ())], visit, |(), piece| {
-            piece.output.drain(..).try_for_each(|found| {
+            for found in piece.output.drain(..) {
                 match found {
                     Ok(entry) => by_hash.push(entry),
-                    Err(gap) => {
-                        view.report(&gap)?;
-                        warn_of_gap(view, &gap);
-                    }
+                    Err(gap) => view.report(&gap).map(|()| warn_of_gap(view, &gap))?,
                 }
-                Ok::<_, Errno>(())
-            })
+            }
+            Ok::<_, Errno>(())
         })?;
         view.check_current()?;
         by_hash.sort_unstable();
@@ -108,11 +104,8 @@ impl KeyIndex {
     pub fn find(&self, name: &[u8], view: &View, records: &RecordCache) -> Result<i64> {
         let respelt = escape::encode(&Vec::from_iter(percent_decode(name)));
         let name = String::from_utf8_lossy(name);
-        let name = if escape::is_stand_in(&name) {
-            &*name
-        } else {
-            &respelt
-        };
+        let is_stand_in = escape::is_stand_in(&name);
+        let name = if is_stand_in { &*name } else { &respelt };
         if let Some(newer) = find_in_tail(self.covered.end..stable_offsets(view).end, name, view)? {
             return newer.ok_or(Errno::ENOENT);
         }
@@ -164,10 +157,8 @@ fn hash(name: &str) -> u32 {
 
 fn warn_of_gap(view: &View, gap: &Gap) {
     if !gap.is_explained() && !gap.offsets.is_empty() {
-        let message = format!(
-            "keys/ lacks what {} set or deleted",
-            describe_offsets(&gap.offsets)
-        );
+        let lost = describe_offsets(&gap.offsets);
+        let message = format!("keys/ lacks what {lost} set or deleted");
         view.warn(Code::IncompleteKeys, gap.offsets.clone(), message);
     }
 }

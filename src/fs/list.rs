@@ -53,11 +53,8 @@ impl Tree {
         cookie: u64,
         mut add: impl FnMut(DirEntry<'_>) -> bool,
     ) -> Result<()> {
-        let dots = [
-            (".", self.inodes.number_of(folder)?),
-            ("..", self.parent(folder)?),
-        ];
-        for ((name, inode), after) in dots.into_iter().zip(1..) {
+        let (itself, parent) = (self.inodes.number_of(folder)?, self.parent(folder)?);
+        for (name, inode, after) in [(".", itself, 1), ("..", parent, DOTS)] {
             let entry = DirEntry {
                 name,
                 inode,
@@ -150,16 +147,14 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
         let replica = listing.folders().get(folder).ok_or(Errno::ENOENT)?;
         let mut files = Vec::from_iter(replica.leftovers().iter().map(|l| l.segment.file_name()));
         files.sort_unstable();
-        files
-            .iter()
-            .filter(|&file| *file > last)
-            .try_for_each(|file| {
-                let name = LogName::Leftover {
-                    folder: folder.to_owned(),
-                    file: file.clone(),
-                };
-                self.add_folder(file, Subject::Log(name))
-            })
+        for file in files.iter().filter(|&file| *file > last) {
+            let name = LogName::Leftover {
+                folder: folder.to_owned(),
+                file: file.clone(),
+            };
+            self.add_folder(file, Subject::Log(name))?;
+        }
+        Ok(())
     }
 
     fn fixed(&mut self) -> Result<()> {
@@ -185,17 +180,15 @@ impl<F: FnMut(DirEntry<'_>) -> bool> Page<'_, F> {
     /// `--list ends`: the first record, the last, and those opened since.
     fn ends(&mut self, view: &View) -> Result<()> {
         let (tree, owner) = (self.tree, self.folder.owner.id);
-        let ends = [
-            tree.catalog.offsets.next(view, 0)?,
-            tree.catalog.offsets.last(view)?,
-        ];
+        let offsets = &tree.catalog.offsets;
+        let ends = [offsets.next(view, 0)?, offsets.last(view)?];
         loop {
             let later_ends = ends.into_iter().flatten().filter(|&end| end >= self.next);
             let Some(offset) = later_ends.chain(tree.opened.next(owner, self.next)).min() else {
                 return Ok(());
             };
             // A running broker may have removed it since it was opened.
-            match tree.catalog.offsets.next(view, offset)? == Some(offset) {
+            match offsets.next(view, offset)? == Some(offset) {
                 true => self.add_numbered(Role::Value, offset)?,
                 false => {
                     tree.opened.remove(owner, offset);

@@ -37,9 +37,10 @@ impl Tree {
             }
             (_, Role::Leftovers) => self.subfolder(folder, Subject::LeftoverFolder(text()?.into())),
             (Subject::LeftoverFolder(name), _) => {
+                let (folder_name, file) = (name.clone(), text()?.to_owned());
                 let name = LogName::Leftover {
-                    folder: name.clone(),
-                    file: text()?.to_owned(),
+                    folder: folder_name,
+                    file,
                 };
                 self.subfolder(folder, Subject::Log(name))
             }
@@ -93,7 +94,7 @@ impl Tree {
         Ok(folder.with(role, target.ok_or(Errno::ENOENT)?))
     }
 
-    /// Only a subject that exists gets a number, so that guessed names cannot fill the index.
+    /// Only a subject that exists gets a number, so that guessed names cannot fill the table.
     fn subfolder(&self, parent: &Node, subject: Subject) -> Result<Node> {
         let listing = self.catalog.listing();
         let exists = match &subject {

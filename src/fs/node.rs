@@ -32,8 +32,8 @@ pub struct Owner {
     pub keys_built_from: AtomicU64,
 }
 
-/// What a node is to its owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a node is to its owner. A role's place here is its code in an inode number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum Role {
     /// The owner's own folder.
     Itself,

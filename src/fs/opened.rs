@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
-/// StatOrRead 30 MiB. Only a reader who never removes anything gets here.
+/// About 30 MiB. Only a reader who never removes anything gets here.
 const MOST_RECORDS: usize = 1_000_000;
 
 /// Pairs of an owner's id and an offset.

@@ -35,13 +35,8 @@ impl Unmounted {
         let sink = Arc::clone(&said);
         let diagnostics = Diagnostics::new(move |said| sink.lock().push(said.to_string()));
         let paths = vec![Location::local(dir.path())];
-        let source = Source::open(
-            paths,
-            ReadOptions::default(),
-            Default::default(),
-            diagnostics,
-        )
-        .unwrap();
+        let reading = ReadOptions::default();
+        let source = Source::open(paths, reading, Default::default(), diagnostics).unwrap();
         let options = Options {
             isolation,
             ..Options::default()
@@ -60,9 +55,7 @@ impl Unmounted {
         let names = path.split_terminator('/');
         let inode = names.into_iter().try_fold(Inodes::ROOT, |inode, name| {
             let folder = self.tree.inodes.node(inode)?;
-            self.tree
-                .lookup(&folder, name.as_bytes())
-                .map(|attr| attr.inode)
+            Ok::<_, Errno>(self.tree.lookup(&folder, name.as_bytes())?.inode)
         })?;
         self.tree.inodes.node(inode)
     }
@@ -114,15 +107,11 @@ impl Unmounted {
     }
 
     fn json_lines(&self, file: &str, piece: usize) -> Vec<Value> {
-        let read = |base| {
-            self.read(format!("@/segments/{base}/{file}"), piece)
-                .unwrap()
-        };
-        let text = Vec::from_iter(self.names("@/segments", 2).into_iter().flat_map(read));
+        let read = |base| self.read(format!("@/segments/{base}/{file}"), piece);
+        let files = self.names("@/segments", 2).into_iter().map(read);
+        let text = Vec::from_iter(files.flat_map(Result::unwrap));
         let lines = str::from_utf8(&text).unwrap().lines();
-        lines
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        lines.map(|line| line.parse().unwrap()).collect()
     }
 }
 
@@ -153,10 +142,7 @@ fn shuffled_offsets(log: &Log, rng: &mut Rng) -> Vec<i64> {
 }
 
 fn numbers(lines: &[Value], field: &str) -> Vec<i64> {
-    lines
-        .iter()
-        .map(|line| line[field].as_i64().unwrap())
-        .collect()
+    Vec::from_iter(lines.iter().map(|line| line[field].as_i64().unwrap()))
 }
 
 #[test]
@@ -165,16 +151,10 @@ fn cold_lookups_agree_with_the_model() {
         for offset in shuffled_offsets(log, rng) {
             let record = records.iter().find(|record| record.offset == offset);
             let value = record.map(|record| record.content().to_vec());
-            assert_eq!(
-                tree.read(offset, 50),
-                value.ok_or(Errno::ENOENT),
-                "{offset}"
-            );
             let key = record.and_then(|record| record.key.clone());
-            assert_eq!(
-                tree.read(format!("{offset}.key"), 50),
-                key.ok_or(Errno::ENOENT)
-            );
+            for (name, bytes) in [(offset.to_string(), value), (format!("{offset}.key"), key)] {
+                assert_eq!(tree.read(&name, 50), bytes.ok_or(Errno::ENOENT), "{name}");
+            }
             if let Some(record) = record.filter(|record| record.timestamp >= 0) {
                 let time = SystemTime::UNIX_EPOCH + Duration::from_millis(record.timestamp as u64);
                 let attr = tree.tree.attr(&tree.node(offset).unwrap()).unwrap();
@@ -192,10 +172,8 @@ fn listings_agree_with_the_model_at_any_reply_size() {
         assert!(listed.eq(records.iter().map(|record| record.offset)));
         let mut seen = HashSet::new();
         for (name, inode) in entries {
-            assert_eq!(
-                tree.tree.inodes.number_of(&tree.node(name).unwrap()),
-                Ok(inode)
-            );
+            let node = tree.node(name).unwrap();
+            assert_eq!(tree.tree.inodes.number_of(&node), Ok(inode));
             assert!(seen.insert(inode));
         }
     });
@@ -209,17 +187,13 @@ fn links_agree_with_the_model() {
         assert_eq!(tree.target("@/last"), records.last().map(|r| r.offset));
         assert_eq!(tree.target("@/first"), first(&|_| true));
         for offset in shuffled_offsets(log, rng) {
-            assert_eq!(
-                tree.target(format!("@/next/{offset}")),
-                first(&|r| r.offset >= offset)
-            );
+            let next = first(&|r| r.offset >= offset);
+            assert_eq!(tree.target(format!("@/next/{offset}")), next);
         }
         for record in log.records().iter().filter(|r| r.timestamp >= 0).step_by(7) {
             let time = record.timestamp + rng.i64(0..2);
-            assert_eq!(
-                tree.target(format!("@/time/{time}")),
-                first(&|r| r.timestamp >= time)
-            );
+            let next = first(&|r| r.timestamp >= time);
+            assert_eq!(tree.target(format!("@/time/{time}")), next);
         }
     });
 }
@@ -235,21 +209,17 @@ fn keys_are_the_table_of_a_committed_consumer() {
                 (None, _) => {}
             }
         }
-        let listed = tree
-            .names("@/keys", rng.usize(1..9))
-            .into_iter()
-            .map(|name| {
-                let key = percent_decode_str(name.trim_start_matches("@empty")).collect();
-                (key, tree.target(format!("@/keys/{name}")).unwrap())
-            });
+        let names = tree.names("@/keys", rng.usize(1..9));
+        let listed = names.into_iter().map(|name| {
+            let key = percent_decode_str(name.trim_start_matches("@empty")).collect();
+            (key, tree.target(format!("@/keys/{name}")).unwrap())
+        });
         let mut listed: Vec<(Vec<u8>, i64)> = listed.collect();
         listed.sort();
         assert_eq!(listed, Vec::from_iter(table.clone()));
         for key in (0..20).map(|user| format!("user-{user}")) {
-            assert_eq!(
-                tree.target(format!("@/keys/{key}")),
-                table.get(key.as_bytes()).copied()
-            );
+            let newest = table.get(key.as_bytes()).copied();
+            assert_eq!(tree.target(format!("@/keys/{key}")), newest);
         }
     });
 }
@@ -258,11 +228,8 @@ fn keys_are_the_table_of_a_committed_consumer() {
 fn json_lines_read_from_any_position() {
     for_each_log(|tree, log, records, rng| {
         let lines = tree.json_lines("records.jsonl", rng.usize(10_000..50_000));
-        assert!(
-            numbers(&lines, "offset")
-                .into_iter()
-                .eq(records.iter().map(|r| r.offset))
-        );
+        let offsets = records.iter().map(|record| record.offset);
+        assert_eq!(numbers(&lines, "offset"), Vec::from_iter(offsets));
         for line in lines.iter().step_by(5) {
             let alone = tree.read(format!("{}.json", line["offset"]), 100).unwrap();
             assert_eq!(serde_json::from_slice::<Value>(&alone).unwrap(), *line);
@@ -282,19 +249,15 @@ fn json_lines_read_from_any_position() {
 fn every_way_through_a_loss_meets_it() {
     let tree = Unmounted::new(&Log::new("orders", 0).filled(1, 4, 5), Isolation::default());
     tree.written.batch_at(7).corrupt();
-    assert_eq!(
-        tree.names("", 3),
-        Vec::from_iter((0..20).map(|o| o.to_string()))
-    );
+    let every_offset = Vec::from_iter((0..20).map(|offset| offset.to_string()));
+    assert_eq!(tree.names("", 3), every_offset);
     for name in ["5", "9", "7.key", "7.json"] {
         assert_eq!(tree.read(name, 50), Err(Errno::EIO));
     }
     assert_eq!(tree.read(10, 50).unwrap(), b"value-10");
     assert_eq!(tree.target("@/next/5"), Some(5));
-    assert_eq!(
-        tree.target(format!("@/time/{}", Message::at(10).timestamp)),
-        Some(5)
-    );
+    let time = Message::at(10).timestamp;
+    assert_eq!(tree.target(format!("@/time/{time}")), Some(5));
     assert_eq!(tree.said.lock().len(), 1);
     assert!(tree.said.lock()[0].ends_with("lost offsets 5 to 9"));
 
@@ -310,10 +273,8 @@ fn every_way_through_a_loss_meets_it() {
 
 #[test]
 fn records_and_guessed_names_add_nothing_to_the_inode_table() {
-    let tree = Unmounted::new(
-        &Log::new("orders", 0).filled(2, 10, 500),
-        Isolation::default(),
-    );
+    let log = Log::new("orders", 0).filled(2, 10, 500);
+    let tree = Unmounted::new(&log, Isolation::default());
     let root = tree.tree.inodes.node(Inodes::ROOT).unwrap();
     for (name, _) in tree.entries("", 1000) {
         tree.node(format!("@/next/{name}")).unwrap();
@@ -336,22 +297,14 @@ fn the_last_record_is_found_behind_a_wide_gap() {
 
 #[test]
 fn only_what_is_in_memory_counts_as_quick() {
-    let tree = Unmounted::new(
-        &Log::new("orders", 0).filled(2, 1, 5000),
-        Isolation::default(),
-    );
-    let folder = tree.node("").unwrap();
-    let is_slow = |name: &str| {
-        tree.tree
-            .may_be_slow(&folder, Operation::Lookup(name.as_bytes()))
-    };
-    assert!(is_slow("1") && tree.tree.may_be_slow(&folder, Operation::List(0)));
+    let log = Log::new("orders", 0).filled(2, 1, 5000);
+    let tree = Unmounted::new(&log, Isolation::default());
+    let (folder, inner) = (tree.node("").unwrap(), &tree.tree);
+    let is_slow = |name: &str| inner.may_be_slow(&folder, Operation::Lookup(name.as_bytes()));
+    assert!(is_slow("1") && inner.may_be_slow(&folder, Operation::List(0)));
     tree.node(0).unwrap();
     assert!(!is_slow("1") && !is_slow("1.key") && is_slow("1.json") && is_slow("5000"));
-    assert!(
-        tree.tree
-            .may_be_slow(&tree.node("@/keys").unwrap(), Operation::List(0))
-    );
+    assert!(inner.may_be_slow(&tree.node("@/keys").unwrap(), Operation::List(0)));
 }
 
 #[test]

@@ -94,9 +94,8 @@ impl Tree {
     }
 
     pub(super) fn key_index(&self, owner: &Owner, view: &View) -> Result<Arc<KeyIndex>> {
-        let index = self
-            .key_indexes
-            .get_or_build(view.id, || KeyIndex::build(view))?;
+        let build = || KeyIndex::build(view);
+        let index = self.key_indexes.get_or_build(view.id, build)?;
         owner.keys_built_from.store(view.id, Ordering::Relaxed);
         Ok(index)
     }
@@ -104,9 +103,8 @@ impl Tree {
     /// An index that is recent enough for a lookup. Beside a busy broker nearly every lookup has
     /// a new view, and building an index for each would scan the log each time.
     pub(super) fn recent_key_index(&self, owner: &Owner, view: &View) -> Result<Arc<KeyIndex>> {
-        let recent = self
-            .key_indexes
-            .get(owner.keys_built_from.load(Ordering::Relaxed));
+        let built_from = owner.keys_built_from.load(Ordering::Relaxed);
+        let recent = self.key_indexes.get(built_from);
         let recent = recent.filter(|index| index.serves(view));
         recent.map_or_else(|| self.key_index(owner, view), Ok)
     }

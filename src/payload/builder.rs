@@ -39,9 +39,8 @@ impl JsonBuilder {
     pub fn for_payload(length: usize, batch_records: usize) -> Self {
         const MAX_TEXT: usize = 256 << 20;
         let alone = length.saturating_mul(256).saturating_add(64 << 10);
-        let share = length
-            .saturating_mul(16)
-            .saturating_add(MAX_TEXT / batch_records.max(1));
+        let batch_share = MAX_TEXT / batch_records.max(1);
+        let share = length.saturating_mul(16).saturating_add(batch_share);
         Self::new(alone.min(share).min(MAX_TEXT))
     }
 
@@ -145,10 +144,8 @@ impl JsonBuilder {
 
 /// The date and time that long after the start of 1970.
 pub fn local(since_epoch: SignedDuration) -> Option<DateTime> {
-    date(1970, 1, 1)
-        .at(0, 0, 0, 0)
-        .checked_add(since_epoch)
-        .ok()
+    let epoch = DateTime::from(date(1970, 1, 1));
+    epoch.checked_add(since_epoch).ok()
 }
 
 /// [`local`] as a UTC time in RFC 3339. `jiff::Timestamp` ends before 9999-12-31, a

@@ -54,16 +54,11 @@ impl PayloadDecoder {
     }
 
     fn decode_body(&self, key: SchemaKey, hints: SchemaHints, body: &[u8]) -> Payload {
-        match self.registry.find(key, hints) {
-            Ok(schema) => Payload {
-                schema_id: schema.id,
-                json: self.decode_with(schema, hints, body),
-            },
-            Err(reason) => Payload {
-                schema_id: key.id(),
-                json: Err(reason),
-            },
-        }
+        let (schema_id, json) = match self.registry.find(key, hints) {
+            Ok(schema) => (schema.id, self.decode_with(schema, hints, body)),
+            Err(reason) => (key.id(), Err(reason)),
+        };
+        Payload { schema_id, json }
     }
 
     #[cfg_attr(not(feature = "schemas"), expect(unused_variables))]
@@ -98,10 +93,8 @@ impl PayloadDecoder {
 
 /// A reason can quote a name of any length from the schema, and each record repeats it.
 fn clip(reason: &str) -> &str {
-    reason
-        .char_indices()
-        .nth(500)
-        .map_or(reason, |(end, _)| &reason[..end])
+    let cut = reason.char_indices().nth(500);
+    cut.map_or(reason, |(end, _)| &reason[..end])
 }
 
 /// Splits off the magic byte and the schema's id or GUID.

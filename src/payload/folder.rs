@@ -17,10 +17,8 @@ impl Registry {
             let entry = entry?;
             let path = entry.path();
             let name = path.strip_prefix(folder).unwrap_or(path);
-            let id = name
-                .with_extension("")
-                .to_str()
-                .and_then(|stem| stem.parse().ok());
+            let stem = name.with_extension("");
+            let id = stem.to_str().and_then(|stem| stem.parse().ok());
             let extension = path.extension().unwrap_or_default().to_string_lossy();
             let wanted = matches!(
                 (&*extension, id),
@@ -44,9 +42,8 @@ impl Registry {
 fn read(path: &Path) -> io::Result<String> {
     let bytes = Location::local(path).read_small()?.unwrap_or_default();
     // A comment in another encoding should not cost the schema.
-    Ok(String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .to_owned())
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Makes a schema of a file's text, and gives the full name of the Avro type that it defines.
@@ -79,9 +76,7 @@ fn is_avro(json: &Value) -> bool {
     ];
     json.is_string()
         || json.is_array()
-        || json["type"]
-            .as_str()
-            .is_some_and(|name| AVRO_ONLY.contains(&name))
+        || AVRO_ONLY.iter().any(|&name| json["type"] == name)
         || json["type"] == "array" && is_avro(&json["items"])
 }
 

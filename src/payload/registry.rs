@@ -65,13 +65,11 @@ impl Registry {
         let guid = schema.guid.as_deref().and_then(parse_guid);
         for key in [schema.id.map(SchemaKey::Id), guid].into_iter().flatten() {
             let claims = self.by_key.entry(key).or_default();
-            claims.retain(|&other| self.schemas[other].context_and_subject().0 != context);
+            claims.retain(|&other| self.schemas[other].context() != context);
             claims.push(position);
         }
-        self.by_subject
-            .entry(subject.into())
-            .or_default()
-            .push(position);
+        let versions = self.by_subject.entry(subject.into()).or_default();
+        versions.push(position);
         if let Some(name) = name {
             self.by_name.entry(name).or_default().push(position);
         }
@@ -91,18 +89,15 @@ impl Registry {
     fn choose_context(&self, claims: &[usize], hints: SchemaHints) -> Result<&Schema, String> {
         let subject = [hints.topic, hints.part.subject_suffix()].concat();
         let all = || claims.iter().map(|&position| &self.schemas[position]);
-        let mut likely: Vec<_> = all()
-            .filter(|claim| {
-                self.versions(claim.context_and_subject().0, &subject)
-                    .any(|version| version.id == claim.id)
-            })
-            .collect();
+        let is_topics_own = |claim: &&Schema| {
+            let mut versions = self.versions(claim.context(), &subject);
+            versions.any(|version| version.id == claim.id)
+        };
+        let mut likely = Vec::from_iter(all().filter(is_topics_own));
         if likely.is_empty() {
             likely.extend(all());
         }
-        let default = likely
-            .iter()
-            .find(|claim| claim.context_and_subject().0 == DEFAULT_CONTEXT);
+        let default = likely.iter().find(|one| one.context() == DEFAULT_CONTEXT);
         match (default, likely.as_slice()) {
             (Some(schema), _) | (None, [schema]) => Ok(schema),
             _ => Err(format!(
@@ -117,7 +112,7 @@ impl Registry {
         let positions = self.by_subject.get(subject).into_iter().flatten();
         positions
             .map(|&position| &self.schemas[position])
-            .filter(move |schema| schema.context_and_subject().0 == context)
+            .filter(move |schema| schema.context() == context)
     }
 
     fn missing(&self, key: SchemaKey) -> String {
@@ -143,7 +138,7 @@ impl Registry {
     ) -> Result<&Schema, String> {
         const LATEST: i32 = -1;
         let (context, subject) = super::schema::split_context(&reference.subject)
-            .unwrap_or((from.context_and_subject().0, &reference.subject));
+            .unwrap_or((from.context(), &reference.subject));
         let (earlier, later): (Vec<_>, Vec<_>) = self
             .versions(context, subject)
             .filter(|schema| [schema.version, Some(LATEST)].contains(&Some(reference.version)))
@@ -174,7 +169,6 @@ impl Registry {
 }
 
 fn parse_guid(text: &str) -> Option<SchemaKey> {
-    u128::from_str_radix(&text.replace('-', ""), 16)
-        .ok()
-        .map(SchemaKey::Guid)
+    let guid = u128::from_str_radix(&text.replace('-', ""), 16);
+    guid.ok().map(SchemaKey::Guid)
 }

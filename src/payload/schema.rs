@@ -53,6 +53,10 @@ impl Schema {
         self.schema_type.unwrap_or_default()
     }
 
+    pub fn context(&self) -> &str {
+        self.context_and_subject().0
+    }
+
     /// The subject's context (`.` is the default one), and its name in there.
     pub fn context_and_subject(&self) -> (&str, &str) {
         let subject = self.subject.as_deref().unwrap_or_default();
@@ -73,8 +77,6 @@ pub const DEFAULT_CONTEXT: &str = ".";
 
 /// Splits a qualified subject such as `:.staging:orders-value`.
 pub fn split_context(subject: &str) -> Option<(&str, &str)> {
-    let qualified = subject.strip_prefix(':')?;
-    qualified
-        .split_once(':')
-        .filter(|(context, _)| context.starts_with('.'))
+    let (context, name) = subject.strip_prefix(':')?.split_once(':')?;
+    context.starts_with('.').then_some((context, name))
 }

@@ -90,10 +90,8 @@ impl Inventory {
         with_segments: bool,
     ) -> Result<Self, NotFound> {
         let (replicas, cluster) = (source.select_replicas(selection)?, source.cluster());
-        let live = source
-            .partitions()
-            .iter()
-            .filter(|p| selection.matches(p.name()));
+        let live = source.partitions().iter();
+        let live = live.filter(|partition| selection.matches(partition.name()));
         // Replicas are chosen on one thread, so that warnings about the choices come in order.
         let chosen: Vec<_> = live
             .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
@@ -123,10 +121,7 @@ impl Inventory {
             first += rows.len();
             TopicRow::new(rows, &settings)
         });
-        let leftovers: Vec<_> = replicas
-            .iter()
-            .flat_map(|replica| LeftoverRow::all(replica))
-            .collect();
+        let leftovers = Vec::from_iter(replicas.iter().flat_map(|one| LeftoverRow::all(one)));
         Ok(Self {
             size_bytes: partitions.iter().map(|row| row.stats.size_bytes).sum(),
             leftover_bytes: leftovers.iter().map(|row| row.size_bytes).sum(),
@@ -147,10 +142,8 @@ fn kept_because(
 ) -> Option<String> {
     /// Clocks differ, and the time of the copy is only known roughly.
     const SLACK_MS: i64 = 3_600_000;
-    let (policy, retention) = (
-        settings.cleanup_policy().value,
-        settings.retention_ms().value,
-    );
+    let policy = settings.cleanup_policy().value;
+    let retention = settings.retention_ms().value;
     let is_older =
         |time: Option<i64>, age: i64| time.is_some_and(|time| time < now.saturating_sub(age));
     let active = per_segment.last()?;
@@ -187,45 +180,39 @@ impl SizeAndAge {
         stats.collect()
     }
 
-    fn followed_by(self, later: Self) -> Self {
-        Self {
-            size_bytes: self.size_bytes + later.size_bytes,
-            first_timestamp: self.first_timestamp.or(later.first_timestamp),
-            max_timestamp: self.max_timestamp.max(later.max_timestamp),
-        }
+    /// Of files in the order of their records.
+    fn total(files: impl Iterator<Item = Self>) -> Self {
+        files.fold(Self::default(), |earlier, later| Self {
+            size_bytes: earlier.size_bytes + later.size_bytes,
+            first_timestamp: earlier.first_timestamp.or(later.first_timestamp),
+            max_timestamp: earlier.max_timestamp.max(later.max_timestamp),
+        })
     }
 }
 
 impl TopicRow {
     fn new(partitions: &[PartitionRow], settings: &Settings<'_>) -> Self {
-        let (policy, ms, bytes) = (
-            settings.cleanup_policy(),
-            settings.retention_ms(),
-            settings.retention_bytes(),
-        );
+        let policy = settings.cleanup_policy();
+        let (ms, bytes) = (settings.retention_ms(), settings.retention_bytes());
         let assumed = [
             ("cleanup.policy", policy.is_assumed()),
             ("retention.ms", ms.is_assumed()),
             ("retention.bytes", bytes.is_assumed()),
         ];
+        let assumed = assumed.into_iter().filter(|&(_, is_assumed)| is_assumed);
         let per_partition = partitions.iter().map(|row| row.stats);
+        let firsts = per_partition.clone().filter_map(|row| row.first_timestamp);
         Self {
             topic: partitions[0].topic.clone(),
             cleanup_policy: policy.value.to_string(),
             retention_ms: ms.value,
             retention_bytes: bytes.value,
-            assumed: assumed
-                .into_iter()
-                .filter_map(|(name, assumed)| assumed.then_some(name))
-                .collect(),
+            assumed: assumed.map(|(name, _)| name).collect(),
             partition_count: partitions.len(),
             segment_count: partitions.iter().map(|row| row.segment_count).sum(),
             stats: SizeAndAge {
-                first_timestamp: per_partition
-                    .clone()
-                    .filter_map(|stats| stats.first_timestamp)
-                    .min(),
-                ..per_partition.fold(SizeAndAge::default(), SizeAndAge::followed_by)
+                first_timestamp: firsts.min(),
+                ..SizeAndAge::total(per_partition)
             },
         }
     }
@@ -233,12 +220,8 @@ impl TopicRow {
 
 impl PartitionRow {
     pub fn new(replica: &Replica, log: &Log, with_segments: bool) -> Self {
-        Self::with_stats(
-            replica,
-            log,
-            &SizeAndAge::of_segments(log, drop),
-            with_segments,
-        )
+        let per_segment = SizeAndAge::of_segments(log, drop);
+        Self::with_stats(replica, log, &per_segment, with_segments)
     }
 
     fn with_stats(
@@ -247,16 +230,13 @@ impl PartitionRow {
         per_segment: &[SizeAndAge],
         with_segments: bool,
     ) -> Self {
-        let segments = log
-            .segments()
-            .iter()
-            .zip(per_segment)
-            .map(|(segment, &stats)| SegmentRow {
-                file: segment.file_name(),
-                base_offset: segment.base_offset(),
-                end_offset: segment.end_offset(),
-                stats,
-            });
+        let segments = log.segments().iter().zip(per_segment);
+        let segments = segments.map(|(segment, &stats)| SegmentRow {
+            file: segment.file_name(),
+            base_offset: segment.base_offset(),
+            end_offset: segment.end_offset(),
+            stats,
+        });
         Self {
             topic: replica.name().topic.clone(),
             partition: replica.name().partition,
@@ -269,10 +249,7 @@ impl PartitionRow {
             segment_count: per_segment.len(),
             kept_because: None,
             segments: with_segments.then(|| segments.collect()),
-            stats: per_segment
-                .iter()
-                .copied()
-                .fold(SizeAndAge::default(), SizeAndAge::followed_by),
+            stats: SizeAndAge::total(per_segment.iter().copied()),
         }
     }
 }
@@ -282,9 +259,7 @@ impl LeftoverRow {
     fn all(replica: &Replica) -> impl Iterator<Item = Self> {
         let leftovers = replica.leftovers();
         LeftoverReason::ALL.into_iter().filter_map(move |reason| {
-            let segments = leftovers
-                .iter()
-                .filter(|leftover| leftover.reason == reason);
+            let segments = leftovers.iter().filter(|one| one.reason == reason);
             let sizes: Vec<_> = segments.map(|leftover| leftover.size()).collect();
             (!sizes.is_empty()).then(|| Self {
                 topic: replica.name().topic.clone(),

@@ -1,8 +1,10 @@
 //! The compression types that a batch can name.
 
-use std::fmt;
+use strum::{Display, FromRepr, IntoStaticStr};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A codec's place here is its id in a batch's attributes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Codec {
     None,
     Gzip,
@@ -13,18 +15,6 @@ pub enum Codec {
 
 impl Codec {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Gzip => "gzip",
-            Self::Snappy => "snappy",
-            Self::Lz4 => "lz4",
-            Self::Zstd => "zstd",
-        }
-    }
-}
-
-impl fmt::Display for Codec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        self.into()
     }
 }

@@ -102,9 +102,5 @@ fn read_v2(
         };
         slots.push(slot);
     }
-    if at.is_empty() {
-        Ok(())
-    } else {
-        Err(WRONG_COUNT)
-    }
+    at.is_empty().then_some(()).ok_or(WRONG_COUNT)
 }

@@ -34,7 +34,8 @@ const CONTROL: i16 = 0x20;
 const DELETE_HORIZON: i16 = 0x40;
 
 /// Whose clock a record's timestamp comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum TimestampType {
     /// Magic 0 has no timestamps.
     None,
@@ -44,11 +45,7 @@ pub enum TimestampType {
 
 impl TimestampType {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Create => "create",
-            Self::LogAppend => "log_append",
-        }
+        self.into()
     }
 }
 
@@ -195,14 +192,8 @@ impl Header {
     }
 
     pub fn codec(&self) -> Result<Codec, Fault> {
-        Ok(match self.attributes & CODEC {
-            0 => Codec::None,
-            1 => Codec::Gzip,
-            2 => Codec::Snappy,
-            3 => Codec::Lz4,
-            4 => Codec::Zstd,
-            id => return Err(Fault::UnknownCodec(id as u8)),
-        })
+        let id = (self.attributes & CODEC) as u8;
+        Codec::from_repr(id.into()).ok_or(Fault::UnknownCodec(id))
     }
 
     pub fn is_compressed(&self) -> bool {

@@ -13,9 +13,7 @@ pub(super) fn is_well_formed(header: &Header, bytes: &[u8]) -> bool {
 
 /// The header of the message that starts `bytes`, sized by its key and value and not its length.
 pub(super) fn sized_by_fields(bytes: &[u8]) -> Option<Header> {
-    let header = Header::parse_fields(bytes)
-        .ok()
-        .filter(|header| header.magic < 2)?;
+    let header = Header::parse_fields(bytes).ok().filter(|h| h.magic < 2)?;
     let (_, _, size) = read_fields(&header, bytes, 0)?;
     Some(Header { size, ..header })
 }

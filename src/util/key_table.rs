@@ -84,10 +84,8 @@ impl<V: Default> KeyTable<V> {
     /// The state of `key`, which starts as the default.
     #[inline]
     pub fn state(&mut self, key: Hash) -> Result<&mut V, Full> {
-        let found = self
-            .index
-            .find(key.low, |&slot| self.entries[slot as usize].0 == key);
-        let slot = match found {
+        let is_key = |&slot: &u32| self.entries[slot as usize].0 == key;
+        let slot = match self.index.find(key.low, is_key) {
             Some(&slot) => slot as usize,
             None => self.add(key)?,
         };

@@ -76,10 +76,8 @@ pub fn duration(milliseconds: i64) -> String {
         (60_000, "min"),
         (1000, "s"),
     ];
-    match units
-        .into_iter()
-        .find(|(unit, _)| milliseconds.saturating_abs() >= 2 * unit)
-    {
+    let fits = |(unit, _): &(i64, _)| milliseconds.saturating_abs() >= 2 * unit;
+    match units.into_iter().find(fits) {
         Some((unit, name)) => format!("{} {name}", milliseconds / unit),
         None => format!("{milliseconds} ms"),
     }
@@ -99,15 +97,12 @@ pub fn size(bytes: u64) -> String {
 
 /// Bytes, or a whole number with K, M, G or T, which are powers of 1024 however they are spelt.
 pub fn parse_size(text: &str) -> Result<usize, String> {
-    let digits = text
-        .find(|c: char| !c.is_ascii_digit())
-        .unwrap_or(text.len());
-    let unit = text[digits..].trim().to_ascii_lowercase();
+    let suffix = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let digits = &text[..text.len() - suffix.len()];
+    let unit = suffix.trim().to_ascii_lowercase();
     let unit = unit.trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit);
-    let size = text[..digits].parse::<usize>().ok().zip(power);
+    let power = ["", "k", "m", "g", "t"].iter().position(|&u| u == unit);
+    let size = digits.parse::<usize>().ok().zip(power);
     size.and_then(|(number, power)| number.checked_mul(1024usize.checked_pow(power as u32)?))
         .ok_or_else(|| format!("{text:?} is not a size; give bytes, or the like of 64MiB or 2G"))
 }

@@ -78,13 +78,8 @@ fn extent_if_large(log: &Log, high_watermark: Option<i64>) -> Option<String> {
 }
 
 fn high_watermark(replica: &Replica) -> Option<i64> {
-    let checkpoint = replica
-        .log_dir()
-        .parsed_checkpoint(CheckpointFile::HighWatermark);
-    let name = replica.name();
-    checkpoint
-        .as_ref()
-        .ok()?
-        .as_ref()?
-        .get(&name.topic, name.partition)
+    let (log_dir, name) = (replica.log_dir(), replica.name());
+    let checkpoint = log_dir.parsed_checkpoint(CheckpointFile::HighWatermark);
+    let marks = checkpoint.as_ref().ok()?.as_ref()?;
+    marks.get(&name.topic, name.partition)
 }

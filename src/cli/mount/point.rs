@@ -38,12 +38,8 @@ impl MountPoint {
             if self.was_created {
                 let _ = fs::remove_dir(&self.path);
             }
-            let (path, cause) = (self.path.display(), error.to_string());
-            anyhow!(
-                "cannot mount on {path}: {}; {}",
-                cause.trim(),
-                remedy(&error)
-            )
+            let (path, cause, remedy) = (self.path.display(), error.to_string(), remedy(&error));
+            anyhow!("cannot mount on {path}: {}; {remedy}", cause.trim())
         })
     }
 }

@@ -144,17 +144,14 @@ impl Filesystem for Adapter {
         reply: ReplyData,
     ) {
         let opened = self.server.opened(handle);
-        self.serve(
-            inode,
-            Operation::StatOrRead,
-            move |server, node| match opened {
-                Some(file) => server.read(&file, start, size, reply),
-                None => match node.and_then(|node| server.tree.content(&node)) {
-                    Ok(file) => server.read(&file, start, size, reply),
-                    Err(error) => reply.error(error),
-                },
+        let read = move |server: &Server, node: Result<Node>| match opened {
+            Some(file) => server.read(&file, start, size, reply),
+            None => match node.and_then(|node| server.tree.content(&node)) {
+                Ok(file) => server.read(&file, start, size, reply),
+                Err(error) => reply.error(error),
             },
-        );
+        };
+        self.serve(inode, Operation::StatOrRead, read);
     }
 
     fn release(
@@ -205,7 +202,7 @@ impl Filesystem for Adapter {
     ) {
         self.serve(inode, Operation::List(cookie), move |server, folder| {
             // The kernel asks for the first page with attributes, needed or not. Where those take
-            // a scan, a page of just the dots makes it operation for the rest without.
+            // a scan, a page of just the dots makes it ask for the rest without.
             let is_costly = |folder: &Node| matches!(folder.role, Role::Segment | Role::Views);
             let dots_only = cookie < DOTS && folder.as_ref().is_ok_and(is_costly);
             let add = |entry: DirEntry<'_>| {

@@ -96,11 +96,8 @@ impl Server {
             Ok(attr) => reply.entry(&self.ttl, &self.attr(&attr), GENERATION),
             // Inode 0 is a miss that may be cached.
             Err(Errno::ENOENT) if self.is_static => {
-                reply.entry(
-                    &self.ttl,
-                    &self.blank_attr(0, FileType::RegularFile),
-                    GENERATION,
-                );
+                let attr = self.blank_attr(0, FileType::RegularFile);
+                reply.entry(&self.ttl, &attr, GENERATION);
             }
             Err(error) => reply.error(error),
         }
@@ -155,10 +152,8 @@ impl Server {
     }
 
     pub fn read(&self, file: &Content, start: u64, size: u32, reply: ReplyData) {
-        match self
-            .tree
-            .read(file, start..start.saturating_add(size.into()))
-        {
+        let bytes = start..start.saturating_add(size.into());
+        match self.tree.read(file, bytes) {
             Ok(bytes) => reply.data(&bytes),
             Err(error) => reply.error(error),
         }

@@ -49,10 +49,10 @@ impl SchemaParts<'_> {
         for reference in stored.references.iter().flatten() {
             self.add(self.registry.resolve(stored, reference)?)?;
         }
-        let mut json = serde_json::from_str(&stored.text)
-            .map_err(|error| format!("the text of {stored} is not JSON: {error}"))?;
-        keep_layout(&mut json);
-        self.in_order.push(json);
+        self.in_order.push(
+            parse_layout(&stored.text)
+                .map_err(|error| format!("the text of {stored} is not JSON: {error}"))?,
+        );
         Ok(())
     }
 
@@ -61,14 +61,10 @@ impl SchemaParts<'_> {
         // Files in a folder do not list their references: each missing name leads to the next file.
         let mut files: Vec<(String, Value)> = Vec::new();
         for _ in 0..MAX_REFERENCES {
-            let parts = files
-                .iter()
-                .rev()
-                .map(|(_, json)| json)
-                .chain(&self.in_order);
-            let fields: Vec<_> = (parts.enumerate())
-                .map(|(n, part)| json!({"name": n.to_string(), "type": part}))
-                .collect();
+            let from_files = files.iter().rev().map(|(_, json)| json);
+            let parts = from_files.chain(&self.in_order).enumerate();
+            let field = |(n, part): (usize, _)| json!({"name": n.to_string(), "type": part});
+            let fields = Vec::from_iter(parts.map(field));
             let whole = json!({"type": "record", "name": "(whole)", "fields": fields});
             let name = match Schema::parse(whole).map_err(apache_avro::Error::into_details) {
                 Ok(Schema::Record(whole)) => {
@@ -80,13 +76,18 @@ impl SchemaParts<'_> {
             };
             let file = (self.registry.file_named(&name)?)
                 .ok_or_else(|| format!("it uses the type {name:?}, which is not defined"))?;
-            let mut json = serde_json::from_str(&file.text).map_err(|error| error.to_string())?;
-            keep_layout(&mut json);
+            let json = parse_layout(&file.text).map_err(|error| error.to_string())?;
             files.retain(|(other, _)| *other != name);
             files.push((name, json));
         }
         Err("the files that it refers to form a cycle".into())
     }
+}
+
+fn parse_layout(text: &str) -> serde_json::Result<Value> {
+    let mut json = serde_json::from_str(text)?;
+    keep_layout(&mut json);
+    Ok(json)
 }
 
 /// Drops all that has no bearing on the bytes. Above all, registries hold many a default that does

@@ -138,9 +138,7 @@ fn bytes<'a>(input: &mut Cursor<'a>) -> Result<&'a [u8]> {
 
 fn choose<'a, T>(choices: &'a [T], input: &mut Cursor, what: &str) -> Result<&'a T> {
     let index = zigzag(input)?;
-    let choice = usize::try_from(index)
-        .ok()
-        .and_then(|index| choices.get(index));
+    let choice = usize::try_from(index).ok().and_then(|at| choices.get(at));
     choice.ok_or_else(|| format!("there is no {what} {index}").into())
 }
 

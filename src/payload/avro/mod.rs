@@ -6,7 +6,7 @@ mod datum;
 
 use std::collections::HashMap;
 
-use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, Schema};
+use apache_avro::schema::{InnerDecimalSchema, Name, Schema};
 
 use super::builder::JsonBuilder;
 use super::mismatch::Result;
@@ -21,25 +21,21 @@ pub struct Avro {
 
 impl Avro {
     pub fn decode(&self, body: &[u8], mut out: JsonBuilder) -> Result<String> {
-        let mut unread = 0;
         // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
         match &self.root {
             Schema::Bytes => out.base64(body)?,
-            Schema::Decimal(DecimalSchema {
-                inner: InnerDecimalSchema::Bytes,
-                scale,
-                ..
-            }) => out.decimal(body, i64::try_from(*scale).unwrap_or(i64::MAX))?,
+            Schema::Decimal(decimal) if matches!(decimal.inner, InnerDecimalSchema::Bytes) => {
+                out.decimal(body, i64::try_from(decimal.scale).unwrap_or(i64::MAX))?;
+            }
             root => {
                 let mut input = Cursor::new(body);
                 self.datum(root, &mut input, &mut out)?;
-                unread = input.rest().len();
+                // Avro has no tags, so this is often the only sign of a wrong schema.
+                if let left @ 1.. = input.rest().len() {
+                    return Err(format!("it goes on after the last field, for {left} bytes").into());
+                }
             }
         }
-        match unread {
-            0 => out.finish(),
-            // Avro has no tags, so this is often the only sign of a wrong schema.
-            left => Err(format!("it goes on after the last field, for {left} bytes").into()),
-        }
+        out.finish()
     }
 }

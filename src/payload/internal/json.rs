@@ -60,10 +60,7 @@ fn coordinator_record(
     value: Option<&[u8]>,
 ) -> RecordJson {
     let decoded_key = coordinator.key(key.unwrap_or_default());
-    let id = decoded_key
-        .as_ref()
-        .map(|key| key.id)
-        .map_err(|error| *error);
+    let id = (decoded_key.as_ref().map(|key| key.id)).map_err(|error| *error);
     RecordJson {
         key: key.map(|raw| match decoded_key {
             Ok(key) => json!({"type": key.kind, "data": key.data.to_json(UnknownTags::Show)}),
@@ -132,10 +129,8 @@ mod tests {
 
     #[test]
     fn other_topics_are_left_alone() {
-        assert_eq!(
-            decode_record("orders", None, Some(&[1, 20, 0, 0]), false),
-            None
-        );
+        let decoded = decode_record("orders", None, Some(&[1, 20, 0, 0]), false);
+        assert_eq!(decoded, None);
     }
 
     #[test]
@@ -149,17 +144,13 @@ mod tests {
             ("acme.reporter.api.key", true),
         ] {
             let record = broker_config(name, Some("swordfish"));
-            let (value, redacted) = metadata(&record, false);
-            assert_eq!(redacted, secret, "{name}");
-            assert_eq!(
-                value["data"]["value"],
-                if secret { REDACTED } else { "swordfish" }
-            );
-            let (value, redacted) = metadata(&record, true);
-            assert_eq!(
-                (&value["data"]["value"], redacted),
-                (&json!("swordfish"), false)
-            );
+            let shown = |show_secrets| {
+                let (value, redacted) = metadata(&record, show_secrets);
+                (value["data"]["value"].clone(), redacted)
+            };
+            let expected = if secret { REDACTED } else { "swordfish" };
+            assert_eq!(shown(false), (json!(expected), secret), "{name}");
+            assert_eq!(shown(true), (json!("swordfish"), false));
         }
         let (removal, redacted) = metadata(&broker_config("ssl.key.password", None), false);
         assert_eq!((&removal["data"]["value"], redacted), (&Json::Null, false));
@@ -182,14 +173,9 @@ mod tests {
             ),
         ] {
             let record = bytes(record);
-            assert_eq!(
-                metadata(&record, true),
-                (json!({"error": error, "raw": raw}), false)
-            );
-            assert_eq!(
-                metadata(&record, false),
-                (json!({"error": error, "raw": REDACTED}), true)
-            );
+            let undecoded = |raw: &str| json!({"error": error, "raw": raw});
+            assert_eq!(metadata(&record, true), (undecoded(raw), false));
+            assert_eq!(metadata(&record, false), (undecoded(REDACTED), true));
         }
     }
 
@@ -201,10 +187,8 @@ mod tests {
             json!({"unknownTags": [{"tag": 9, "raw": "aGk="}]})
         );
         let (value, redacted) = metadata(&record, false);
-        assert_eq!(
-            (&value["data"]["unknownTags"][0]["raw"], redacted),
-            (&json!(REDACTED), true)
-        );
+        assert_eq!(value["data"]["unknownTags"][0]["raw"], REDACTED);
+        assert!(redacted);
     }
 
     #[test]
@@ -232,10 +216,8 @@ mod tests {
         assert_eq!(commit.key, Some(json!({"type": "COMMIT"})));
         assert_eq!(commit.value.unwrap()["data"]["coordinatorEpoch"], 7);
         let unknown = decode_control(Some(&bytes("0000 0063")), Some(&[0, 0, 1]));
-        assert_eq!(
-            unknown.value,
-            Some(json!({"error": "unknown record type 99", "raw": "AAAB"}))
-        );
+        let expected = json!({"error": "unknown record type 99", "raw": "AAAB"});
+        assert_eq!(unknown.value, Some(expected));
     }
 
     #[test]

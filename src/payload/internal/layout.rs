@@ -152,14 +152,11 @@ impl Parser {
     fn peek(&mut self) -> &'static str {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with("//") {
-            self.rest = self
-                .rest
-                .split_once('\n')
-                .map_or("", |(_, rest)| rest.trim_start());
+            let (_comment, rest) = self.rest.split_once('\n').unwrap_or_default();
+            self.rest = rest.trim_start();
         }
-        let word_end = self
-            .rest
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let ends_word = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        let word_end = self.rest.find(ends_word);
         &self.rest[..word_end.map_or(self.rest.len(), |end| end.max(1))]
     }
 
@@ -179,7 +176,6 @@ impl Parser {
 }
 
 fn number<T: std::str::FromStr>(token: &str) -> T {
-    token
-        .parse()
-        .unwrap_or_else(|_| panic!("{token} in a layout is not a number"))
+    let number = token.parse();
+    number.unwrap_or_else(|_| panic!("{token} in a layout is not a number"))
 }

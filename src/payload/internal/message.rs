@@ -90,10 +90,8 @@ pub fn remote_log(value: &[u8]) -> Result<Message<'_>> {
 fn framed(value: &[u8], layouts: fn(i16) -> Option<&'static Layouts>) -> Result<Message<'_>> {
     let mut input = Cursor::new(value);
     let mut next = || {
-        let number = unsigned_varint(&mut input).ok();
-        number
-            .and_then(|number| i16::try_from(number).ok())
-            .ok_or(DecodeError::Prefix)
+        let number = unsigned_varint(&mut input).map_err(|_| DecodeError::Prefix)?;
+        i16::try_from(number).map_err(|_| DecodeError::Prefix)
     };
     let frame = next()?;
     let layouts = layouts(frame).ok_or(DecodeError::UnknownFrame(frame))?;
@@ -175,10 +173,8 @@ fn split_i16(bytes: &[u8]) -> Result<(i16, &[u8])> {
 }
 
 fn find(layouts: &'static [Layout], id: i16) -> Result<&'static Layout> {
-    layouts
-        .iter()
-        .find(|layout| layout.id == id)
-        .ok_or(DecodeError::UnknownType(id))
+    let layout = layouts.iter().find(|layout| layout.id == id);
+    layout.ok_or(DecodeError::UnknownType(id))
 }
 
 /// Takes the first of the type's layouts that uses up the bytes exactly. Failing that, the
@@ -199,10 +195,8 @@ fn read<'a>(
     };
     let malformed = |cause| DecodeError::Malformed(kind, version, cause);
     let mut first_outcome = None;
-    for layout in layouts
-        .iter()
-        .filter(|layout| layout.id == id && layout.versions.contains(&version))
-    {
+    let applies = |layout: &&Layout| layout.id == id && layout.versions.contains(&version);
+    for layout in layouts.iter().filter(applies) {
         let flexible = layout.flexible.contains(&version);
         let outcome = match LayoutReader::new().read(body, &layout.value, version, flexible) {
             Ok((data, 0)) => return Ok(message(data)),
@@ -226,23 +220,15 @@ fn decode_consumer_protocol(group: &mut Struct) {
     };
     // One reader for all members, so that they share one limit on memory.
     let mut reader = LayoutReader::new();
-    for member in members {
-        let Value::Struct(member) = member else {
-            continue;
-        };
-        for (name, layout) in ["subscription", "assignment"]
-            .into_iter()
-            .zip(CONSUMER_PROTOCOL.iter())
-        {
-            let Some(field) = member.get_mut(name) else {
-                continue;
-            };
-            let Value::Bytes(bytes) = field else { continue };
+    let names = ["subscription", "assignment"];
+    for member in members.iter_mut().filter_map(Value::try_as_struct_mut) {
+        for (name, layout) in names.into_iter().zip(CONSUMER_PROTOCOL.iter()) {
             // Later versions only add fields at the end.
-            let Ok((version @ 0.., body)) = split_i16(bytes) else {
-                continue;
-            };
-            if let Ok((data, _)) = reader.read(body, &layout.value, version, false) {
+            if let Some(field) = member.get_mut(name)
+                && let Value::Bytes(bytes) = *field
+                && let Ok((version @ 0.., body)) = split_i16(bytes)
+                && let Ok((data, _)) = reader.read(body, &layout.value, version, false)
+            {
                 *field = Value::Struct(Box::new(data));
             }
         }

@@ -11,10 +11,8 @@ pub const REDACTED: &str = "[redacted]";
 
 static PLAIN_CONFIGS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let lines = include_str!("plain-configs.txt").lines();
-    lines
-        .filter(|line| !line.starts_with("//"))
-        .flat_map(str::split_whitespace)
-        .collect()
+    let names = lines.filter(|line| !line.starts_with("//"));
+    names.flat_map(str::split_whitespace).collect()
 });
 
 /// Kafka's own rule: a setting is secret unless it is known not to be, as plug-ins keep their
@@ -38,9 +36,8 @@ pub fn redact(message: &mut Message) -> bool {
     let mut redacted = redact_unknown_tags(data);
     for name in secret_fields {
         // A null value removes a setting, which is no secret.
-        if let Some(value) = data
-            .get_mut(name)
-            .filter(|value| !matches!(value, Value::Null))
+        if let Some(value) = data.get_mut(name)
+            && !matches!(value, Value::Null)
         {
             *value = Value::Str(REDACTED.into());
             redacted = true;

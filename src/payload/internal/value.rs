@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::layout::Field;
 
-#[derive(Debug)]
+#[derive(Debug, strum::EnumTryAs)]
 pub enum Value<'a> {
     Null,
     Bool(bool),
@@ -61,10 +61,7 @@ impl<'a> Struct<'a> {
     }
 
     pub fn bool(&self, name: &str) -> Option<bool> {
-        match self.get(name)? {
-            Value::Bool(value) => Some(*value),
-            _ => None,
-        }
+        self.get(name)?.try_as_bool_ref().copied()
     }
 
     pub fn int<T: TryFrom<i64>>(&self, name: &str) -> Option<T> {
@@ -72,10 +69,7 @@ impl<'a> Struct<'a> {
     }
 
     pub fn float(&self, name: &str) -> Option<f64> {
-        match self.get(name)? {
-            Value::Float(value) => Some(*value),
-            _ => None,
-        }
+        self.get(name)?.try_as_float_ref().copied()
     }
 
     pub fn str(&self, name: &str) -> Option<&str> {
@@ -100,10 +94,7 @@ impl<'a> Struct<'a> {
     }
 
     fn array(&self, name: &str) -> Option<&[Value<'a>]> {
-        match self.get(name)? {
-            Value::Array(items) => Some(items),
-            _ => None,
-        }
+        self.get(name)?.try_as_array_ref().map(Vec::as_slice)
     }
 
     pub fn ints(&self, name: &str) -> Option<Vec<i32>> {
@@ -111,19 +102,13 @@ impl<'a> Struct<'a> {
     }
 
     pub fn strings(&self, name: &str) -> Vec<String> {
-        let items = self.array(name).unwrap_or_default();
-        items
-            .iter()
-            .filter_map(Value::str)
-            .map(str::to_owned)
-            .collect()
+        let items = self.array(name).unwrap_or_default().iter();
+        items.filter_map(Value::str).map(str::to_owned).collect()
     }
 
     pub fn structs(&self, name: &str) -> impl Iterator<Item = &Struct<'a>> {
-        self.array(name)
-            .unwrap_or_default()
-            .iter()
-            .filter_map(Value::as_struct)
+        let items = self.array(name).unwrap_or_default().iter();
+        items.filter_map(Value::as_struct)
     }
 
     /// With Kafka's field names, in Kafka's order.
@@ -145,31 +130,19 @@ impl<'a> Struct<'a> {
 
 impl<'a> Value<'a> {
     fn int<T: TryFrom<i64>>(&self) -> Option<T> {
-        match self {
-            Self::Int(value) => T::try_from(*value).ok(),
-            _ => None,
-        }
+        T::try_from(*self.try_as_int_ref()?).ok()
     }
 
     fn str(&self) -> Option<&str> {
-        match self {
-            Self::Str(text) => Some(text),
-            _ => None,
-        }
+        self.try_as_str_ref().map(Cow::as_ref)
     }
 
     fn uuid(&self) -> Option<String> {
-        match self {
-            Self::Uuid(bytes) => Some(URL_SAFE_NO_PAD.encode(bytes)),
-            _ => None,
-        }
+        Some(URL_SAFE_NO_PAD.encode(self.try_as_uuid_ref()?))
     }
 
     fn as_struct(&self) -> Option<&Struct<'a>> {
-        match self {
-            Self::Struct(data) => Some(data),
-            _ => None,
-        }
+        self.try_as_struct_ref().map(Box::as_ref)
     }
 
     pub(super) fn to_json(&self, unknown: UnknownTags) -> Json {

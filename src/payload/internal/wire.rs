@@ -107,21 +107,14 @@ impl<'a> LayoutReader<'a> {
                 ..=0 => Value::Null,
                 1.. => self.value(kind)?,
             },
-            Kind::Str => match self.length(kind)? {
-                Some(length) => Value::Str(String::from_utf8_lossy(self.take(length)?)),
-                None => Value::Null,
-            },
-            Kind::Bytes => match self.length(kind)? {
-                Some(length) => Value::Bytes(self.take(length)?),
-                None => Value::Null,
-            },
-            Kind::Array(item) => match self.length(kind)? {
-                Some(length) => Value::Array(
-                    (0..length)
-                        .map(|_| self.value(item))
-                        .collect::<Result<_>>()?,
-                ),
-                None => Value::Null,
+            Kind::Str | Kind::Bytes | Kind::Array(_) => match (kind, self.length(kind)?) {
+                (_, None) => Value::Null,
+                (Kind::Array(item), Some(length)) => {
+                    let items = (0..length).map(|_| self.value(item));
+                    Value::Array(items.collect::<Result<_>>()?)
+                }
+                (Kind::Bytes, Some(length)) => Value::Bytes(self.take(length)?),
+                (_, Some(length)) => Value::Str(String::from_utf8_lossy(self.take(length)?)),
             },
         })
     }
@@ -141,10 +134,8 @@ impl<'a> LayoutReader<'a> {
     }
 
     fn count_value(&mut self) -> Result<()> {
-        self.values_left = self
-            .values_left
-            .checked_sub(1)
-            .ok_or(LayoutMismatch::TooLarge)?;
+        let left = self.values_left.checked_sub(1);
+        self.values_left = left.ok_or(LayoutMismatch::TooLarge)?;
         Ok(())
     }
 

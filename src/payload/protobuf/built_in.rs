@@ -18,10 +18,8 @@ pub fn source(import: &str) -> Option<String> {
             message("Variant", "bytes metadata, bytes value"),
         ),
         _ => {
-            let name = import
-                .strip_prefix("google/type/")?
-                .strip_suffix(".proto")?;
-            ("google.type", google_type(name)?)
+            let file = import.strip_prefix("google/type/")?;
+            ("google.type", google_type(file.strip_suffix(".proto")?)?)
         }
     };
     Some(format!(r#"syntax = "proto3"; package {package}; {body}"#))
@@ -33,25 +31,17 @@ fn google_type(file: &str) -> Option<String> {
             "CalendarPeriod",
             "CALENDAR_PERIOD_UNSPECIFIED DAY WEEK FORTNIGHT MONTH QUARTER HALF YEAR",
         ),
-        "color" => [
-            import("wrappers"),
-            message(
-                "Color",
-                "float red, float green, float blue, google.protobuf.FloatValue alpha",
-            ),
-        ]
-        .concat(),
+        "color" => {
+            let fields = "float red, float green, float blue, google.protobuf.FloatValue alpha";
+            import("wrappers") + &message("Color", fields)
+        }
         "date" => message("Date", "int32 year, int32 month, int32 day"),
-        "datetime" => [
-            import("duration"),
-            message(
-                "DateTime",
-                "int32 year, int32 month, int32 day, int32 hours, int32 minutes, int32 seconds, \
-                 int32 nanos, google.protobuf.Duration utc_offset, TimeZone time_zone",
-            ),
-            message("TimeZone", "string id, string version"),
-        ]
-        .concat(),
+        "datetime" => {
+            let fields = "int32 year, int32 month, int32 day, int32 hours, int32 minutes, \
+                int32 seconds, int32 nanos, google.protobuf.Duration utc_offset, TimeZone time_zone";
+            let zone = message("TimeZone", "string id, string version");
+            import("duration") + &message("DateTime", fields) + &zone
+        }
         "dayofweek" => symbols(
             "DayOfWeek",
             "DAY_OF_WEEK_UNSPECIFIED MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY SUNDAY",
@@ -62,14 +52,10 @@ fn google_type(file: &str) -> Option<String> {
             "string expression, string title, string description, string location",
         ),
         "fraction" => message("Fraction", "int64 numerator, int64 denominator"),
-        "interval" => [
-            import("timestamp"),
-            message(
-                "Interval",
-                "google.protobuf.Timestamp start_time, google.protobuf.Timestamp end_time",
-            ),
-        ]
-        .concat(),
+        "interval" => {
+            let fields = "google.protobuf.Timestamp start_time, google.protobuf.Timestamp end_time";
+            import("timestamp") + &message("Interval", fields)
+        }
         "latlng" => message("LatLng", "double latitude, double longitude"),
         "localized_text" => message("LocalizedText", "string text, string language_code"),
         "money" => message("Money", "string currency_code, int64 units, int32 nanos"),
@@ -78,14 +64,11 @@ fn google_type(file: &str) -> Option<String> {
             "MONTH_UNSPECIFIED JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER \
              OCTOBER NOVEMBER DECEMBER",
         ),
-        "phone_number" => [
-            message(
-                "PhoneNumber",
-                "optional string e164_number, ShortCode short_code, string extension",
-            ),
-            message("ShortCode", "string region_code, string number"),
-        ]
-        .concat(),
+        "phone_number" => {
+            let fields = "optional string e164_number, ShortCode short_code, string extension";
+            let short_code = message("ShortCode", "string region_code, string number");
+            message("PhoneNumber", fields) + &short_code
+        }
         "postal_address" => message(
             "PostalAddress",
             "int32 revision, string region_code, string language_code, string postal_code, \
@@ -116,8 +99,6 @@ fn symbols(name: &str, values: &str) -> String {
 }
 
 fn numbered<'a>(items: impl Iterator<Item = &'a str>, first: u32) -> String {
-    let items = items
-        .zip(first..)
-        .map(|(item, number)| format!("{item} = {number};"));
-    items.collect()
+    let line = |(item, number)| format!("{item} = {number};");
+    items.zip(first..).map(line).collect()
 }

@@ -33,12 +33,11 @@ impl Protobuf {
         if root.source_code_info.is_some() {
             find_implied_types(root.package(), &root.message_type, &mut implied_types);
         }
-        linker
-            .link(ROOT, root, &[schema])
-            .map_err(|error| match linker.missing.as_slice() {
-                [] => error,
-                missing => format!("{error} ({})", missing.join("; ")),
-            })?;
+        let linked = linker.link(ROOT, root, &[schema]);
+        linked.map_err(|error| match linker.missing.as_slice() {
+            [] => error,
+            missing => format!("{error} ({})", missing.join("; ")),
+        })?;
         let file = linker.pool.get_file_by_name(ROOT).ok_or("it is empty")?;
         Ok(Self {
             file,
@@ -86,10 +85,8 @@ impl<'a> Linker<'a> {
             let file = parse(&schema.text).map_err(|error| format!("in {name:?}: {error}"))?;
             return self.link(name, file, &[importers, &[schema]].concat());
         }
-        let file = match (
-            built_in::source(name),
-            GoogleFileResolver::new().open_file(name),
-        ) {
+        let google = GoogleFileResolver::new().open_file(name);
+        let file = match (built_in::source(name), google) {
             (Some(source), _) => parse(&source)?,
             (None, Ok(file)) => file.into(),
             // Many imports only declare options. If a type is needed from it, linking says so.
@@ -130,11 +127,8 @@ fn find_implied_types(scope: &str, messages: &[DescriptorProto], found: &mut Vec
         let name = format!("{scope}.{}", message.name());
         let name = name.trim_start_matches('.');
         // The parser sets this for `map<..>`, and leaves a spelt-out option uninterpreted.
-        if message
-            .options
-            .as_ref()
-            .is_some_and(MessageOptions::map_entry)
-        {
+        let options = message.options.as_ref();
+        if options.is_some_and(MessageOptions::map_entry) {
             found.push(name.to_owned());
         }
         find_implied_types(name, &message.nested_type, found);
@@ -158,12 +152,8 @@ fn keep_message_layout(message: &mut DescriptorProto) {
     let is_map_entry = message.options.take().is_some_and(|options| {
         options.map_entry()
             || options.uninterpreted_option.iter().any(|option| {
-                option.identifier_value() == "true"
-                    && option
-                        .name
-                        .iter()
-                        .map(|part| &part.name_part)
-                        .eq(["map_entry"])
+                let name = option.name.iter().map(|part| &part.name_part);
+                option.identifier_value() == "true" && name.eq(["map_entry"])
             })
     });
     message.options = is_map_entry.then(|| MessageOptions {

@@ -168,12 +168,10 @@ pub(super) fn occurrences<'a, 'b>(
     let Some(oneof) = field.containing_oneof().filter(|_| !found.is_empty()) else {
         return found;
     };
-    let rivals = oneof
-        .fields()
-        .filter(|rival| rival.number() != field.number());
-    let cleared_at = rivals
-        .filter_map(|rival| Some(fields.all(rival.number()).last()?.rank))
-        .max();
+    let numbers = oneof.fields().map(|member| member.number());
+    let rivals = numbers.filter(|&number| number != field.number());
+    let ranks = rivals.filter_map(|rival| Some(fields.all(rival).last()?.rank));
+    let cleared_at = ranks.max();
     &found[found.partition_point(|field| cleared_at.is_some_and(|rank| field.rank < rank))..]
 }
 

@@ -46,20 +46,17 @@ impl MessagePrinter {
         fields: &WireFields,
     ) -> Option<Result> {
         let form = form(message)?;
-        if fields
-            .by_number()
-            .any(|(number, _)| message.get_field(number).is_none())
-        {
+        let mut numbers = fields.by_number().map(|(number, _)| number);
+        if numbers.any(|number| message.get_field(number).is_none()) {
             return None;
         }
         Some(match form {
-            Form::Wrapper | Form::Value => {
-                let field = match form {
-                    Form::Wrapper => message.get_field(1),
-                    _ => message
-                        .fields()
-                        .find(|field| !occurrences(field, fields).is_empty()),
-                }?;
+            Form::Wrapper => {
+                let field = message.get_field(1)?;
+                self.field(&field, occurrences(&field, fields))
+            }
+            Form::Value => {
+                let field = (message.fields()).find(|f| !occurrences(f, fields).is_empty())?;
                 self.field(&field, occurrences(&field, fields))
             }
             Form::Timestamp => self.out.value(instant(duration(fields)?)?),
@@ -71,9 +68,8 @@ impl MessagePrinter {
             }
             Form::Any => {
                 let url = fields.bytes(1).and_then(utf8).ok()?;
-                let inner = message
-                    .parent_pool()
-                    .get_message_by_name(url.rsplit('/').next()?)?;
+                let name = url.rsplit('/').next()?;
+                let inner = message.parent_pool().get_message_by_name(name)?;
                 self.any(url, &inner, fields)
             }
             Form::Decimal => {

@@ -26,13 +26,6 @@ impl<'a> WireValue<'a> {
         }
     }
 
-    pub fn varint(self) -> Result<u64> {
-        match self {
-            Self::Varint(value) => Ok(value),
-            _ => Err(WRONG_WIRE_TYPE.into()),
-        }
-    }
-
     /// Reads the next value that has the same wire type as `self`.
     pub fn read_another(self, input: &mut Cursor<'a>) -> Result<Self> {
         Ok(match self {
@@ -98,15 +91,16 @@ impl<'a> WireFields<'a> {
     }
 
     pub fn varint(&self, number: u32) -> Result<u64> {
-        self.all(number)
-            .last()
-            .map_or(Ok(0), |field| field.value.varint())
+        match self.all(number).last().map(|field| field.value) {
+            None => Ok(0),
+            Some(WireValue::Varint(value)) => Ok(value),
+            Some(_) => Err(WRONG_WIRE_TYPE.into()),
+        }
     }
 
     pub fn bytes(&self, number: u32) -> Result<&'a [u8]> {
-        self.all(number)
-            .last()
-            .map_or(Ok(&[]), |field| field.value.bytes())
+        let last = self.all(number).last();
+        last.map_or(Ok(&[]), |field| field.value.bytes())
     }
 }
 

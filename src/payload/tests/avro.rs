@@ -4,11 +4,8 @@ use super::*;
 const HUGE: &[u8] = b"\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01";
 
 fn avro(schema: Value, body: &[u8]) -> Result<String, String> {
-    decode(
-        &decoder_of([json!({"id": 1, "schema": schema.to_string()})]),
-        1,
-        body,
-    )
+    let decoder = decoder_of([json!({"id": 1, "schema": schema.to_string()})]);
+    decode(&decoder, 1, body)
 }
 
 fn record(name: &str, field: Value) -> Value {
@@ -23,10 +20,8 @@ fn stored(id: u32, subject: &str, schema: Value, uses: Option<&str>) -> Value {
 #[test]
 fn logical_types_that_python_does_not_write() {
     let nanos = json!({"type": "long", "logicalType": "timestamp-nanos"});
-    assert_eq!(
-        avro(nanos, &[2]).unwrap(),
-        r#""1970-01-01T00:00:00.000000001Z""#
-    );
+    let json = avro(nanos, &[2]).unwrap();
+    assert_eq!(json, r#""1970-01-01T00:00:00.000000001Z""#);
     let duration = json!({"type": "fixed", "name": "D", "size": 12, "logicalType": "duration"});
     let json = avro(duration, &[1, 0, 0, 0, 2, 0, 0, 0, 0, 1, 0, 0]).unwrap();
     assert_eq!(json, r#"{"months":1,"days":2,"milliseconds":256}"#);
@@ -34,10 +29,8 @@ fn logical_types_that_python_does_not_write() {
     assert_eq!(avro(big(), &[6, 2, 123, 2]).unwrap(), r#""12.3""#);
     assert_eq!(avro(big(), &[6, 2, 123, 3]).unwrap(), r#""123E+2""#);
     let uuid = json!({"type": "fixed", "name": "U", "size": 16, "logicalType": "uuid"});
-    assert_eq!(
-        avro(uuid, &[0xab; 16]).unwrap(),
-        r#""abababab-abab-abab-abab-abababababab""#
-    );
+    let json = avro(uuid, &[0xab; 16]).unwrap();
+    assert_eq!(json, r#""abababab-abab-abab-abab-abababababab""#);
 }
 
 #[test]
@@ -53,18 +46,14 @@ fn schemas_that_only_a_registry_accepts() {
         {"name": "e", "type": {"type": "enum", "name": "E", "symbols": ["a-b"], "default": "?"}},
         {"name": "again", "type": "db-1.2024.E"},
     ]});
-    assert_eq!(
-        avro(schema, b"\x02x\0\0").unwrap(),
-        r#"{"first name":"x","e":"a-b","again":"a-b"}"#
-    );
+    let json = avro(schema, b"\x02x\0\0").unwrap();
+    assert_eq!(json, r#"{"first name":"x","e":"a-b","again":"a-b"}"#);
 }
 
 #[test]
 fn a_misfit_names_its_field() {
-    assert_fails(
-        avro(record("R", json!("string")), b"\x0aab"),
-        r#"ends too early, in field "f""#,
-    );
+    let cut_short = avro(record("R", json!("string")), b"\x0aab");
+    assert_fails(cut_short, r#"ends too early, in field "f""#);
     assert_fails(avro(json!("int"), &[2, 2]), "after the last field");
     assert_fails(avro(json!("int"), HUGE), "too large for an int");
     assert_fails(avro(json!("string"), &[1]), "negative");
@@ -76,34 +65,21 @@ fn a_misfit_names_its_field() {
 #[test]
 fn huge_counts_and_sizes_allocate_nothing() {
     assert_fails(avro(json!("string"), HUGE), "ends too early");
-    assert_fails(
-        avro(
-            json!({"type": "fixed", "name": "F", "size": 1_u64 << 62}),
-            b"",
-        ),
-        "ends too early",
-    );
+    let fixed = json!({"type": "fixed", "name": "F", "size": 1_u64 << 62});
+    assert_fails(avro(fixed, b""), "ends too early");
     let empty = json!({"type": "record", "name": "Empty", "fields": []});
     for zero_width in [json!("null"), empty] {
-        assert_fails(
-            avro(json!({"type": "array", "items": zero_width}), HUGE),
-            "would be longer",
-        );
+        let array = json!({"type": "array", "items": zero_width});
+        assert_fails(avro(array, HUGE), "would be longer");
     }
-    let decimal = |scale: u64| {
-        record(
-            "R",
-            json!({"type": "bytes", "logicalType": "decimal", "precision": scale, "scale": scale}),
-        )
+    let decimal = |n: u64| {
+        let field = json!({"type": "bytes", "logicalType": "decimal", "precision": n, "scale": n});
+        record("R", field)
     };
-    assert_eq!(
-        avro(decimal(1 << 40), &[2, 5]).unwrap(),
-        r#"{"f":"5E-1099511627776"}"#
-    );
-    assert_fails(
-        avro(decimal(1), &[&[0x80, 0x20][..], &[1; 2048]].concat()),
-        "decimal is longer",
-    );
+    let json = avro(decimal(1 << 40), &[2, 5]).unwrap();
+    assert_eq!(json, r#"{"f":"5E-1099511627776"}"#);
+    let long = [&[0x80, 0x20][..], &[1; 2048]].concat();
+    assert_fails(avro(decimal(1), &long), "decimal is longer");
 }
 
 #[test]
@@ -119,10 +95,8 @@ fn a_schema_that_doubles_at_each_level_is_cut_off() {
 #[test]
 fn recursion_is_cut_off() {
     assert_fails(avro(record("R", json!("R")), b""), "levels deep");
-    assert_fails(
-        avro(record("R", json!(["null", "R"])), &[2; 100_000]),
-        "levels deep",
-    );
+    let list = record("R", json!(["null", "R"]));
+    assert_fails(avro(list, &[2; 100_000]), "levels deep");
     let deep = json!({"id": 1, "schema": "[".repeat(100_000)});
     assert_fails(decode(&decoder_of([deep]), 1, b""), "cannot be used");
 }
@@ -137,17 +111,11 @@ fn broken_references_are_errors() {
     assert_fails(decode(&cycle, 1, b""), "not defined");
     assert_fails(decode(&cycle, 3, b""), r#"version 1 of subject "d""#);
     let link = |id: u32| {
-        stored(
-            id,
-            &id.to_string(),
-            json!("int"),
-            Some(&(id + 1).to_string()),
-        )
+        let next = (id + 1).to_string();
+        stored(id, &id.to_string(), json!("int"), Some(&next))
     };
-    assert_fails(
-        decode(&decoder_of((1..10_000).map(link)), 1, &[0]),
-        "more than 500",
-    );
+    let chain = decoder_of((1..10_000).map(link));
+    assert_fails(decode(&chain, 1, &[0]), "more than 500");
 }
 
 #[test]
@@ -178,10 +146,8 @@ fn the_topic_chooses_among_contexts() {
     assert_eq!(in_topic(&all, "orders").unwrap(), r#""""#);
     assert_eq!(in_topic(&all, "users").unwrap(), "false");
     assert_eq!(in_topic(&all, "elsewhere").unwrap(), "0");
-    assert_fails(
-        in_topic(&decoder_of([staging, other]), "elsewhere"),
-        "several contexts",
-    );
+    let no_default = decoder_of([staging, other]);
+    assert_fails(in_topic(&no_default, "elsewhere"), "several contexts");
 }
 
 #[test]
@@ -193,10 +159,8 @@ fn the_records_of_a_large_batch_share_one_limit() {
             batch_records,
             ..SchemaHints::default()
         };
-        decoder
-            .decode(hints, &framed(1, b"\xd0\x0f\0"))
-            .unwrap()
-            .json
+        let payload = decoder.decode(hints, &framed(1, b"\xd0\x0f\0"));
+        payload.unwrap().json
     };
     assert_eq!(thousand_nulls(10_000).unwrap().len(), 5001);
     assert_fails(thousand_nulls(1_000_000), "would be longer");

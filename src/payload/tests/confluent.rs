@@ -7,19 +7,20 @@ use serde_json::Value;
 use super::*;
 
 fn lines(file: &str) -> Vec<Value> {
-    let path = format!(
-        "{}/testdata/payloads/{file}.jsonl",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    let text = fs::read_to_string(path).unwrap();
+    let root = env!("CARGO_MANIFEST_DIR");
+    let text = fs::read_to_string(format!("{root}/testdata/payloads/{file}.jsonl")).unwrap();
     text.lines().map(|line| line.parse().unwrap()).collect()
 }
 
 fn schemas(file: &str) -> Vec<Value> {
-    lines(file)
-        .into_iter()
-        .map(|mut record| record["value"].take())
-        .collect()
+    let records = lines(file).into_iter();
+    records.map(|mut record| record["value"].take()).collect()
+}
+
+fn decoder_of_folder(folder: &std::path::Path) -> PayloadDecoder {
+    let mut registry = Registry::default();
+    registry.add_folder(folder).unwrap();
+    PayloadDecoder::new(registry)
 }
 
 fn bytes(hex: &Value) -> Option<Vec<u8>> {
@@ -43,10 +44,8 @@ fn assert_decodes(decoder: &PayloadDecoder, wanted: impl Fn(&Value) -> bool) {
             schema_id: case["id"].as_u64().map(|id| id as u32),
             json: Ok(case["json"].to_string()),
         };
-        assert_eq!(
-            decode_case(decoder, &case, &bytes(&case["hex"]).unwrap()),
-            Some(expected)
-        );
+        let payload = bytes(&case["hex"]).unwrap();
+        assert_eq!(decode_case(decoder, &case, &payload), Some(expected));
     }
 }
 
@@ -57,10 +56,8 @@ fn with_schemas_as_text() {
 
 #[test]
 fn with_schemas_as_descriptors() {
-    assert_decodes(
-        &decoder_of([schemas("schemas"), schemas("descriptors")].concat()),
-        |_| true,
-    );
+    let both = [schemas("schemas"), schemas("descriptors")].concat();
+    assert_decodes(&decoder_of(both), |_| true);
 }
 
 #[test]
@@ -72,15 +69,10 @@ fn with_references_stored_after_their_users() {
 fn with_a_folder_of_registry_answers() {
     let folder = tempfile::tempdir().unwrap();
     for schema in schemas("schemas") {
-        fs::write(
-            folder.path().join(format!("{}.json", schema["id"])),
-            schema.to_string(),
-        )
-        .unwrap();
+        let path = folder.path().join(format!("{}.json", schema["id"]));
+        fs::write(path, schema.to_string()).unwrap();
     }
-    let mut registry = Registry::default();
-    registry.add_folder(folder.path()).unwrap();
-    assert_decodes(&PayloadDecoder::new(registry), |_| true);
+    assert_decodes(&decoder_of_folder(folder.path()), |_| true);
 }
 
 #[test]
@@ -90,10 +82,8 @@ fn with_a_folder_of_bare_schemas() {
         fs::create_dir(folder.path().join("shop")).unwrap();
         fs::write(folder.path().join("._1.avsc"), [0xff]).unwrap();
         for schema in schemas("schemas") {
-            let name = match (
-                schema["subject"].as_str().unwrap(),
-                schema["schemaType"].as_str(),
-            ) {
+            let subject = schema["subject"].as_str().unwrap();
+            let name = match (subject, schema["schemaType"].as_str()) {
                 (import @ "shop/address.proto", _) => import.to_owned(),
                 // Its text is a JSON Schema too, so only the extension tells.
                 ("avro-string-value", _) => format!("{}.avsc", schema["id"]),
@@ -103,11 +93,8 @@ fn with_a_folder_of_bare_schemas() {
             };
             fs::write(folder.path().join(name), schema["schema"].as_str().unwrap()).unwrap();
         }
-        let mut registry = Registry::default();
-        registry.add_folder(folder.path()).unwrap();
-        assert_decodes(&PayloadDecoder::new(registry), |case| {
-            case["header"].is_null()
-        });
+        let decoder = decoder_of_folder(folder.path());
+        assert_decodes(&decoder, |case| case["header"].is_null());
     }
 }
 
@@ -126,10 +113,8 @@ fn damage(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 
 fn assert_json_or_error(payload: Option<Payload>) {
     if let Some(Ok(json)) = payload.map(|payload| payload.json) {
-        assert!(
-            crate::payload::json::validate(json.as_bytes()).is_ok(),
-            "{json}"
-        );
+        let valid = crate::payload::json::validate(json.as_bytes());
+        assert!(valid.is_ok(), "{json}");
     }
 }
 

@@ -91,9 +91,8 @@ fn other_bytes_have_no_known_format() {
 #[test]
 fn deep_json_is_refused() {
     let nested = |depth| {
-        plain(["[".repeat(depth), "]".repeat(depth)].concat().as_bytes())
-            .unwrap()
-            .json
+        let text = "[".repeat(depth) + &"]".repeat(depth);
+        plain(text.as_bytes()).unwrap().json
     };
     assert_eq!(nested(100).unwrap().len(), 200);
     assert_fails(nested(101), "levels deep");

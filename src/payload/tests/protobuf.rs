@@ -7,11 +7,8 @@ fn stored(id: u32, subject: &str, text: &str) -> Value {
 
 /// A schema whose only import is the one stored under the subject `import`.
 fn importing(id: u32, subject: &str, import: &str) -> Value {
-    let mut schema = stored(
-        id,
-        subject,
-        &format!(r#"import "{import}"; message M{id} {{}}"#),
-    );
+    let text = format!(r#"import "{import}"; message M{id} {{}}"#);
+    let mut schema = stored(id, subject, &text);
     schema["references"] = json!([{"name": import, "subject": import, "version": 1}]);
     schema
 }
@@ -29,10 +26,8 @@ fn delimited(tag: u8, body: &[u8]) -> Vec<u8> {
 
 #[test]
 fn unknown_fields_go_under_their_number() {
-    let json = protobuf(
-        "message M { int32 a = 1; }",
-        b"\0\x10\x05\x1a\x02\xff\0\x10\x06",
-    );
+    let body = b"\0\x10\x05\x1a\x02\xff\0\x10\x06";
+    let json = protobuf("message M { int32 a = 1; }", body);
     assert_eq!(json.unwrap(), r#"{"a":0,"2":[5,6],"3":["/wA="]}"#);
 }
 
@@ -50,17 +45,12 @@ fn repeats_merge_as_in_any_runtime() {
 
 #[test]
 fn indexes_count_the_messages_in_the_text() {
-    let implied = "message M { map<string, int32> m = 1; message N { int32 n = 1; } }";
-    assert_eq!(protobuf(implied, b"\x04\0\0").unwrap(), r#"{"n":0}"#);
-    assert_eq!(protobuf(implied, b"\x04\0\x02").unwrap(), r#"{"n":0}"#);
-    assert_fails(
-        protobuf(implied, b"\x04\0\x04"),
-        "no message at the indexes [0, 2]",
-    );
-    assert_fails(
-        protobuf(implied, b"\xfe\xff\xff\xff\x0f"),
-        "indexes are malformed",
-    );
+    let text = "message M { map<string, int32> m = 1; message N { int32 n = 1; } }";
+    let implied = |body: &[u8]| protobuf(text, body);
+    assert_eq!(implied(b"\x04\0\0").unwrap(), r#"{"n":0}"#);
+    assert_eq!(implied(b"\x04\0\x02").unwrap(), r#"{"n":0}"#);
+    assert_fails(implied(b"\x04\0\x04"), "no message at the indexes [0, 2]");
+    assert_fails(implied(b"\xfe\xff\xff\xff\x0f"), "indexes are malformed");
     let spelt_out = "message M { repeated MEntry m = 1;
         message MEntry { option map_entry = true; string key = 1; int32 value = 2; }
         message N { int32 n = 1; } message O {} }";
@@ -129,17 +119,13 @@ fn well_known_types_out_of_their_range_are_shown_field_by_field() {
 
 #[test]
 fn a_misfit_names_its_field() {
-    let text = "message M { string s = 1; }";
-    assert_fails(
-        protobuf(text, b"\0\x08\x01"),
-        r#"wire type is not that of the schema, in field "s""#,
-    );
-    assert_fails(protobuf(text, b"\0\x0a\x01\xff"), "not UTF-8");
-    assert_fails(
-        protobuf(text, b"\0\x0a\xff\xff\xff\xff\xff\xff\xff\xff\x7f"),
-        "ends too early",
-    );
-    assert_fails(protobuf(text, b"\0\0"), "not a field's tag");
+    let read = |body: &[u8]| protobuf("message M { string s = 1; }", body);
+    let wrong_type = r#"wire type is not that of the schema, in field "s""#;
+    assert_fails(read(b"\0\x08\x01"), wrong_type);
+    assert_fails(read(b"\0\x0a\x01\xff"), "not UTF-8");
+    let huge_length = b"\0\x0a\xff\xff\xff\xff\xff\xff\xff\xff\x7f";
+    assert_fails(read(huge_length), "ends too early");
+    assert_fails(read(b"\0\0"), "not a field's tag");
 }
 
 #[test]
@@ -153,47 +139,32 @@ fn recursion_is_cut_off() {
     let false_wrapper = "package google.protobuf; message BoolValue { BoolValue value = 1; }";
     assert_fails(protobuf(false_wrapper, &messages), "levels deep");
     let anys = nest(|inner| {
-        [
-            delimited(0x0a, b"/google.protobuf.Any"),
-            delimited(0x12, inner),
-        ]
-        .concat()
+        let url = delimited(0x0a, b"/google.protobuf.Any");
+        [url, delimited(0x12, inner)].concat()
     });
     let text = r#"import "google/protobuf/any.proto"; message M { google.protobuf.Any a = 1; }"#;
     assert_fails(protobuf(text, &anys), "levels deep");
-    assert_fails(
-        protobuf("message M {}", &[vec![0], vec![0x0b; 100_000]].concat()),
-        "ends too early",
-    );
-    assert_fails(
-        protobuf(&"message M {".repeat(100_000), b"\0"),
-        "cannot be used",
-    );
+    let groups = [vec![0], vec![0x0b; 100_000]].concat();
+    assert_fails(protobuf("message M {}", &groups), "ends too early");
+    let nested = "message M {".repeat(100_000);
+    assert_fails(protobuf(&nested, b"\0"), "cannot be used");
 }
 
 #[test]
 fn zero_values_cannot_multiply_without_end() {
-    let text = format!(
-        "message M {{ repeated M m = 1; int32 {} = 2; }}",
-        "x".repeat(10_000)
-    );
-    assert_fails(
-        protobuf(&text, &[vec![0], b"\x0a\0".repeat(1000)].concat()),
-        "would be longer",
-    );
+    let name = "x".repeat(10_000);
+    let text = format!("message M {{ repeated M m = 1; int32 {name} = 2; }}");
+    let body = [vec![0], b"\x0a\0".repeat(1000)].concat();
+    assert_fails(protobuf(&text, &body), "would be longer");
 }
 
 #[test]
 fn broken_imports_are_errors() {
-    assert_fails(
-        protobuf(r#"import "a.proto"; message M { A a = 1; }"#, b"\0"),
-        r#""a.proto" is missing"#,
-    );
+    let text = r#"import "a.proto"; message M { A a = 1; }"#;
+    assert_fails(protobuf(text, b"\0"), r#""a.proto" is missing"#);
     let cycle = decoder_of([importing(1, "a", "b"), importing(2, "b", "a")]);
     assert_fails(decode(&cycle, 1, b"\0"), "imports itself");
     let link = |id: u32| importing(id, &id.to_string(), &(id + 1).to_string());
-    assert_fails(
-        decode(&decoder_of((1..1000).map(link)), 1, b"\0"),
-        "too many imports",
-    );
+    let chain = decoder_of((1..1000).map(link));
+    assert_fails(decode(&chain, 1, b"\0"), "too many imports");
 }

@@ -131,10 +131,8 @@ fn unescape(text: &str) -> Vec<u8> {
             [b'\\', b'r', ..] => (b'\r', 2),
             [b'\\', b't', ..] => (b'\t', 2),
             [b'\\', b'x', digits @ ..] if digits.first().is_some_and(u8::is_ascii_hexdigit) => {
-                let digits = digits
-                    .iter()
-                    .take(2)
-                    .map_while(|&d| char::from(d).to_digit(16));
+                let digits = digits.iter().take(2);
+                let digits = digits.map_while(|&digit| char::from(digit).to_digit(16));
                 digits.fold((0, 2), |(byte, used), digit| {
                     (byte * 16 + digit as u8, used + 1)
                 })

@@ -67,10 +67,8 @@ impl JsonWriter {
                 name.topic, name.partition
             );
             self.file.clear();
-            string::text(
-                &mut self.file,
-                batch.segment.path().to_string_lossy().as_bytes(),
-            );
+            let path = batch.segment.path().to_string_lossy();
+            string::text(&mut self.file, path.as_bytes());
         }
         self.cached = Some((batch.segment.id(), batch.position));
         let (header, out) = (batch.header, &mut self.batch);

@@ -88,9 +88,8 @@ impl<'a> Row<'a> {
     /// The value's bytes, unless they hold a secret that decoding has redacted.
     #[inline]
     pub fn raw_value(&self) -> Option<&'a [u8]> {
-        self.record
-            .value
-            .filter(|_| !self.decoded.is_some_and(|decoded| decoded.redacted))
+        let is_redacted = self.decoded.is_some_and(|decoded| decoded.redacted);
+        self.record.value.filter(|_| !is_redacted)
     }
 
     /// The decoded key if there is one, or else its bytes.

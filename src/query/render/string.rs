@@ -40,11 +40,8 @@ pub(super) fn bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) -> bool {
 #[inline]
 pub(super) fn text(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
-    if text.len() < LANE
-        && !text
-            .iter()
-            .any(|byte| matches!(byte, ..0x20 | b'"' | b'\\'))
-    {
+    let needs_escape = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\');
+    if text.len() < LANE && !text.iter().any(needs_escape) {
         out.extend_from_slice(text);
     } else {
         text.chunks(STRETCH)

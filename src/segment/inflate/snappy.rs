@@ -31,10 +31,8 @@ fn block(input: &[u8], output: &mut InflateBuffer) -> Result<(), Fault> {
     let bad = |error: snap::Error| bad_stream(Codec::Snappy, error);
     let size = snap::raw::decompress_len(input).map_err(bad)?;
     if size > input.len().saturating_mul(BEST_RATIO) {
-        return Err(bad_stream(
-            Codec::Snappy,
-            "a block claims more than it can hold",
-        ));
+        let why = "a block claims more than it can hold";
+        return Err(bad_stream(Codec::Snappy, why));
     }
     if output.filled + size > output.limit {
         return Err(Fault::OverLimit(output.limit));

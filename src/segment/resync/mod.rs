@@ -170,11 +170,8 @@ impl<'a> Resync<'a> {
         let mut from = at + V2_RECORDS_AT;
         let mut crc = 0;
         while from <= bound {
-            let end = self
-                .find(from, bound, |at| {
-                    self.is_boundary(at, next_offset).then_some(at)
-                })
-                .unwrap_or(bound);
+            let boundary = |at| self.is_boundary(at, next_offset).then_some(at);
+            let end = self.find(from, bound, boundary).unwrap_or(bound);
             self.crc_budget = self.crc_budget.checked_sub((end - hashed) / 4)?;
             crc = crc32c::crc32c_append(crc, &self.data[hashed..end]);
             if crc == stored {

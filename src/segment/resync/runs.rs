@@ -86,10 +86,8 @@ impl Resync<'_> {
         }
         // The count may be the damaged field, so something must follow where the records end.
         let goes_on = self.starts_with_offset(end, header.next_offset());
-        (
-            end,
-            end == at + header.size || goes_on || self.is_boundary(end, header.next_offset()),
-        )
+        let is_exact = end == at + header.size || goes_on;
+        (end, is_exact || self.is_boundary(end, header.next_offset()))
     }
 
     /// The first run in `bytes` that is not part of a record.
@@ -133,12 +131,10 @@ impl Resync<'_> {
         {
             run.end += header.size;
             // Any one base offset may be corrupt, the first too. Unless two agree, take the least.
+            let least = run.next_offset.saturating_add(header.span());
             run.next_offset = match header.base_offset == claimed_next {
                 true => header.next_offset(),
-                false => run
-                    .next_offset
-                    .saturating_add(header.span())
-                    .min(header.next_offset()),
+                false => least.min(header.next_offset()),
             };
             claimed_next = header.next_offset();
         }

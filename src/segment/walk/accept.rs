@@ -58,11 +58,8 @@ impl Walk<'_> {
             Jump::RefusedWithSuccessor => end + self.peek(end).map_or(0, |next| next.size),
         };
         let follows_on = header.base_offset == self.place.next_offset;
-        let fault = match self
-            .bounds
-            .limit
-            .filter(|&limit| follows_on && limit < header.next_offset())
-        {
+        let overlaps = |&limit: &i64| follows_on && limit < header.next_offset();
+        let fault = match self.bounds.limit.filter(overlaps) {
             Some(limit) => Fault::Overlap(limit),
             None => Fault::Offset(header.base_offset),
         };
@@ -80,10 +77,9 @@ impl Walk<'_> {
             let confirmed = adjacent.map_or(self.bounds.ends_with(header), |next| {
                 next.base_offset == header.next_offset()
             });
-            return if confirmed {
-                Jump::Believed
-            } else {
-                Jump::Refused
+            return match confirmed {
+                true => Jump::Believed,
+                false => Jump::Refused,
             };
         }
         if adjacent.is_none() && at < self.data.len() {
@@ -96,10 +92,8 @@ impl Walk<'_> {
             });
         };
         let third = || {
-            let third = self
-                .peek(at + successor.size)
-                .map(|third| third.base_offset);
-            third.or(self.bounds.limit)
+            let third = self.peek(at + successor.size);
+            third.map(|third| third.base_offset).or(self.bounds.limit)
         };
         match judge_by_successor(header, next_offset, likely_from, &successor, third) {
             Jump::RefusedWithSuccessor if adjacent.is_none() => Jump::Refused,
@@ -133,11 +127,7 @@ impl Bounds {
     /// Judges a jump that the segment's last batch makes. `gapless` says whether no earlier batch
     /// of the segment jumps.
     fn judge_last(&self, batch: &Header, next_offset: i64, gapless: impl FnOnce() -> bool) -> Jump {
-        if self.limit.is_some()
-            || self
-                .reached
-                .is_some_and(|reached| reached > batch.last_offset)
-        {
+        if self.limit.is_some() || self.reached > Some(batch.last_offset) {
             return Jump::Believed;
         }
         // Only a follower that is copying a compacted leader has gaps in its active segment.

@@ -121,10 +121,7 @@ impl<'a> Walk<'a> {
     /// fits, and a search for one would read all the rest of the file.
     #[inline]
     pub fn step_without_search(&mut self) -> Option<Step> {
-        let Place {
-            position,
-            next_offset,
-        } = self.place;
+        let (position, next_offset) = (self.place.position, self.place.next_offset);
         if !self.resync.starts_with_offset(position, next_offset) {
             self.resync.two_headers_at(position)?;
         }
@@ -143,10 +140,8 @@ mod tests {
     fn segment_around(value: Vec<u8>) -> (Vec<u8>, usize) {
         let first = Batch::new([Message::at(0).value(value)]).encode();
         let second = first.len();
-        (
-            [first, Batch::of(1..2).encode(), Batch::of(2..3).encode()].concat(),
-            second,
-        )
+        let batches = [first, Batch::of(1..2).encode(), Batch::of(2..3).encode()];
+        (batches.concat(), second)
     }
 
     #[test]

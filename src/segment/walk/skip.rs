@@ -16,18 +16,15 @@ impl Walk<'_> {
         let start = self.place;
         let claimed = match &refusal {
             Refusal::Sound { header, .. } => Some(*header),
-            Refusal::Broken(_) => self
-                .resync
-                .surviving_header(start.position, start.next_offset),
+            Refusal::Broken(_) => (self.resync).surviving_header(start.position, start.next_offset),
         };
         // The span or the count may be the damaged field, or both.
         let offsets_held = claimed.and_then(|header| {
             let count = header.span().min(header.count.into());
             (count <= header.size as i64 * MAX_RECORDS_PER_BYTE).then_some(count)
         });
-        let likely_from = start
-            .next_offset
-            .saturating_add(offsets_held.unwrap_or(1).max(1));
+        let likely_held = offsets_held.unwrap_or(1).max(1);
+        let likely_from = start.next_offset.saturating_add(likely_held);
 
         let (mut position, fault) = self.end_of_refused(start.position, refusal);
         let resumes_at = loop {
@@ -39,11 +36,9 @@ impl Walk<'_> {
                 Err(refusal) => position = self.end_of_refused(position, refusal).0,
             }
         };
-        let unfinished = matches!(fault, Fault::ZeroTail | Fault::Torn);
-        let least = if unfinished {
-            start.next_offset
-        } else {
-            likely_from
+        let least = match fault {
+            Fault::ZeroTail | Fault::Torn => start.next_offset,
+            _ => likely_from,
         };
         let reached = self.bounds.reached.unwrap_or(least).max(least);
         let next_offset = resumes_at.or(self.bounds.limit).unwrap_or(reached);
