@@ -19,7 +19,6 @@ use crate::cluster::StaticConfig;
 use crate::fs::{self, Tree};
 use crate::log::ReadOptions;
 use crate::query::decode::RecordDecoder;
-use point::MountPoint;
 
 /// Show the records as files: TOPIC/PARTITION/OFFSET
 ///
@@ -94,9 +93,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     }
     // From here on signals are queued, so none can leave a dead mount behind.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    let point = MountPoint::prepare(path, &source)?;
     let source = Arc::new(source);
-    let mut session = point.mount(Tree::new(Arc::clone(&source), options), args.allow_other)?;
+    let tree = Tree::new(Arc::clone(&source), options);
+    let mut session = point::mount(tree, path, &source, args.allow_other)?;
     let (mut unmounter, waiting) = (session.unmount_callable(), signals.handle());
     let server = thread::Builder::new().spawn(move || {
         let outcome = session.run();

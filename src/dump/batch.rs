@@ -8,61 +8,48 @@ use super::java::JavaText;
 use super::payload::print_control;
 use crate::segment::{BatchDecoder, Header, Record, TimestampType};
 
-pub struct BatchPrinter {
-    options: DumpOptions,
-    decoder: BatchDecoder,
-}
-
-impl BatchPrinter {
-    pub fn new(options: DumpOptions) -> Self {
-        Self {
-            options,
-            decoder: BatchDecoder::new(options.max_batch_bytes),
-        }
+/// Calls `on_record` with the offset of each record printed.
+pub fn print_batch(
+    out: &mut Vec<u8>,
+    frame: Frame,
+    options: &DumpOptions,
+    decoder: &mut BatchDecoder,
+    mut on_record: impl FnMut(i64),
+) -> Result<()> {
+    let header = frame.header()?;
+    let crc = header.check_crc(frame.bytes);
+    let is_valid = crc.is_ok();
+    batch_line(out, frame, &header, is_valid)?;
+    if !options.deep {
+        return Ok(());
     }
-
-    /// Calls `on_record` with the offset of each record printed.
-    pub fn print(
-        &mut self,
-        out: &mut Vec<u8>,
-        frame: Frame,
-        mut on_record: impl FnMut(i64),
-    ) -> Result<()> {
-        let header = frame.header()?;
-        let crc = header.check_crc(frame.bytes);
-        let is_valid = crc.is_ok();
-        batch_line(out, frame, &header, is_valid)?;
-        if !self.options.deep {
-            return Ok(());
-        }
-        let records = self.decoder.decode(&header, frame.bytes);
-        // A wrong CRC is the cause of whatever else is wrong.
-        let records = records.map_err(|fault| crc.err().unwrap_or(fault))?;
-        let mut legacy_messages = records.stored();
-        for record in records.iter() {
-            let mut prefix = "| ";
-            if self.options.record_metadata {
-                record_metadata(out, &header, &record);
-                if header.magic < 2 {
-                    // The decoder has checked the CRCs of the messages inside a wrapper.
-                    let message = Header::parse(legacy_messages)?;
-                    legacy_messages = &legacy_messages[message.size..];
-                    out.flag(" isValid: ", is_valid || header.is_wrapper())
-                        .number(" crc: ", message.crc);
-                }
-                if header.is_control() {
-                    print_control(out, &record)?;
-                }
-                prefix = " ";
+    let records = decoder.decode(&header, frame.bytes);
+    // A wrong CRC is the cause of whatever else is wrong.
+    let records = records.map_err(|fault| crc.err().unwrap_or(fault))?;
+    let mut legacy_messages = records.stored();
+    for record in records.iter() {
+        let mut prefix = "| ";
+        if options.record_metadata {
+            record_metadata(out, &header, &record);
+            if header.magic < 2 {
+                // The decoder has checked the CRCs of the messages inside a wrapper.
+                let message = Header::parse(legacy_messages)?;
+                legacy_messages = &legacy_messages[message.size..];
+                out.flag(" isValid: ", is_valid || header.is_wrapper())
+                    .number(" crc: ", message.crc);
             }
-            if let Some(payload) = self.options.payload.filter(|_| !header.is_control()) {
-                payload.print(out, prefix, &record)?;
+            if header.is_control() {
+                print_control(out, &record)?;
             }
-            out.push(b'\n');
-            on_record(record.offset);
+            prefix = " ";
         }
-        Ok(())
+        if let Some(payload) = options.payload.filter(|_| !header.is_control()) {
+            payload.print(out, prefix, &record)?;
+        }
+        out.push(b'\n');
+        on_record(record.offset);
     }
+    Ok(())
 }
 
 fn batch_line(out: &mut Vec<u8>, frame: Frame, header: &Header, is_valid: bool) -> Result<()> {

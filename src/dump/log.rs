@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, bail};
 use parking_lot::Mutex;
 
-use super::batch::BatchPrinter;
+use super::batch::print_batch;
 use super::frames::{Frames, Tail};
 use super::java::JavaText;
 use super::{Dump, base_offset, ensure_no_read_error, file_name};
 use crate::cluster::SnapshotId;
-use crate::segment::Fault;
+use crate::segment::{BatchDecoder, Fault};
 use crate::storage::Location;
 use crate::util::pool::{SendEarly, with_pool};
 
@@ -91,13 +91,13 @@ impl Dump<'_> {
             ..PrintedBatches::default()
         };
         let new_worker = || {
-            let mut printer = BatchPrinter::new(options);
+            let mut decoder = BatchDecoder::new(options.max_batch_bytes);
             move |job: Range<usize>, send: SendEarly<'_, PrintedBatches>| {
                 let mut piece = new_piece();
                 for frame in Frames::new(&file[..job.end], job.start) {
-                    let printed = printer.print(&mut piece.text, frame, |offset| {
-                        add_to_runs(&mut piece.runs, offset)
-                    });
+                    let on_record = |offset| add_to_runs(&mut piece.runs, offset);
+                    let printed =
+                        print_batch(&mut piece.text, frame, &options, &mut decoder, on_record);
                     if let Err(error) = printed {
                         piece.failure = Some(damage_at(frame.position, error));
                         break;

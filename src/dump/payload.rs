@@ -1,5 +1,6 @@
 //! What follows a record's metadata on its line: key and value, or what a control record says.
 
+use anyhow::{Result, anyhow, bail};
 use serde_json::json;
 
 use super::java::JavaText;
@@ -16,40 +17,30 @@ pub enum PayloadFormat {
     RemoteLogMetadata,
 }
 
-/// A record at which Kafka's tool gives up.
-#[derive(Debug, thiserror::Error)]
-pub enum UnprintableRecord {
-    #[error("the record at offset {0} has no key, so this is not the decoder for its topic")]
-    NoKey(i64),
-    #[error("the control record at offset {0} cannot be read: {1}")]
-    Control(i64, DecodeError),
-}
-
 impl PayloadFormat {
-    /// `prefix` goes before the first thing printed.
+    /// `prefix` goes before the first thing printed. Fails where Kafka's tool gives up.
     #[inline]
-    pub fn print(
-        self,
-        out: &mut Vec<u8>,
-        prefix: &str,
-        record: &Record,
-    ) -> Result<(), UnprintableRecord> {
-        let value = record.value.unwrap_or_default();
+    pub fn print(self, out: &mut Vec<u8>, prefix: &str, record: &Record) -> Result<()> {
+        let (offset, value) = (record.offset, record.value.unwrap_or_default());
         match self {
             Self::Text => text(out, prefix, record),
             Self::Coordinator(coordinator) => {
-                let key = record.key.ok_or(UnprintableRecord::NoKey(record.offset))?;
+                let Some(key) = record.key else {
+                    bail!(
+                        "the record at offset {offset} has no key, so this is not the decoder for its topic"
+                    );
+                };
                 coordinator_record(out.text(prefix).text("key: "), coordinator, key, record);
             }
             Self::ClusterMetadata { show_secrets } => {
                 out.text(prefix).text("payload: ");
-                metadata_record(out, value, record.offset, show_secrets);
+                metadata_record(out, value, offset, show_secrets);
             }
             Self::RemoteLogMetadata => {
                 out.text(prefix).text("payload: ");
                 match internal::remote_log(value) {
                     Ok(message) => remote_log::print(out, &message),
-                    Err(error) => skipping(out, "Error at offset ", record.offset, error),
+                    Err(error) => skipping(out, "Error at offset ", offset, error),
                 }
             }
         }
@@ -114,8 +105,9 @@ fn skipping(out: &mut Vec<u8>, label: &str, offset: i64, why: impl ToString) {
         .text(&why.to_string());
 }
 
-pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<(), UnprintableRecord> {
-    let refused = |error| UnprintableRecord::Control(record.offset, error);
+pub fn print_control(out: &mut Vec<u8>, record: &Record) -> Result<()> {
+    let offset = record.offset;
+    let refused = |why| anyhow!("the control record at offset {offset} cannot be read: {why}");
     let (id, name) = internal::control_type(record.key.unwrap_or_default()).map_err(refused)?;
     let Some(name) = name else {
         out.number(" controlType: UNKNOWN(", id).text(")");

@@ -16,38 +16,29 @@ const DRAFT_PREFIX: &str = ".records.";
 const DRAFT_SUFFIX: &str = ".partial";
 
 /// Where the file of one partition goes.
-pub struct PartitionFolder {
-    topic_folder: PathBuf,
-    folder: PathBuf,
-}
+pub struct PartitionFolder(PathBuf);
 
 impl PartitionFolder {
     /// A topic's name has nothing that a path or an engine would want escaped.
     pub fn new(out: &Path, name: &TopicPartition) -> Self {
         let topic_folder = out.join(format!("topic={}", name.topic));
-        let folder = topic_folder.join(format!("partition={}", name.partition));
-        Self {
-            topic_folder,
-            folder,
-        }
+        Self(topic_folder.join(format!("partition={}", name.partition)))
     }
 
     pub fn file_path(&self) -> PathBuf {
-        self.folder.join(FILE_NAME)
+        self.0.join(FILE_NAME)
     }
 
     /// Creates a draft that only its owner can read, and that is removed unless it is published.
     /// Removes the drafts that an interrupted run of the same broker left.
     pub fn draft(&self, broker: Option<i32>) -> io::Result<NamedTempFile> {
-        create_folder(&self.topic_folder)?;
-        create_folder(&self.folder)?;
+        create_folder(self.0.parent().expect("its topic has a folder"))?;
+        create_folder(&self.0)?;
         let prefix = format!("{DRAFT_PREFIX}{}.", broker.unwrap_or(-1));
         self.remove_abandoned_drafts(&prefix)?;
         let mut builder = tempfile::Builder::new();
-        let draft = builder
-            .prefix(&prefix)
-            .suffix(DRAFT_SUFFIX)
-            .tempfile_in(&self.folder)?;
+        let named = builder.prefix(&prefix).suffix(DRAFT_SUFFIX);
+        let draft = named.tempfile_in(&self.0)?;
         // The lock shows that the draft is not abandoned. Some file systems have no locks.
         _ = draft.as_file().try_lock();
         Ok(draft)
@@ -55,18 +46,17 @@ impl PartitionFolder {
 
     /// Keeps other runs from publishing here until the result is dropped, where folders can be locked.
     pub fn lock(&self) -> io::Result<File> {
-        let folder = File::open(&self.folder)?;
+        let folder = File::open(&self.0)?;
         _ = folder.lock();
         Ok(folder)
     }
 
     fn remove_abandoned_drafts(&self, prefix: &str) -> io::Result<()> {
-        for entry in fs::read_dir(&self.folder)? {
+        for entry in fs::read_dir(&self.0)? {
             let entry = entry?;
             let name = entry.file_name();
-            let is_draft = name
-                .to_str()
-                .is_some_and(|name| name.starts_with(prefix) && name.ends_with(DRAFT_SUFFIX));
+            let name = name.to_str().unwrap_or_default();
+            let is_draft = name.starts_with(prefix) && name.ends_with(DRAFT_SUFFIX);
             if is_draft && entry.file_type()?.is_file() && !is_locked(&entry.path()) {
                 fs::remove_file(entry.path())?;
             }

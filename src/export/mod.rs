@@ -80,11 +80,8 @@ impl Export<'_> {
         partitions: &[&Partition],
         notify: impl FnMut(Notice<'_>),
     ) -> Result<Summary, Error> {
-        let mut folder = DirBuilder::new();
-        let (path, created) = (
-            self.out.to_owned(),
-            folder.recursive(true).mode(0o700).create(self.out),
-        );
+        let (mut folder, path) = (DirBuilder::new(), self.out.to_owned());
+        let created = folder.recursive(true).mode(0o700).create(&path);
         created.map_err(|cause| Error { path, cause })?;
         let log_dirs = self.source.log_dirs().iter();
         let brokers: Vec<_> = log_dirs.map(|dir| dir.meta()?.node_id).collect();

@@ -126,10 +126,8 @@ fn for_each_log(check: impl Fn(&Unmounted, &Log, &[Record], &mut Rng)) {
         let tree = Unmounted::new(&log, isolation);
         check(&tree, &log, &records, &mut Rng::with_seed(seed));
         let said = tree.said.lock();
-        assert!(
-            said.iter().all(|line| line.contains("holds back")),
-            "{said:?}"
-        );
+        let is_expected = |line: &String| line.contains("holds back");
+        assert!(said.iter().all(is_expected), "{said:?}");
     }
 }
 

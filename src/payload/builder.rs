@@ -49,22 +49,6 @@ impl JsonBuilder {
         String::from_utf8(self.text).map_err(|error| error.to_string().into())
     }
 
-    pub fn begin_object(&mut self) -> Result {
-        self.begin(b'{')
-    }
-
-    pub fn end_object(&mut self) -> Result {
-        self.end(b'}')
-    }
-
-    pub fn begin_array(&mut self) -> Result {
-        self.begin(b'[')
-    }
-
-    pub fn end_array(&mut self) -> Result {
-        self.end(b']')
-    }
-
     pub fn key(&mut self, name: &str) -> Result {
         self.serialize(name, b':')
     }
@@ -113,7 +97,7 @@ impl JsonBuilder {
         }
     }
 
-    fn begin(&mut self, bracket: u8) -> Result {
+    pub fn begin(&mut self, bracket: u8) -> Result {
         if self.depth == MAX_DEPTH {
             return Err(too_deep().into());
         }
@@ -121,7 +105,7 @@ impl JsonBuilder {
         self.push(bracket)
     }
 
-    fn end(&mut self, bracket: u8) -> Result {
+    pub fn end(&mut self, bracket: u8) -> Result {
         self.depth -= 1;
         self.text.pop_if(|last| *last == b',');
         self.text.push(bracket);

@@ -93,9 +93,7 @@ impl Inventory {
         let live = source.partitions().iter();
         let live = live.filter(|partition| selection.matches(partition.name()));
         // Replicas are chosen on one thread, so that warnings about the choices come in order.
-        let chosen: Vec<_> = live
-            .filter_map(|p| Some((&**p.replica(), &**p.log()?)))
-            .collect();
+        let chosen = Vec::from_iter(live.filter_map(|p| Some((&**p.replica(), &**p.log()?))));
         let now = source
             .copy_time(cluster)
             .unwrap_or_else(|| Timestamp::now().as_millisecond());

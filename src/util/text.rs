@@ -147,14 +147,9 @@ mod tests {
 
     #[test]
     fn sizes_are_powers_of_1024() {
-        assert_eq!(
-            (parse_size("7"), parse_size("2k"), parse_size("3 MiB")),
-            (Ok(7), Ok(2048), Ok(3 << 20))
-        );
+        let sizes = ["7", "2k", "3 MiB"].map(parse_size);
+        assert_eq!(sizes, [Ok(7), Ok(2048), Ok(3 << 20)]);
         assert!(parse_size("1.5G").is_err() && parse_size("99999999999T").is_err());
-        assert_eq!(
-            (size(1023), size(1536)),
-            ("1023 B".into(), "1.5 KiB".into())
-        );
+        assert_eq!([size(1023), size(1536)], ["1023 B", "1.5 KiB"]);
     }
 }

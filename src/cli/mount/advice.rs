@@ -34,9 +34,9 @@ pub(super) fn announce(args: &Args, point: &Path, source: &Source) {
     ));
     if args.daemon && !daemon::keeps_log() {
         // Choosing among replicas may warn, and after this nobody reads the warnings.
-        partitions
-            .iter()
-            .for_each(|partition| _ = partition.replica());
+        for partition in &partitions {
+            partition.replica();
+        }
         output::note(
             "later warnings, such as the cause of an I/O error, are lost; `2> FILE` keeps them",
         );

@@ -3,45 +3,39 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use fuser::{Filesystem, Session};
 use rustix::io::Errno;
 
-use crate::fs::{Tree, mount};
+use crate::fs::Tree;
 use crate::source::Source;
 use crate::util::text::shell_word;
 
 const DEVICE: &str = "/dev/fuse";
 const WITHOUT_FUSE: &str = "`ls`, `cat` and every other command work without FUSE";
 
-pub struct MountPoint {
-    path: PathBuf,
-    was_created: bool,
-}
-
-impl MountPoint {
-    /// Checks that `path` can be mounted on without harm, and creates it if need be.
-    pub fn prepare(path: &Path, source: &Source) -> anyhow::Result<Self> {
-        check_unmounted(path)?;
-        let path = source.check_empty_destination(path)?;
-        check_device()?;
-        let was_created = !path.exists();
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        created.with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(Self { path, was_created })
-    }
-
-    pub fn mount(self, tree: Tree, allow_other: bool) -> anyhow::Result<Session<impl Filesystem>> {
-        mount(tree, &self.path, allow_other).map_err(|error| {
-            if self.was_created {
-                let _ = fs::remove_dir(&self.path);
-            }
-            let (path, cause, remedy) = (self.path.display(), error.to_string(), remedy(&error));
-            anyhow!("cannot mount on {path}: {}; {remedy}", cause.trim())
-        })
-    }
+/// Checks that `path` can be mounted on without harm, creates it if need be, and mounts `tree`.
+pub fn mount(
+    tree: Tree,
+    path: &Path,
+    source: &Source,
+    allow_other: bool,
+) -> anyhow::Result<Session<impl Filesystem + use<>>> {
+    check_unmounted(path)?;
+    let path = source.check_empty_destination(path)?;
+    check_device()?;
+    let was_created = !path.exists();
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+    created.with_context(|| format!("cannot create {}", path.display()))?;
+    crate::fs::mount(tree, &path, allow_other).map_err(|error| {
+        if was_created {
+            let _ = fs::remove_dir(&path);
+        }
+        let (path, cause, remedy) = (path.display(), error.to_string(), remedy(&error));
+        anyhow!("cannot mount on {path}: {}; {remedy}", cause.trim())
+    })
 }
 
 /// How to unmount `path`. Root may have mounted it with no fusermount3 installed.

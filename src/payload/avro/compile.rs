@@ -49,10 +49,9 @@ impl SchemaParts<'_> {
         for reference in stored.references.iter().flatten() {
             self.add(self.registry.resolve(stored, reference)?)?;
         }
-        self.in_order.push(
-            parse_layout(&stored.text)
-                .map_err(|error| format!("the text of {stored} is not JSON: {error}"))?,
-        );
+        let json = parse_layout(&stored.text)
+            .map_err(|error| format!("the text of {stored} is not JSON: {error}"))?;
+        self.in_order.push(json);
         Ok(())
     }
 

@@ -27,26 +27,26 @@ impl Avro {
     ) -> Result {
         match self.definition(schema) {
             Schema::Record(record) => {
-                out.begin_object()?;
+                out.begin(b'{')?;
                 for field in &record.fields {
                     out.key(&field.name)?;
                     self.datum(&field.schema, input, out)
                         .map_err(|mismatch| mismatch.in_field(&field.name))?;
                 }
-                out.end_object()
+                out.end(b'}')
             }
             Schema::Array(array) => {
-                out.begin_array()?;
+                out.begin(b'[')?;
                 for_each_item(input, |input| self.datum(&array.items, input, out))?;
-                out.end_array()
+                out.end(b']')
             }
             Schema::Map(map) => {
-                out.begin_object()?;
+                out.begin(b'{')?;
                 for_each_item(input, |input| {
                     out.key(utf8(bytes(input)?)?)?;
                     self.datum(&map.types, input, out)
                 })?;
-                out.end_object()
+                out.end(b'}')
             }
             Schema::Union(union) => self.union(union, input, out),
             other => scalar(other, input, out),
@@ -60,10 +60,10 @@ impl Avro {
         let is_record = |branch: &&Schema| matches!(self.definition(branch), Schema::Record(_));
         match branch {
             Schema::Record(record) if branches.iter().filter(is_record).nth(1).is_some() => {
-                out.begin_object()?;
+                out.begin(b'{')?;
                 out.key(&record.name.fullname(None))?;
                 self.datum(branch, input, out)?;
-                out.end_object()
+                out.end(b'}')
             }
             _ => self.datum(branch, input, out),
         }
@@ -106,12 +106,12 @@ fn scalar(schema: &Schema, input: &mut Cursor, out: &mut JsonBuilder) -> Result 
             out.decimal(bytes(&mut inner)?, zigzag(&mut inner)?)
         }
         Schema::Duration(_) => {
-            out.begin_object()?;
+            out.begin(b'{')?;
             for unit in ["months", "days", "milliseconds"] {
                 out.key(unit)?;
                 out.value(u32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?))?;
             }
-            out.end_object()
+            out.end(b'}')
         }
         Schema::Date => time(input, DAY, out, |since| Some(local(since)?.date())),
         Schema::TimeMillis => time(input, MILLI, out, time_of_day),

@@ -117,14 +117,8 @@ mod tests {
 
     fn broker_config(name: &str, value: Option<&str>) -> Vec<u8> {
         let compact = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
-        [
-            vec![1, 4, 0, 4],
-            compact("1"),
-            compact(name),
-            value.map_or(vec![0], compact),
-            vec![0],
-        ]
-        .concat()
+        let (name, value) = (compact(name), value.map_or(vec![0], compact));
+        [vec![1, 4, 0, 4], compact("1"), name, value, vec![0]].concat()
     }
 
     #[test]
@@ -182,10 +176,8 @@ mod tests {
     #[test]
     fn unknown_tags_are_shown_raw() {
         let record = bytes("01 14 00 01 09 02 6869");
-        assert_eq!(
-            metadata(&record, true).0["data"],
-            json!({"unknownTags": [{"tag": 9, "raw": "aGk="}]})
-        );
+        let expected = json!({"unknownTags": [{"tag": 9, "raw": "aGk="}]});
+        assert_eq!(metadata(&record, true).0["data"], expected);
         let (value, redacted) = metadata(&record, false);
         assert_eq!(value["data"]["unknownTags"][0]["raw"], REDACTED);
         assert!(redacted);

@@ -54,9 +54,9 @@ impl MessagePrinter {
         self.depth += 1;
         let fields = self.split(parts)?;
         self.well_known(message, &fields).unwrap_or_else(|| {
-            self.out.begin_object()?;
+            self.out.begin(b'{')?;
             self.members(message, &fields)?;
-            self.out.end_object()
+            self.out.end(b'}')
         })?;
         self.depth -= 1;
         Ok(())
@@ -102,7 +102,7 @@ impl MessagePrinter {
             };
         }
         self.out.key(&number.to_string())?;
-        self.out.begin_array()?;
+        self.out.begin(b'[')?;
         for field in found {
             match field.value {
                 WireValue::Varint(value) | WireValue::Fixed64(value) => self.out.value(value)?,
@@ -110,7 +110,7 @@ impl MessagePrinter {
                 WireValue::Bytes(bytes) => self.out.base64(bytes)?,
             }
         }
-        self.out.end_array()
+        self.out.end(b']')
     }
 
     fn single(&mut self, kind: &Kind, found: &[WireField]) -> Result {
@@ -122,7 +122,7 @@ impl MessagePrinter {
     }
 
     fn list(&mut self, kind: &Kind, found: &[WireField]) -> Result {
-        self.out.begin_array()?;
+        self.out.begin(b'[')?;
         let example = zero(kind);
         for field in found {
             match field.value {
@@ -135,7 +135,7 @@ impl MessagePrinter {
                 _ => self.single(kind, &[*field])?,
             }
         }
-        self.out.end_array()
+        self.out.end(b']')
     }
 
     /// Keeps the order of the wire. Of two entries with one key, the later counts.
@@ -150,12 +150,12 @@ impl MessagePrinter {
         }
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_unstable_by_key(|(_, (rank, _))| *rank);
-        self.out.begin_object()?;
+        self.out.begin(b'{')?;
         for (key, (_, fields)) in entries {
             self.out.key(&key)?;
             self.single(&value.kind(), fields.all(2))?;
         }
-        self.out.end_object()
+        self.out.end(b'}')
     }
 }
 

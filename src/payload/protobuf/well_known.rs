@@ -82,7 +82,7 @@ impl MessagePrinter {
     fn any(&mut self, url: &str, inner: &MessageDescriptor, fields: &WireFields) -> Result {
         let found = fields.all(2);
         let packed = &found[found.len().saturating_sub(1)..];
-        self.out.begin_object()?;
+        self.out.begin(b'{')?;
         self.out.key("@type")?;
         self.out.value(url)?;
         if form(inner).is_some() {
@@ -92,7 +92,7 @@ impl MessagePrinter {
             let fields = self.split(packed)?;
             self.members(inner, &fields)?;
         }
-        self.out.end_object()
+        self.out.end(b'}')
     }
 }
 

@@ -113,10 +113,8 @@ fn deleted_schemas_still_decode_and_other_records_are_passed_over() {
     registry.add_record(Some(SCHEMA_KEY), None);
     registry.add_record(None, Some(b"junk"));
     registry.add_record(Some(SCHEMA_KEY), Some(b"junk"));
-    registry.add_record(
-        Some(br#"{"keytype":"CONFIG"}"#),
-        Some(br#"{"id":1,"schema":"x"}"#),
-    );
+    let other_key = br#"{"keytype":"CONFIG"}"#;
+    registry.add_record(Some(other_key), Some(br#"{"id":1,"schema":"x"}"#));
     let decoder = PayloadDecoder::new(registry);
     assert_eq!(decode(&decoder, 1, b"[ 1 ]").unwrap(), "[1]");
     assert_fails(decode(&decoder, 1, b"[ 1"), "does not decode with schema 1");
@@ -125,18 +123,14 @@ fn deleted_schemas_still_decode_and_other_records_are_passed_over() {
 #[test]
 fn an_unheard_of_schema_type_is_an_error() {
     let decoder = decoder_of([json!({"id": 1, "schemaType": "THRIFT", "schema": ""})]);
-    assert_fails(
-        decode(&decoder, 1, b"1"),
-        "is not Avro, Protobuf or JSON Schema",
-    );
+    let result = decode(&decoder, 1, b"1");
+    assert_fails(result, "is not Avro, Protobuf or JSON Schema");
 }
 
 #[cfg(not(feature = "schemas"))]
 #[test]
 fn a_lean_build_says_what_it_lacks() {
     let decoder = decoder_of([json!({"id": 1, "schema": "\"int\""})]);
-    assert_fails(
-        decode(&decoder, 1, &[2]),
-        "this build lacks Avro and Protobuf",
-    );
+    let result = decode(&decoder, 1, &[2]);
+    assert_fails(result, "this build lacks Avro and Protobuf");
 }

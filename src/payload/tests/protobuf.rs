@@ -37,10 +37,8 @@ fn repeats_merge_as_in_any_runtime() {
                 message N { int32 b = 1; int32 c = 2; }";
     let body = b"\0\x08\x01\x12\x02\x08\x03\x20\x01\x18\x02\x08\x02\x12\x02\x10\x04\
                  \x2a\x05\x0a\x01k\x10\x01\x2a\x00\x2a\x05\x0a\x01k\x10\x02";
-    assert_eq!(
-        protobuf(text, body).unwrap(),
-        r#"{"a":2,"n":{"b":3,"c":4},"x":2,"m":{"":0,"k":2}}"#
-    );
+    let expected = r#"{"a":2,"n":{"b":3,"c":4},"x":2,"m":{"":0,"k":2}}"#;
+    assert_eq!(protobuf(text, body).unwrap(), expected);
 }
 
 #[test]
@@ -55,10 +53,8 @@ fn indexes_count_the_messages_in_the_text() {
         message MEntry { option map_entry = true; string key = 1; int32 value = 2; }
         message N { int32 n = 1; } message O {} }";
     assert_eq!(protobuf(spelt_out, b"\x04\0\x02").unwrap(), r#"{"n":0}"#);
-    assert_eq!(
-        protobuf(spelt_out, b"\0\x0a\x03\x0a\x01k").unwrap(),
-        r#"{"m":{"k":0}}"#
-    );
+    let json = protobuf(spelt_out, b"\0\x0a\x03\x0a\x01k");
+    assert_eq!(json.unwrap(), r#"{"m":{"k":0}}"#);
 }
 
 #[test]
@@ -78,10 +74,8 @@ fn a_descriptor_of_an_edition_links() {
     let descriptor = b"\x22\x0e\x0a\x01M\x12\x09\x0a\x01a\x18\x01\x20\x01\x28\x05\x62\x08editions";
     let schema =
         json!({"id": 1, "schemaType": "PROTOBUF", "schema": BASE64_STANDARD.encode(descriptor)});
-    assert_eq!(
-        decode(&decoder_of([schema]), 1, b"\0\x08\x07").unwrap(),
-        r#"{"a":7}"#
-    );
+    let json = decode(&decoder_of([schema]), 1, b"\0\x08\x07");
+    assert_eq!(json.unwrap(), r#"{"a":7}"#);
 }
 
 #[test]
@@ -108,10 +102,8 @@ fn every_built_in_import_links() {
 fn well_known_types_out_of_their_range_are_shown_field_by_field() {
     let text = r#"import "google/protobuf/any.proto"; import "google/protobuf/timestamp.proto";
         message M { google.protobuf.Any any = 1; google.protobuf.Timestamp at = 2; }"#;
-    let json = protobuf(
-        text,
-        b"\0\x0a\x08\x0a\x03x/Y\x12\x01\xff\x12\x07\x08\x80\x80\x80\x80\x80\x20",
-    );
+    let body = b"\0\x0a\x08\x0a\x03x/Y\x12\x01\xff\x12\x07\x08\x80\x80\x80\x80\x80\x20";
+    let json = protobuf(text, body);
     let expected =
         r#"{"any":{"type_url":"x/Y","value":"/w=="},"at":{"seconds":1099511627776,"nanos":0}}"#;
     assert_eq!(json.unwrap(), expected);

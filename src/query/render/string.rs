@@ -111,9 +111,7 @@ mod tests {
         let alphabets = ["ab", "\"", "a\"\\", "aé😀\"", "a\0\n\x1f\x7f\"\\é"];
         for alphabet in alphabets.map(|letters| letters.chars().collect::<Vec<_>>()) {
             for length in 0..600 {
-                let text: String = (0..length)
-                    .map(|_| rng.choice(&alphabet).unwrap())
-                    .collect();
+                let text = String::from_iter((0..length).map(|_| rng.choice(&alphabet).unwrap()));
                 let mut json = Vec::new();
                 assert!(!super::bytes(&mut json, Some(text.as_bytes())));
                 assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);

@@ -149,10 +149,8 @@ mod tests {
         let (data, second) = segment_around(Batch::of(900..901).encode());
         let mut decoder = BatchDecoder::new(LARGE_BATCH);
         let guess = Walk::new(&data, Bounds::default(), &mut decoder).guess(1..data.len());
-        assert_eq!(
-            guess.map(|(at, header)| (at, header.base_offset)),
-            Some((second, 1))
-        );
+        let (position, header) = guess.unwrap();
+        assert_eq!((position, header.base_offset), (second, 1));
     }
 
     #[test]
