@@ -130,6 +130,15 @@ impl Source {
             {
                 continue;
             }
+            // A move never puts both folders on one disk, so there the assignment is the live folder's.
+            let is_live_twin = |other: &Arc<Replica>| {
+                other.name() == future.name()
+                    && other.leftover().is_none()
+                    && std::ptr::eq(other.log_dir(), future.log_dir())
+            };
+            if self.replicas.iter().any(is_live_twin) {
+                continue;
+            }
             let (name, broker) = (future.name().clone(), future.broker_id());
             let message = "reading it as the live replica, as the metadata log assigns the partition to this disk";
             self.diagnostics.report(Diagnostic::warning(
