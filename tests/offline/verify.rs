@@ -228,7 +228,7 @@ fn a_missing_first_or_last_segment_is_noticed() {
     let want =
         json!({"severity": "error", "code": "missing-end", "first_offset": 60, "last_offset": 89});
     assert_one(&dir, "", want);
-    run("cat").arg(&dir).exits(0).names(60).names(89);
+    run("cat").arg(&dir).exits(1).names(60).names(89);
 
     let (dir, written) = Scratch::with_log(&orders());
     remove_segment(&written.segments[0]);
@@ -390,12 +390,11 @@ fn the_index_betrays_a_shifted_offset_in_a_compacted_log() {
     (log.index_interval, log.first_dirty_offset) = (1, Some(21));
     let (dir, written) = Scratch::with_log(&log);
     written.batch_at(9).patch(7, &[10]);
-    let found = run("verify").arg(&dir).output().stdout;
-    assert!(
-        String::from_utf8(found)
-            .unwrap()
-            .contains("[offset-in-doubt] it names offset 9")
-    );
+    let found = run("verify").arg(&dir).arg("--json").output().json();
+    let mut findings = found["findings"].as_array().unwrap().iter();
+    let doubt = findings.find(|finding| finding["code"] == "offset-in-doubt");
+    let gap = doubt.map(|doubt| json!([doubt["first_offset"], doubt["last_offset"]]));
+    assert_eq!(gap, Some(json!([6, 9])), "{found:#}");
 }
 
 #[test]
@@ -417,10 +416,16 @@ fn files_that_do_not_fit_together_are_named() {
         ..orders()
     });
     fs::remove_file(&written.segments[1]).unwrap();
-    assert_one(
-        &dir,
-        "",
-        json!({"severity": "warning", "code": "missing-log-file", "path": written.segments[1]}),
+    let [lost, orphan] = &findings(&dir, "", 1)[..] else {
+        panic!("not two findings")
+    };
+    assert_eq!(
+        json!([lost["code"], lost["first_offset"], lost["last_offset"]]),
+        json!(["missing-offsets", 30, 59])
+    );
+    assert_eq!(
+        json!([orphan["severity"], orphan["code"], orphan["path"]]),
+        json!(["warning", "missing-log-file", written.segments[1]])
     );
 
     let (dir, written) = Scratch::with_log(&orders());

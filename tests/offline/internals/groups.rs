@@ -100,5 +100,5 @@ fn commits_lost_from_the_end_of_the_log_are_mentioned() {
     run("groups")
         .arg(&dir)
         .exits(0)
-        .says("__consumer_offsets-0 ends without offset 1");
+        .says("__consumer_offsets-0: missing offset 1");
 }

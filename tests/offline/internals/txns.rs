@@ -121,7 +121,7 @@ fn a_log_that_has_lost_an_end_proves_no_hanging() {
         let [warning] = &report["warnings"].as_array().unwrap()[..] else {
             panic!("{report}")
         };
-        let lost = format!("ends without offset {}", end - 1);
+        let lost = format!("missing offset {}", end - 1);
         assert!(warning.as_str().unwrap().contains(&lost), "{warning}");
     }
 
