@@ -429,15 +429,10 @@ fn files_that_do_not_fit_together_are_named() {
     );
 
     let (dir, written) = Scratch::with_log(&orders());
-    fs::write(written.folder.join("00000000000000000045.log"), "").unwrap();
-    let found = &findings(&dir, "", 1)[0];
-    assert_eq!(
-        (&found["code"], &found["position"]),
-        (
-            &json!("overlapping-segments"),
-            &json!(written.batch_at(45).position)
-        )
-    );
+    let stray = written.folder.join("00000000000000000045.log");
+    fs::write(&stray, "").unwrap();
+    let want = json!({"severity": "error", "code": "overlapping-segments", "path": stray});
+    assert_one(&dir, "", want);
 }
 
 #[test]
