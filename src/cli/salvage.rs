@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
-use crate::diagnostic::{Code, Shortfall};
+use crate::diagnostic::Code;
 use crate::log::checkpoint::is_topic_id;
 use crate::recover::salvage::{self, Options, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
@@ -121,8 +121,9 @@ fn summary(report: &Report, out: &Path) -> String {
         0 if report.coverage.is_complete() => "no offsets are lost".to_owned(),
         0 => "some files or bytes were left out".to_owned(),
         _ => format!(
-            "{} lost in {}",
+            "{} {} in {}",
             count(offsets, "offset"),
+            if report.incomplete { "lost" } else { "missing" },
             count(dropped.len(), "place")
         ),
     };
@@ -141,11 +142,7 @@ fn summary(report: &Report, out: &Path) -> String {
 
 fn next_step(source: &Source, options: &Options, report: &Report) -> &'static str {
     let is_whole = source.log_dirs().iter().all(|dir| dir.is_whole());
-    if report
-        .findings
-        .iter()
-        .any(|finding| finding.shortfall == Some(Shortfall::Unread) && finding.position.is_none())
-    {
+    if !report.summary.unread.is_empty() {
         "files that may hold records were not read, so keep the originals; make those files readable in a copy, and salvage that"
     } else if !source.replicas().iter().all(|replica| replica.is_whole()) {
         "this is only a part of a partition; salvage its whole folder before you give it to a broker"

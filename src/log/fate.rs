@@ -69,6 +69,16 @@ impl Log {
         self.track_to_end().tracker.unsettled()
     }
 
+    /// The gaps that a scan takes for explained, and that only the transactions around them put in
+    /// doubt. Reads the whole log, once.
+    pub fn gaps_with_lost_markers(&self) -> Vec<Gap> {
+        let refuted = self.track_to_end().tracker.refuted_gaps.clone();
+        refuted
+            .into_iter()
+            .map(|offsets| self.whole().judge_gap_with_marker(offsets))
+            .collect()
+    }
+
     fn track_to_end(&self) -> MutexGuard<'_, TxnProgress> {
         let log = self.whole();
         let mut progress = log.transactions.lock();
@@ -169,11 +179,7 @@ impl MarkerEvidence for Log {
         if ends_segment && gap.damage.is_none() && log.salvaged_in(offsets).count() == 0 {
             // A whole segment may be gone even where compaction explains the gap.
             let snapshot = log.producer_snapshot(offsets.end).ok().flatten();
-            let is_past_cleaner = log
-                .checkpoints()
-                .first_dirty
-                .is_some_and(|dirty| dirty < offsets.end);
-            may_hold_more |= snapshot.is_some() || is_past_cleaner;
+            may_hold_more |= snapshot.is_some();
             producers_after = snapshot.unwrap_or_default();
         }
         let (aborts, has_all) = log.aborts_in(offsets, may_hold_more);

@@ -42,6 +42,9 @@ enum Ruling {
 
 const SALVAGED: Ruling = Ruling::InDoubt(Code::SalvagedGap, "`salvage` lists that as lost");
 
+const ORPHAN_INDEX: &str = "an index names them, but its segment is gone";
+const UNREAD_FILE: &str = "a file that was not read may hold them";
+
 impl Log {
     pub fn compacted(&self) -> Compacted {
         let (log, policy) = (self.whole(), self.policy());
@@ -152,6 +155,16 @@ impl Log {
         self.judge_tail(self.log_end_offset())
     }
 
+    /// Judges anew a gap that compaction seemed to explain, but in which a marker went missing.
+    pub(super) fn judge_gap_with_marker(&self, offsets: Range<i64>) -> Gap {
+        let why = "a producer snapshot shows that a transaction ended there, and the cleaner keeps such markers";
+        self.gap(
+            &self.folder,
+            offsets,
+            Ruling::InDoubt(Code::MissingOffsets, why),
+        )
+    }
+
     /// A warning if the checkpointed log start lies past the last batch.
     pub fn start_beyond_end(&self) -> Option<Diagnostic> {
         let (start, active) = (self.local_start_offset(), self.segments().last()?);
@@ -174,50 +187,59 @@ impl Log {
     fn judge_head(&self) -> Option<Gap> {
         let first_base = self.segments().first()?.base_offset();
         let checkpoint = self.checkpoints().log_start.unwrap_or(0);
-        if !self.has_fixed_ends() || checkpoint >= first_base {
+        if !self.has_fixed_ends() || self.evidence.is_leftover || checkpoint >= first_base {
             return None;
         }
         // The first leader epoch moves up with the log start, and so tells where that was.
-        let by_epochs = || Some(self.leader_epochs().0.first()?.start_offset);
+        let by_epochs = self
+            .leader_epochs()
+            .0
+            .first()
+            .map(|entry| entry.start_offset);
+        let by_epochs = by_epochs.filter(|&start| start <= first_base);
         let by_checkpoint = Some(self.log_start_offset()).filter(|&start| start < first_base);
-        let mut orphans = self.listing.orphan_indexes.iter();
-        let by_index = orphans.find(|named| overlap(named, &(checkpoint..first_base)));
+        let recorded = by_checkpoint.or(by_epochs);
+        let possible = recorded.unwrap_or(0).max(checkpoint)..first_base;
+        let by_index = self
+            .listing
+            .orphan_indexes
+            .iter()
+            .find(|named| overlap(named, &possible));
         let by_salvage = self
             .salvaged_in(&(first_base - 1..first_base))
             .next()
             .map(|gap| gap.offsets.start);
         let starts = [
-            by_checkpoint.or_else(by_epochs),
+            recorded,
             by_index.map(|named| named.start),
             by_salvage,
+            self.unread_base_in(&possible),
         ];
-        let offsets = starts.into_iter().flatten().min()?.max(checkpoint)..first_base;
+        let offsets = starts.into_iter().flatten().min()?.max(possible.start)..first_base;
         if offsets.is_empty() || self.policy().is_snapshotted {
             return None;
         }
-        if self
-            .policy()
-            .is_tiered
-            .unwrap_or(by_checkpoint.is_some() && by_salvage.is_none())
-        {
-            let message = format!(
-                "{}: in tiered storage, and not checked",
-                describe_offsets(&offsets)
-            );
-            let note =
-                Diagnostic::note(Code::Tiered, &self.folder, message).offsets(offsets.clone());
-            return Some(Gap {
-                diagnostic: Some(Box::new(note)),
-                ..Gap::explained(offsets)
-            });
-        }
-        let ruling = match by_index {
-            Some(_) => Ruling::Lost(
-                Code::MissingStart,
-                "an index names them, but its segment is gone",
+        let ruling = match self.policy().is_tiered {
+            Some(true) => {
+                let message = format!(
+                    "{}: in tiered storage, and not checked",
+                    describe_offsets(&offsets)
+                );
+                let note =
+                    Diagnostic::note(Code::Tiered, &self.folder, message).offsets(offsets.clone());
+                return Some(Gap {
+                    diagnostic: Some(Box::new(note)),
+                    ..Gap::explained(offsets)
+                });
+            }
+            _ if by_index.is_some() => Ruling::Lost(Code::MissingStart, ORPHAN_INDEX),
+            _ if by_salvage.is_some() => SALVAGED,
+            None if by_checkpoint.is_some() => Ruling::InDoubt(
+                Code::Tiered,
+                "they may be in tiered storage, but the topic's settings are not here",
             ),
-            None if by_salvage.is_some() => SALVAGED,
-            None => Ruling::InDoubt(
+            _ if recorded.is_none() => Ruling::InDoubt(Code::MissingStart, UNREAD_FILE),
+            _ => Ruling::InDoubt(
                 Code::MissingStart,
                 "the checkpoints put the log start there, but the first segment begins later",
             ),
@@ -226,7 +248,7 @@ impl Log {
     }
 
     pub(super) fn judge_tail(&self, end: i64) -> Option<Gap> {
-        if !matches!(self.scope, Scope::Whole) || self.follows() {
+        if !self.has_fixed_ends() {
             return None;
         }
         let (known, end) = (self.checkpoints(), end.max(self.local_start_offset()));
@@ -235,7 +257,14 @@ impl Log {
         let by_index = active.and_then(|active| Witness::new(active).proven_end(end));
         let by_orphan = self.listing.orphan_indexes.last().map(|named| named.end);
         let by_snapshot = self.producer_snapshots().last().copied();
+        let by_unread = self
+            .listing
+            .unread_bases
+            .iter()
+            .max()
+            .map(|base| base.saturating_add(1));
         let ends = [
+            by_unread,
             known.high_watermark,
             known.recovery_point,
             by_snapshot,
@@ -249,10 +278,9 @@ impl Log {
                 "the broker had flushed that far when it stopped",
             )
         } else if self.is_named_by_orphan_index(&offsets) {
-            Ruling::Lost(
-                Code::MissingEnd,
-                "an index names them, but its segment is gone",
-            )
+            Ruling::Lost(Code::MissingEnd, ORPHAN_INDEX)
+        } else if by_unread > Some(end) {
+            Ruling::InDoubt(Code::MissingEnd, UNREAD_FILE)
         } else {
             Ruling::InDoubt(
                 Code::MissingEnd,
@@ -262,14 +290,25 @@ impl Log {
         Some(self.diagnosed(&self.folder, offsets, ruling))
     }
 
-    /// Whether the log's start is where the files beside it say, and no broker is moving it.
+    /// Whether this is a whole log whose ends no broker is moving.
     fn has_fixed_ends(&self) -> bool {
-        matches!(self.scope, Scope::Whole) && !self.evidence.is_leftover && !self.follows()
+        matches!(self.scope, Scope::Whole) && !self.has_running_broker()
+    }
+
+    /// A broker removes its clean-shutdown file when it starts.
+    fn has_running_broker(&self) -> bool {
+        self.follows() && !self.checkpoints().is_clean_shutdown
+    }
+
+    fn unread_base_in(&self, offsets: &Range<i64>) -> Option<i64> {
+        let bases = self.listing.unread_bases.iter().copied();
+        bases.filter(|base| offsets.contains(base)).min()
     }
 
     fn is_named_by_orphan_index(&self, offsets: &Range<i64>) -> bool {
         let mut orphans = self.whole().listing.orphan_indexes.iter();
-        !self.follows() && orphans.any(|named| offsets.contains(&named.start) && !named.is_empty())
+        !self.has_running_broker()
+            && orphans.any(|named| offsets.contains(&named.start) && !named.is_empty())
     }
 
     /// Weighs the evidence on a gap between two batches or segments.
@@ -286,6 +325,9 @@ impl Log {
         }
         match log.rule_by_compaction(offsets, ends_segment) {
             Ruling::Explained if salvaged.count() > 0 => SALVAGED,
+            Ruling::Explained if log.unread_base_in(offsets).is_some() => {
+                Ruling::InDoubt(Code::MissingOffsets, UNREAD_FILE)
+            }
             Ruling::Explained if testimony == Testimony::Hint => Ruling::InDoubt(
                 Code::OffsetInDoubt,
                 "an index entry names one of them, so a batch is gone or has a wrong base offset",
@@ -318,11 +360,19 @@ impl Log {
                 }
             }
         }
-        // A compacted log can lose whole segments too.
-        match ends_segment
-            && first_dirty <= Some(offsets.start)
-            && !self.has_trace_from(offsets.start)
-        {
+        // A compacted log can lose data too. But a follower copies its leader's gaps, and the cleaner
+        // writes its checkpoint last, so gaps past the checkpoint are suspect only without company.
+        let is_suspect = match first_dirty {
+            Some(dirty) if offsets.end <= dirty => false,
+            _ if ends_segment => !self.has_trace_from(offsets.start),
+            Some(dirty) => {
+                let find = || self.find_trace(dirty, GAPS_THAT_MEAN_COMPACTION);
+                !self.has_running_broker()
+                    && !self.cache.dirty_part_looks_compacted.get_or_init(find)
+            }
+            None => false,
+        };
+        match is_suspect {
             true => doubt("the cleaner has left no trace this far on"),
             false => Ruling::Explained,
         }

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::gap::MOVE_STALE;
-use super::names::{FileKind, FileName, LeftoverReason, Suffix};
+use super::names::{FileKind, FileName, LeftoverReason, Suffix, offset_in_segment_like};
 use super::segment::Segment;
 use super::store::Store;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::index::{OffsetIndex, TimeIndex};
-use crate::segment::{Bounds, Step};
+use crate::segment::{Bounds, Header, Step};
 use crate::storage::{Entry, EntryKind, Location};
 
 #[derive(Clone, Default)]
@@ -21,6 +21,9 @@ pub(super) struct Listing {
     pub discarded: Vec<(Arc<Segment>, LeftoverReason)>,
     /// For each segment of which only indexes are left: from its base to the last offset named.
     pub orphan_indexes: Vec<Range<i64>>,
+    /// The base offsets in the names of files that are like segments, such as `N.log.gz`, and that no
+    /// live segment has.
+    pub unread_bases: Vec<i64>,
     /// The offsets of the producer snapshots, ascending.
     pub snapshots: Vec<i64>,
     /// One warning for each `.log` that was passed over because it lies inside another segment.
@@ -67,6 +70,15 @@ impl Listing {
             let stray = find_stray(previous, next, folder, open);
             stray.map(|stray| listing.strays.push(stray)).is_some()
         });
+        let unread = listing
+            .others
+            .iter()
+            .filter_map(|entry| offset_in_segment_like(&entry.name));
+        let is_absent = |base: &i64| {
+            live.binary_search_by_key(base, |names| names.log.offset)
+                .is_err()
+        };
+        listing.unread_bases = unread.filter(is_absent).collect();
         let limits = live.iter().skip(1).map(|next| Some(next.log.offset));
         let segments = live.iter().zip(limits.chain([None]));
         listing.segments = segments
@@ -146,7 +158,7 @@ fn offsets_named(folder: &Location, base_offset: i64) -> Range<i64> {
 }
 
 /// A warning if `next` lies inside `previous`, whose later batches it would otherwise hide. Only a
-/// file that is empty, or that alone has no index, is worth the reading that this takes.
+/// file that starts with no batch, or that alone has no index, is worth the reading that this takes.
 fn find_stray(
     previous: &SegmentNames,
     next: &SegmentNames,
@@ -154,13 +166,24 @@ fn find_stray(
     open: impl Fn(&SegmentNames, Option<i64>) -> Segment,
 ) -> Option<Diagnostic> {
     let file = folder.join(next.log.to_string());
-    let is_empty = file.stat().is_ok_and(|stat| stat.size == 0);
-    if !is_empty && (!next.indexes.is_empty() || previous.indexes.is_empty()) {
+    let is_empty = |file: &Location| file.stat().is_ok_and(|stat| stat.size == 0);
+    // A closed segment with records has a time entry, which spares opening it.
+    let time_index = next
+        .indexes
+        .iter()
+        .find(|name| name.kind == FileKind::TimeIndex);
+    let has_no_batch = is_empty(&file)
+        || (time_index.is_none_or(|name| is_empty(&folder.join(name.to_string())))
+            && file
+                .bytes()
+                .is_ok_and(|bytes| Header::plausible(&bytes).is_none()));
+    if !has_no_batch && (!next.indexes.is_empty() || previous.indexes.is_empty()) {
         return None;
     }
     let previous = open(previous, Some(i64::MAX));
     let end = end_of_batches(&previous, next.log.offset)?;
-    if !is_empty && end_of_batches(&open(next, Some(i64::MAX)), next.log.offset) > Some(end) {
+    let own_end = end_of_batches(&open(next, Some(i64::MAX)), next.log.offset);
+    if own_end > Some(end) {
         return None;
     }
     let message = format!(
@@ -168,11 +191,15 @@ fn find_stray(
         previous.file_name()
     );
     let stray = Diagnostic::warning(Code::OverlappingSegments, &file, message).remedy(MOVE_STALE);
-    Some(if is_empty { stray } else { stray.unread() })
+    Some(if has_no_batch && own_end.is_none() {
+        stray
+    } else {
+        stray.unread()
+    })
 }
 
-/// The end of the last batch past `offset` that follows on from the one before it. A batch that
-/// does not follow on may be there only by a corrupt base offset.
+/// The end of the segment's batches, if they reach `offset`. A lone batch that jumps there may have
+/// a corrupt base offset, so it counts only if the segment is compacted or its time index agrees.
 fn end_of_batches(segment: &Segment, offset: i64) -> Option<i64> {
     let (bytes, mut decoder) = (
         segment.bytes(FileKind::Log).ok()?,
@@ -180,13 +207,20 @@ fn end_of_batches(segment: &Segment, offset: i64) -> Option<i64> {
     );
     let (mut walk, mut end) = (segment.walk(&bytes, &mut decoder), None);
     walk.resume(segment.locate(offset));
+    let times = segment.bytes_or_empty(FileKind::TimeIndex);
+    let last_entry = TimeIndex::new(&times, segment.base_offset())
+        .iter()
+        .next_back();
+    let mut may_jump = last_entry.is_some_and(|entry| entry.offset >= offset);
     let mut previous_end = walk.place().next_offset;
     while let Some(step) = walk.step() {
-        if let Step::Batch(header) = step
-            && header.last_offset >= offset
-            && (header.base_offset == previous_end || previous_end > offset)
-        {
-            end = Some(header.next_offset());
+        if let Step::Batch(header) = step {
+            let jumps = header.base_offset != previous_end;
+            may_jump |= header.shows_compaction();
+            if header.last_offset >= offset && (may_jump || !jumps) {
+                end = Some(header.next_offset());
+            }
+            may_jump |= jumps;
         }
         previous_end = walk.place().next_offset;
     }

@@ -57,6 +57,8 @@ pub(super) struct Cache {
     pub missing_head: OnceLock<Option<Gap>>,
     pub has_cleaned_batch: OnceLock<bool>,
     pub looks_compacted: OnceLock<bool>,
+    /// The same for the offsets past the cleaner's checkpoint.
+    pub dirty_part_looks_compacted: OnceLock<bool>,
     /// The lowest offset from which a search has found no trace of the cleaner.
     pub traceless_from: Mutex<Option<i64>>,
 }

@@ -30,7 +30,10 @@ pub use gap::{Damage, Gap, RESTORE, describe_offsets};
 pub use judge::Compacted;
 pub use leftover::Leftover;
 pub use local_log::{ALL_OFFSETS, Log};
-pub use names::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, LeftoverReason, TopicPartition};
+pub use names::{
+    FileKind, FileName, LEADER_EPOCH_CHECKPOINT, LeftoverReason, TopicPartition,
+    offset_in_segment_like,
+};
 pub use parallel::{Output, scan_all};
 pub use refresh::retries;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};

@@ -112,6 +112,26 @@ impl fmt::Display for FileName {
     }
 }
 
+/// The base offset in a name that is like a segment's. It takes `N.log.bak`, `N.gz`, `N (copy).log`
+/// and `61.log`, where N has 20 digits, but not macOS's `._N.log` or the files beside a segment.
+pub fn offset_in_segment_like(name: &OsStr) -> Option<i64> {
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    let is_companion = ["index", "snapshot", "checkpoint", "manifest"]
+        .iter()
+        .any(|kind| name.contains(kind));
+    if name.starts_with("._") || (is_companion && !name.contains(".log")) {
+        return None;
+    }
+    let digits = name
+        .split(|c: char| !c.is_ascii_digit())
+        .find(|digits| digits.len() == 20);
+    digits
+        .or(name.strip_suffix(".log"))?
+        .parse()
+        .ok()
+        .filter(|&offset| offset >= 0)
+}
+
 /// Why records that are still on disk are no longer visible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

@@ -77,6 +77,8 @@ pub struct TxnTracker {
     /// For each producer, ascending: an offset, and the fate of its batches below that offset.
     ended: HashMap<i64, Vec<(i64, Fate)>>,
     unsettled: Vec<UnsettledTxn>,
+    /// The gaps that had passed for the cleaner's work, and that left a transaction without its marker.
+    pub(super) refuted_gaps: Vec<Range<i64>>,
 }
 
 /// A tracker, and the part of its log that it has been given.
@@ -166,6 +168,9 @@ impl TxnTracker {
                         .is_some_and(|first| first <= open_from)
             });
             if !is_still_open {
+                if !gap.may_hold_marker && self.refuted_gaps.last() != Some(&gap.offsets) {
+                    self.refuted_gaps.push(gap.offsets.clone());
+                }
                 (txn.open_from, txn.marker_missing_at) = (None, Some(start));
                 if !markers.has_all_aborts {
                     txn.abort_missing_at = Some(start);

@@ -8,6 +8,7 @@ use crate::storage::{Entry, Location};
 
 pub(super) const NOTHING_KNOWN: &str = "name a broker's log directory (see log.dirs in its \
     server.properties), a folder above it, a partition directory or a .log file";
+pub(super) const ARCHIVE_ENDINGS: [&str; 5] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".zip"];
 const ARCHIVE: &str = "it is an archive; unpack it first (tar -xSf keeps sparse files small) and \
     name the folder";
 const HOLDS_ARCHIVE: &str = "there is an archive in it; unpack that first";
@@ -41,9 +42,7 @@ pub(super) fn of_file(path: &Location) -> io::Result<Option<&'static str>> {
 pub(super) fn of_folder(entries: &[Entry]) -> Option<&'static str> {
     entries.iter().find_map(|entry| {
         let name = entry.name.to_string_lossy();
-        let is_archive = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".zip"]
-            .iter()
-            .any(|e| name.ends_with(e));
+        let is_archive = ARCHIVE_ENDINGS.iter().any(|e| name.ends_with(e));
         of_name(&name).or(is_archive.then_some(HOLDS_ARCHIVE))
     })
 }

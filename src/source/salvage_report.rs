@@ -12,6 +12,9 @@ pub struct SalvageReport {
     /// The partitions that have lost a marker, and whose transactions all have a certain fate.
     #[serde(default)]
     pub fates_known: Vec<String>,
+    /// The files of the source that may hold records, and that were not read.
+    #[serde(default)]
+    pub unread: Vec<String>,
 }
 
 /// Offsets that a salvaged partition lacks, both ends included.

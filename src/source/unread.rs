@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 
-use super::names::REMOTE_INDEX_CACHE;
+use super::names::{FolderName, REMOTE_INDEX_CACHE};
+use super::not_kafka::ARCHIVE_ENDINGS;
 use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::log::{FileName, Log};
+use crate::log::{FileName, Log, offset_in_segment_like};
 use crate::storage::{Entry, EntryKind, FileId, Location};
 
 /// Only root may list it, on every ext4 volume.
@@ -73,7 +74,7 @@ impl UnreadFiles {
             let path = folder.join(&entry.name);
             if entry.kind != EntryKind::Folder {
                 self.found
-                    .extend(is_like_segment(&entry.name).then(|| unread_file(&path)));
+                    .extend(may_hold_records(&entry.name).then(|| unread_file(&path)));
             // A link may lead anywhere, and those to Kafka's folders have been followed already.
             } else if !entry.is_link && entry.name != LOST_AND_FOUND && self.is_new(&path) {
                 match path.list() {
@@ -90,22 +91,15 @@ impl UnreadFiles {
 fn unread_file(path: &Location) -> Diagnostic {
     let message = "it may hold records, but was not read: it is no segment of a partition here";
     Diagnostic::warning(Code::UnreadFile, path, message).unread().remedy(
-        "If it is a segment that was compressed, encrypted, renamed or moved, restore it in a copy of its partition directory.",
+        "If it was packed, encrypted, renamed or moved, restore it in a copy of the log directory.",
     )
 }
 
-/// Takes `N.log.bak`, `N.gz`, `N (copy).log` and `61.log`, where N has 20 digits, but not
-/// `server.log`, macOS's `._N.log`, or the files that go beside a segment.
-fn is_like_segment(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_lowercase();
-    let is_short = name
-        .strip_suffix(".log")
-        .is_some_and(|stem| stem.parse::<u64>().is_ok());
-    let has_offset = name
-        .split(|c: char| !c.is_ascii_digit())
-        .any(|digits| digits.len() == 20);
-    let is_companion = ["index", "snapshot", "checkpoint", "manifest"]
+/// A file that is named like a segment, or like a partition directory that was packed.
+fn may_hold_records(name: &OsStr) -> bool {
+    let text = name.to_string_lossy();
+    let packed = ARCHIVE_ENDINGS
         .iter()
-        .any(|kind| name.contains(kind));
-    is_short || (has_offset && !name.starts_with("._") && (name.contains(".log") || !is_companion))
+        .find_map(|ending| text.strip_suffix(ending));
+    offset_in_segment_like(name).is_some() || packed.and_then(FolderName::parse).is_some()
 }

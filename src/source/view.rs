@@ -1,5 +1,6 @@
 //! Opens the named paths, and groups the partition directories in them.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::discover::{Discovery, OpenError};
@@ -109,7 +110,16 @@ impl Source {
     fn find_unread(&self) -> Vec<Diagnostic> {
         let log_dirs = self.log_dirs.iter().filter(|dir| dir.is_whole());
         let roots = log_dirs.map(|dir| dir.path()).chain(&self.paths);
-        UnreadFiles::outside_partitions(roots, self.replicas.iter().map(|replica| replica.path()))
+        let mut unread = UnreadFiles::outside_partitions(
+            roots,
+            self.replicas.iter().map(|replica| replica.path()),
+        );
+        let reports = self.log_dirs.iter().filter_map(|dir| dir.salvage_report());
+        unread.extend(reports.flat_map(|report| &report.unread).map(|path| {
+            let message = "`salvage` did not read it, so this copy lacks any records in it";
+            Diagnostic::warning(Code::UnreadFile, Path::new(path), message).unread()
+        }));
+        unread
     }
 
     /// A move between disks ends with the controller assigning the new one, and then two renames. A

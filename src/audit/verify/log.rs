@@ -78,6 +78,8 @@ pub struct Checked {
     pub wrong_epochs: Vec<WrongEpoch>,
     /// Whether nothing tells how some transaction ended.
     pub has_unknown_fates: bool,
+    /// See [`Log::gaps_with_lost_markers`].
+    pub gaps_with_lost_markers: Vec<Gap>,
 }
 
 pub struct LogCheck<'a> {
@@ -170,6 +172,7 @@ impl<'a> LogCheck<'a> {
 
     fn gap(&mut self, check: &mut SegmentCheck, gap: &Gap) {
         self.aborts.gap(gap);
+        self.may_lack_markers |= Some(gap.offsets.end) == check.segment.limit();
         let Some(mut finding) = gap.diagnostic.as_deref().cloned() else {
             return;
         };
@@ -226,6 +229,13 @@ impl<'a> LogCheck<'a> {
             let unsettled = log.unsettled_transactions();
             checked.has_unknown_fates = unsettled.iter().any(|txn| txn.fate == Fate::Unknown);
             findings.extend(lost_markers(log, unsettled));
+            checked.gaps_with_lost_markers = log.gaps_with_lost_markers();
+            findings.extend(
+                checked
+                    .gaps_with_lost_markers
+                    .iter()
+                    .filter_map(Gap::problem),
+            );
         }
         findings.extend(self.missing);
         findings.extend(log.start_beyond_end());

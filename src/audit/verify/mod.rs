@@ -68,6 +68,10 @@ pub fn verify(
             progress(piece.bytes);
         } else if let Some(checked) = current.take().map(LogCheck::finish) {
             report.coverage.extend(&replica.unread(Ok(log)));
+            let doubted = checked.gaps_with_lost_markers.iter();
+            report
+                .coverage
+                .extend(doubted.filter_map(|gap| gap.diagnostic.as_deref()));
             report.findings.extend(checked.findings);
             report.checked.add(checked.totals);
             if replica.leftover().is_some() {

@@ -19,7 +19,7 @@ pub use report::Report;
 pub use restore::Restore;
 
 use crate::audit::verify;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, Shortfall};
 use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
 use crate::source::{Selection, Source};
 use partition::{Chunk, PartitionWriter};
@@ -97,6 +97,14 @@ pub fn salvage(
         report.findings.extend(skipped);
     }
     report.incomplete |= report.coverage.has_unread();
+    let is_unread_file =
+        |it: &&Diagnostic| it.shortfall == Some(Shortfall::Unread) && it.position.is_none();
+    report.summary.unread = report
+        .findings
+        .iter()
+        .filter(is_unread_file)
+        .map(|it| it.path.clone())
+        .collect();
     verify::arrange(&mut report.findings);
     staging.publish(&serde_json::to_vec_pretty(&report)?)?;
     Ok(report)

@@ -16,6 +16,7 @@ use super::segment::SegmentWriter;
 use super::staging::{cannot_write, create_folder};
 use crate::audit::verify::{LogCheck, Scanned, Thoroughness, WrongEpoch};
 use crate::cluster::Cluster;
+use crate::diagnostic::Code;
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Damage, Event, FileKind, Gap, Output, SalvagedGap, Segment, UnsettledTxn};
 use crate::segment::{Fault, Header, LEADER_EPOCH_AT, Marker};
@@ -128,7 +129,7 @@ impl<'a> PartitionWriter<'a> {
             if let Scanned::Gap(gap) = event
                 && oversized(gap).is_none()
             {
-                self.gap(gap, report);
+                note_gap(gap, &mut self.dropped, report);
             }
         }
         let Some(source) = source else { return Ok(()) };
@@ -147,7 +148,8 @@ impl<'a> PartitionWriter<'a> {
         for event in &chunk.events {
             match event {
                 Scanned::Batch { header, .. } if self.is_unsettled(header) => {
-                    self.drop_offsets(header.base_offset..header.next_offset(), false);
+                    self.dropped
+                        .push(dropped_gap(header.base_offset..header.next_offset(), false));
                     report.incomplete = true;
                     start += header.size;
                 }
@@ -165,7 +167,7 @@ impl<'a> PartitionWriter<'a> {
                         let (header, mut batch) =
                             Chunk::keep_oversized(source, damage, gap.offsets.start)?;
                         if self.is_unsettled(&header) {
-                            self.drop_offsets(gap.offsets.clone(), false);
+                            self.dropped.push(dropped_gap(gap.offsets.clone(), false));
                             report.incomplete = true;
                         } else {
                             self.batch(&mut writer, &header, None, &mut batch)?;
@@ -176,29 +178,6 @@ impl<'a> PartitionWriter<'a> {
         }
         self.segment = Some((Arc::clone(source), writer));
         Ok(())
-    }
-
-    fn gap(&mut self, gap: &Gap, report: &mut Report) {
-        report.coverage.extend(gap.diagnostic.as_deref());
-        let is_preallocated =
-            |damage: &Damage| damage.fault == Fault::ZeroTail && gap.offsets.is_empty();
-        report.incomplete |= gap.is_lost()
-            || gap
-                .damage
-                .as_deref()
-                .is_some_and(|damage| !is_preallocated(damage));
-        if !gap.offsets.is_empty() && (!gap.is_explained() || gap.damage.is_some()) {
-            self.drop_offsets(gap.offsets.clone(), gap.may_hold_marker);
-        }
-    }
-
-    fn drop_offsets(&mut self, offsets: Range<i64>, may_hold_marker: bool) {
-        let fates_known = false;
-        self.dropped.push(SalvagedGap {
-            offsets,
-            may_hold_marker,
-            fates_known,
-        });
     }
 
     fn batch(
@@ -280,6 +259,9 @@ impl<'a> PartitionWriter<'a> {
             .findings
             .extend(companions::write(self.job, &self.folder, self.epochs)?);
 
+        for gap in &checked.gaps_with_lost_markers {
+            note_gap(gap, &mut self.dropped, report);
+        }
         let dropped_unsettled = !self.unsettled.is_empty();
         report.add_dropped(
             &self.job.name,
@@ -293,6 +275,33 @@ impl<'a> PartitionWriter<'a> {
         report.written.records += self.records;
         report.written.bytes += self.bytes;
         Ok(())
+    }
+}
+
+fn note_gap(gap: &Gap, dropped: &mut Vec<SalvagedGap>, report: &mut Report) {
+    report.coverage.extend(gap.diagnostic.as_deref());
+    let is_preallocated =
+        |damage: &Damage| damage.fault == Fault::ZeroTail && gap.offsets.is_empty();
+    report.incomplete |= gap.is_lost()
+        || gap
+            .damage
+            .as_deref()
+            .is_some_and(|damage| !is_preallocated(damage));
+    // The copy keeps the log start checkpoint, by which a broker finds what is in tiered storage.
+    let is_here = gap
+        .diagnostic
+        .as_ref()
+        .is_some_and(|it| it.code != Code::Tiered);
+    if !gap.offsets.is_empty() && is_here {
+        dropped.push(dropped_gap(gap.offsets.clone(), gap.may_hold_marker));
+    }
+}
+
+fn dropped_gap(offsets: Range<i64>, may_hold_marker: bool) -> SalvagedGap {
+    SalvagedGap {
+        offsets,
+        may_hold_marker,
+        fates_known: false,
     }
 }
 

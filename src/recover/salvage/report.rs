@@ -32,6 +32,7 @@ impl Report {
                 format_version: SalvageReport::FORMAT_VERSION,
                 dropped: Vec::new(),
                 fates_known: Vec::new(),
+                unread: Vec::new(),
             },
             written: Written::default(),
             incomplete: source.diagnostics().has_errors(),
