@@ -32,7 +32,8 @@ pub struct Owner {
     pub keys_built_from: AtomicU64,
 }
 
-/// What a node is to its owner. A role's place here is its code in an inode number.
+/// What a node is to its owner. An inode number holds a role's index in `VARIANTS`, and lasts for
+/// one mount, so any order will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum Role {
     /// The owner's own folder.

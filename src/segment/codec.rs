@@ -2,15 +2,15 @@
 
 use strum::{Display, FromRepr, IntoStaticStr};
 
-/// A codec's place here is its id in a batch's attributes.
+/// Each value is the codec's id in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Codec {
-    None,
-    Gzip,
-    Snappy,
-    Lz4,
-    Zstd,
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
 }
 
 impl Codec {

@@ -1,5 +1,6 @@
 //! Absent offsets are explained, in doubt or lost, and every command gives the same verdict.
 
+mod evidence;
 mod faults;
 mod gaps;
 mod properties;
