@@ -10,7 +10,7 @@ use super::gap::{Damage, Gap, Verdict, describe_offsets, overlap};
 use super::local_log::{Log, Scope};
 use super::names::FileKind;
 use super::segment::Segment;
-use super::witness::{Testimony, Witness};
+use super::witness::{Testimony, Witness, end_by_aborts};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity, Shortfall};
 use crate::segment::{Fault, Skipped, Step};
 
@@ -211,11 +211,11 @@ impl Log {
             .map(|gap| gap.offsets.start);
         let starts = [
             recorded,
-            by_index.map(|named| named.start),
+            by_index.map(|named| named.start.max(possible.start)),
             by_salvage,
             self.unread_base_in(&possible),
         ];
-        let offsets = starts.into_iter().flatten().min()?.max(possible.start)..first_base;
+        let offsets = starts.into_iter().flatten().min()?.max(checkpoint)..first_base;
         if offsets.is_empty() || self.policy().is_snapshotted {
             return None;
         }
@@ -255,6 +255,7 @@ impl Log {
         let was_closed_here = known.is_clean_shutdown && known.recovery_point == Some(end);
         let active = self.segments().last().filter(|_| !was_closed_here);
         let by_index = active.and_then(|active| Witness::new(active).proven_end(end));
+        let by_abort = active.and_then(|active| end_by_aborts(active, end));
         let by_orphan = self.listing.orphan_indexes.last().map(|named| named.end);
         let by_snapshot = self.producer_snapshots().last().copied();
         let by_unread = self
@@ -265,6 +266,7 @@ impl Log {
             .map(|base| base.saturating_add(1));
         let ends = [
             by_unread,
+            by_abort,
             known.high_watermark,
             known.recovery_point,
             by_snapshot,
@@ -292,12 +294,7 @@ impl Log {
 
     /// Whether this is a whole log whose ends no broker is moving.
     fn has_fixed_ends(&self) -> bool {
-        matches!(self.scope, Scope::Whole) && !self.has_running_broker()
-    }
-
-    /// A broker removes its clean-shutdown file when it starts.
-    fn has_running_broker(&self) -> bool {
-        self.follows() && !self.checkpoints().is_clean_shutdown
+        matches!(self.scope, Scope::Whole) && !self.follows()
     }
 
     fn unread_base_in(&self, offsets: &Range<i64>) -> Option<i64> {
@@ -307,8 +304,7 @@ impl Log {
 
     fn is_named_by_orphan_index(&self, offsets: &Range<i64>) -> bool {
         let mut orphans = self.whole().listing.orphan_indexes.iter();
-        !self.has_running_broker()
-            && orphans.any(|named| offsets.contains(&named.start) && !named.is_empty())
+        !self.follows() && orphans.any(|named| offsets.contains(&named.start) && !named.is_empty())
     }
 
     /// Weighs the evidence on a gap between two batches or segments.
@@ -362,19 +358,26 @@ impl Log {
         }
         // A compacted log can lose data too. But a follower copies its leader's gaps, and the cleaner
         // writes its checkpoint last, so gaps past the checkpoint are suspect only without company.
-        let is_suspect = match first_dirty {
-            Some(dirty) if offsets.end <= dirty => false,
-            _ if ends_segment => !self.has_trace_from(offsets.start),
-            Some(dirty) => {
-                let find = || self.find_trace(dirty, GAPS_THAT_MEAN_COMPACTION);
-                !self.has_running_broker()
-                    && !self.cache.dirty_part_looks_compacted.get_or_init(find)
+        let find = |dirty| move || self.find_trace(dirty, GAPS_THAT_MEAN_COMPACTION);
+        match first_dirty {
+            Some(dirty) if offsets.end <= dirty => Ruling::Explained,
+            _ if ends_segment => match self.has_trace_from(offsets.start) {
+                true => Ruling::Explained,
+                false => doubt("the cleaner has left no trace this far on"),
+            },
+            Some(dirty)
+                if !self.follows()
+                    && !self
+                        .cache
+                        .dirty_part_looks_compacted
+                        .get_or_init(find(dirty)) =>
+            {
+                Ruling::InDoubt(
+                    Code::OffsetInDoubt,
+                    "this replica's cleaner has not come this far, though its leader's may have",
+                )
             }
-            None => false,
-        };
-        match is_suspect {
-            true => doubt("the cleaner has left no trace this far on"),
-            false => Ruling::Explained,
+            _ => Ruling::Explained,
         }
     }
 
@@ -396,7 +399,7 @@ impl Log {
             let mut listed = self.whole().salvaged_in(&offsets);
             gap.may_hold_marker = match diagnostic.code {
                 Code::SalvagedGap => listed.any(|listed| listed.may_hold_marker),
-                // A flipped bit in an index must not hide committed records.
+                // A flipped bit in an index, or a follower's usual gap, must not hide committed records.
                 Code::OffsetInDoubt => false,
                 _ => true,
             };

@@ -8,6 +8,7 @@ use super::gap::MOVE_STALE;
 use super::names::{FileKind, FileName, LeftoverReason, Suffix, offset_in_segment_like};
 use super::segment::Segment;
 use super::store::Store;
+use super::witness::Witness;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::index::{OffsetIndex, TimeIndex};
 use crate::segment::{Bounds, Header, Step};
@@ -181,7 +182,13 @@ fn find_stray(
         return None;
     }
     let previous = open(previous, Some(i64::MAX));
-    let end = end_of_batches(&previous, next.log.offset)?;
+    // A segment that has been cut short may still show by its index how far it went.
+    let by_index = || {
+        Witness::new(&previous)
+            .proven_end(next.log.offset)
+            .filter(|_| has_no_batch)
+    };
+    let end = end_of_batches(&previous, next.log.offset).or_else(by_index)?;
     let own_end = end_of_batches(&open(next, Some(i64::MAX)), next.log.offset);
     if own_end > Some(end) {
         return None;

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::names::FileKind;
 use super::segment::Segment;
-use crate::index::{Index, IndexEntry, OffsetEntry, TimeEntry};
+use crate::index::{Index, IndexEntry, OffsetEntry, TimeEntry, TxnIndex};
 use crate::segment::Step;
 use crate::storage::Bytes;
 
@@ -158,6 +158,15 @@ impl<'a> Witness<'a> {
             fit
         })
     }
+}
+
+/// The offset after the last ABORT that `.txnindex` lists, if that is at or past `end`.
+pub(super) fn end_by_aborts(segment: &Segment, end: i64) -> Option<i64> {
+    let file = segment.bytes_or_empty(FileKind::TxnIndex);
+    let last = TxnIndex::new(&file, 0).iter().next_back()?;
+    let is_believable = last.is_sound(&(end..end.saturating_add(FURTHEST_BELIEVED)));
+    // An entry's last stable offset lies at most just past its marker.
+    (is_believable && last.last_stable_offset <= last.last_offset + 1).then(|| last.last_offset + 1)
 }
 
 /// Empty unless the broker closed the index, which trims its zeros. An open one can be ahead of its

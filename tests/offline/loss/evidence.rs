@@ -3,7 +3,6 @@
 use std::fs;
 
 use super::*;
-use crate::support::mount::errno;
 use crate::support::records::assert_records;
 use crate::support::writer::{Batch, Fate, Marker};
 
@@ -137,10 +136,14 @@ fn a_packed_partition_directory_is_unread() {
 }
 
 #[test]
-fn following_a_stopped_broker_hides_no_loss() {
-    let (dir, written) = Scratch::with_log(&forty());
-    remove_segment(&written.segments[3]);
-    if let Some(mount) = run("mount").arg("--follow").arg(&dir).mounted() {
-        assert_eq!(errno(fs::read(mount.join("orders/0/35"))), Some(libc::EIO));
+fn a_txn_index_that_outlasts_its_segment_still_tells_of_an_abort() {
+    let log = Log::of([Batch::of(0..1).in_transaction(1)]).roll();
+    let (dir, written) = Scratch::with_log(&log.with(Batch::marker(1, 1, Marker::Abort)));
+    fs::write(&written.segments[1], "").unwrap();
+    for suffix in [".index", ".timeindex", "-checkpoint"] {
+        remove_all(&dir, suffix);
     }
+    fs::write(dir.join("cleaner-offset-checkpoint"), "0\n0\n").unwrap();
+    assert_eq!(verified(&dir), Coverage::in_doubt(1..=1));
+    assert_eq!(first_fate(&dir), Some(Fate::Aborted));
 }
