@@ -23,13 +23,17 @@ mod admin;
 mod answers;
 mod broker;
 mod clients;
+mod cluster;
 mod java;
+mod loader;
 mod setup;
 
 pub use answers::{Header, Offsets, Record};
 pub use broker::Broker;
 pub use clients::{Isolation, Member, Message, Producer};
+pub use cluster::Cluster;
 pub use java::{CONSOLE_CONSUMER, DUMP_LOG, Dump, classpath, dump_log, java};
+pub use loader::{Loaded, LoadedLog, Loader};
 pub use setup::Setup;
 
 /// Kafka settings, as names and values.

@@ -1,11 +1,12 @@
 //! How a broker is configured, formatted and started.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Broker, Settings};
@@ -62,7 +63,8 @@ pub struct Setup {
     pub(super) log_dirs: Vec<PathBuf>,
     pub(super) node_id: i32,
     pub(super) address: String,
-    controller: Controller,
+    /// The quorum's voters.
+    controllers: Vec<Controller>,
     cluster_id: String,
     /// Arguments for `kafka-storage format`, while the directories still need it.
     format: Option<Vec<String>>,
@@ -78,11 +80,9 @@ struct Controller {
 impl Setup {
     /// Node 1, broker and controller of a new cluster. The first directory gets the metadata log.
     pub fn fresh(log_dirs: &[impl AsRef<Path>]) -> Self {
-        // A leading zero byte keeps the id from starting with a dash, like an option.
-        let id = BASE64_URL_SAFE_NO_PAD.encode((fastrand::u128(..) >> 8).to_be_bytes());
         Self {
             format: Some(vec!["--standalone".into()]),
-            ..Self::new(log_dirs, 1, id)
+            ..Self::new(log_dirs, 1, new_cluster_id())
         }
     }
 
@@ -101,23 +101,46 @@ impl Setup {
     /// Internal topics that are created from now on spread over both.
     pub fn joining(first: &Broker, node_id: i32, log_dirs: &[impl AsRef<Path>]) -> Self {
         Self {
-            controller: first.setup.controller.clone(),
+            controllers: first.setup.controllers.clone(),
             format: Some(Vec::new()),
             ..Self::new(log_dirs, node_id, first.setup.cluster_id.clone())
         }
     }
 
+    /// Nodes 1, 2 and so on of a new cluster, each a broker and a static voter with one disk. None
+    /// starts without a majority, so start them through [`super::Cluster`].
+    pub fn quorum(disks: &[impl AsRef<Path>]) -> Vec<Self> {
+        let cluster_id = new_cluster_id();
+        let nodes = disks.iter().zip(1..);
+        let nodes =
+            Vec::from_iter(nodes.map(|(disk, id)| Self::new(&[disk], id, cluster_id.clone())));
+        let controllers = Vec::from_iter(nodes.iter().flat_map(|node| node.controllers.clone()));
+        let replicas = disks.len().to_string();
+        let join = |node| {
+            let setup = Self {
+                controllers: controllers.clone(),
+                format: Some(Vec::new()),
+                ..node
+            };
+            setup.with(&[
+                ("offsets.topic.replication.factor", &replicas),
+                ("transaction.state.log.replication.factor", &replicas),
+            ])
+        };
+        nodes.into_iter().map(join).collect()
+    }
+
     fn new(log_dirs: &[impl AsRef<Path>], node_id: i32, cluster_id: String) -> Self {
-        let [address, controller] = free_addresses();
+        let [address, controller] = [free_address(), free_address()];
         let absolute = |dir: &_| std::path::absolute(dir).unwrap();
         Self {
             log_dirs: log_dirs.iter().map(AsRef::as_ref).map(absolute).collect(),
             node_id,
             address,
-            controller: Controller {
+            controllers: vec![Controller {
                 node_id,
                 address: controller,
-            },
+            }],
             cluster_id,
             format: None,
             overrides: BTreeMap::new(),
@@ -146,37 +169,48 @@ impl Setup {
     /// The error holds Kafka's exception and log, also where Kafka halted its JVM.
     pub fn try_start(mut self) -> Result<Broker, String> {
         let format = self.format.take();
-        let mut settings = self.settings();
-        let Controller { node_id, address } = self.controller.clone();
+        let settings = self.settings();
+        let addresses = Vec::from_iter(self.controllers.iter().map(|it| it.address.clone()));
+        let server = self.server_settings();
         let broker = Broker::spawn(self);
 
         if let Some(mut args) = format {
             args.extend(["--cluster-id".into(), broker.setup.cluster_id.clone()]);
-            let mut settings = settings.clone();
+            let is_static = addresses.len() > 1;
+            let mut settings = if is_static { server.clone() } else { settings };
             settings.insert(
                 "controller.quorum.bootstrap.servers".into(),
-                address.clone(),
+                addresses.join(","),
             );
             let file = broker.scratch_file("server.properties");
             let request = json!({"settings": settings, "args": args, "scratch_file": file});
             broker.try_call::<()>("format", request)?;
         }
-        // Only a log that does not name its voters itself, as before Kafka 3.9, heeds this.
-        settings.insert(
-            "controller.quorum.voters".into(),
-            format!("{node_id}@{address}"),
-        );
-        let request = json!({"settings": settings, "address": broker.address()});
+        let request = json!({"settings": server, "address": broker.address()});
         broker.try_call::<()>("start", request)?;
         Ok(broker)
+    }
+
+    /// The running node's `server.properties`.
+    pub(super) fn server_settings(&self) -> BTreeMap<String, String> {
+        let voter = |it: &Controller| format!("{}@{}", it.node_id, it.address);
+        let voters = Vec::from_iter(self.controllers.iter().map(voter)).join(",");
+        let mut settings = self.settings();
+        // Only a log that does not name its voters itself, as before Kafka 3.9, heeds this.
+        settings.insert("controller.quorum.voters".into(), voters);
+        settings
     }
 
     fn settings(&self) -> BTreeMap<String, String> {
         let mut roles = String::from("broker");
         let mut listeners = format!("PLAINTEXT://{}", self.address);
-        if self.controller.node_id == self.node_id {
+        if let Some(own) = self
+            .controllers
+            .iter()
+            .find(|it| it.node_id == self.node_id)
+        {
             roles += ",controller";
-            listeners += &format!(",CONTROLLER://{}", self.controller.address);
+            listeners += &format!(",CONTROLLER://{}", own.address);
         }
         let log_dirs: Vec<_> = self.log_dirs.iter().map(|d| d.to_str().unwrap()).collect();
         owned(DEFAULTS)
@@ -192,13 +226,23 @@ impl Setup {
     }
 }
 
+fn new_cluster_id() -> String {
+    // A leading zero byte keeps the id from starting with a dash, like an option.
+    BASE64_URL_SAFE_NO_PAD.encode((fastrand::u128(..) >> 8).to_be_bytes())
+}
+
 fn owned(settings: Settings) -> impl Iterator<Item = (String, String)> {
     settings.iter().map(|&(k, v)| (k.into(), v.into()))
 }
 
-/// Both are held at once, so that they differ.
-fn free_addresses() -> [String; 2] {
-    [(); 2]
-        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|listener| listener.local_addr().unwrap().to_string())
+/// A port that is free, and that no other node of this process has been given. It lies below the
+/// ports of outgoing connections, which could take it while its node is stopped.
+fn free_address() -> String {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    let unused = ports.filter(|&port| GIVEN.lock().insert(port));
+    let mut addresses = unused.map(|port| format!("127.0.0.1:{port}"));
+    addresses
+        .find(|address| TcpListener::bind(address).is_ok())
+        .unwrap()
 }

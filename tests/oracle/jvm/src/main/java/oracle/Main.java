@@ -20,6 +20,7 @@ public final class Main {
     private final Producers producers = new Producers(node);
     private final Reads reads = new Reads(node);
     private final Groups groups = new Groups(node);
+    private final Loader loader = new Loader();
 
     public static void main(String[] args) throws IOException {
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -57,6 +58,8 @@ public final class Main {
             case "groups" -> answers.groups();
             case "transactions" -> answers.transactions();
             case "cluster" -> answers.cluster();
+            case "load" -> loader.load(request);
+            case "boot" -> loader.boot(request);
             default -> {
                 perform(request);
                 yield null;
@@ -68,6 +71,7 @@ public final class Main {
         switch (request.text("op")) {
             case "format" -> node.format(request);
             case "start" -> node.start(request);
+            case "stop_broker" -> node.stopBroker();
             case "stop" -> node.stop();
             case "create_topic" -> changes.createTopic(request);
             case "delete_topic" -> changes.deleteTopic(request);

@@ -7,6 +7,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import kafka.server.BrokerServer;
 import kafka.server.KafkaConfig;
 import kafka.server.KafkaRaftServer;
 import kafka.tools.StorageTool;
@@ -48,6 +49,17 @@ final class Node {
         server.awaitShutdown();
     }
 
+    /** Leaves the controller running, which the other brokers need for their own controlled shutdown. */
+    void stopBroker() throws Exception {
+        brokerOf(server).shutdown();
+    }
+
+    static BrokerServer brokerOf(KafkaRaftServer server) throws ReflectiveOperationException {
+        var field = KafkaRaftServer.class.getDeclaredField("broker");
+        field.setAccessible(true);
+        return (BrokerServer) ((scala.Option<?>) field.get(server)).get();
+    }
+
     Admin admin() {
         return admin;
     }
@@ -65,7 +77,7 @@ final class Node {
         return settings;
     }
 
-    private static Properties properties(Request request) {
+    static Properties properties(Request request) {
         var properties = new Properties();
         properties.putAll(request.settings());
         return properties;
