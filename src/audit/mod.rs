@@ -13,5 +13,6 @@ mod pair;
 pub mod rules;
 mod scan;
 mod smallest;
+pub mod startup;
 pub mod txns;
 pub mod verify;

@@ -3,9 +3,10 @@
 use super::args::{BrokerConfig, Dirs, Narrow};
 use super::output::{self, BAD, GOOD};
 use super::{Status, findings};
+use crate::audit::startup::Forecast;
 use crate::audit::verify::{Report, Thoroughness, verify};
 use crate::diagnostic::BrokerAction;
-use crate::util::text::{self, count};
+use crate::util::text::{self, count, escape};
 
 /// Find damage, and say what it costs and what a broker would do about it
 ///
@@ -82,26 +83,44 @@ fn verdict(report: &Report, failed: bool) -> String {
         let records = count(left, "record");
         verdict += &format!("That counts {records} in leftover folders, which no consumer gets.\n");
     }
-    let brokers = || {
-        report
-            .findings
-            .iter()
-            .filter_map(|finding| finding.broker.as_ref())
-    };
-    let refuses = brokers().any(|broker| broker.action == BrokerAction::RefusesToStart);
-    if refuses {
-        verdict += "A broker would refuse to start on this.\n";
-    }
-    if let destroyed @ 1.. = brokers()
-        .filter_map(|broker| broker.records_destroyed)
-        .sum::<u64>()
-    {
-        let records = count(destroyed, "good record");
-        let when = match refuses {
-            true => "Once it did start, it",
-            false => "Starting a broker on this",
-        };
-        verdict += &format!("{BAD}{when} would destroy {records}.{BAD:#}\n");
+    for forecast in &report.forecasts {
+        verdict += &foretold(forecast, report.forecasts.len() > 1);
     }
     verdict
+}
+
+fn foretold(forecast: &Forecast, names_node: bool) -> String {
+    let refuses = forecast.action == BrokerAction::RefusesToStart;
+    let place = match names_node {
+        true => escape(forecast.log_dirs.join(" and ")),
+        false => "this".to_owned(),
+    };
+    let (kafka, unknowns) = (
+        format!("Kafka {}", forecast.kafka_version),
+        forecast.unknowns.join("; "),
+    );
+    let destroyed = count(forecast.records_destroyed, "good record");
+    let mut text = match (refuses, forecast.records_destroyed) {
+        (true, 0) => format!("{kafka} would refuse to start on {place}.\n"),
+        (true, _) => format!(
+            "{kafka} would refuse to start on {place}.\n{BAD}Once it did start, it would destroy {destroyed}.{BAD:#}\n"
+        ),
+        (false, 1..) => {
+            format!("{BAD}Starting {kafka} on {place} would destroy {destroyed}.{BAD:#}\n")
+        }
+        (false, 0) if !unknowns.is_empty() => {
+            format!("What {kafka} would make of {place} is not known: {unknowns}.\n")
+        }
+        (false, 0) if forecast.action == BrokerAction::SetsAside => {
+            format!("{kafka} would start on {place}, and set partitions aside.\n")
+        }
+        (false, 0) => format!("{kafka} would start on {place}.\n"),
+    };
+    if let expired @ 1.. = forecast.records_expired {
+        text += &format!(
+            "Its first retention check would delete {} for age or size. If the broker has other limits than Kafka's defaults, give --server-properties.\n",
+            count(expired, "record")
+        );
+    }
+    text
 }

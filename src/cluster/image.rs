@@ -8,6 +8,9 @@ use super::nodes::Node;
 use super::topics::{OffsetAndTimestamp, Topics};
 use crate::payload::internal::{Message, Struct};
 
+/// The last `ZkMigrationState`.
+const POST_MIGRATION: i8 = 3;
+
 #[derive(Debug, Default)]
 pub struct Image {
     pub brokers: BTreeMap<i32, Node>,
@@ -21,6 +24,10 @@ pub struct Image {
     pub acls: BTreeMap<String, Acl>,
     pub quotas: BTreeMap<QuotaEntity, BTreeMap<String, f64>>,
     pub scram_users: BTreeSet<ScramUser>,
+    /// The first producer id that no broker has been given.
+    pub next_producer_id: i64,
+    /// Whether a migration from ZooKeeper was finalised.
+    pub has_left_zookeeper: bool,
     /// Whether a dynamic `log.cleanup.policy` was ever seen to include compaction.
     pub default_has_been_compact: bool,
     /// Whether records of the metadata log were lost, so that this image may be wrong.
@@ -59,6 +66,10 @@ impl Image {
                 let level = data.int("featureLevel").or(data.int("maxFeatureLevel"));
                 let level = level.filter(|&level| level != 0);
                 set(&mut self.features, data.str("name")?, level);
+            }
+            "PRODUCER_IDS_RECORD" => self.next_producer_id = data.int("nextProducerId")?,
+            "ZK_MIGRATION_STATE_RECORD" => {
+                self.has_left_zookeeper = data.int("zkMigrationState") == Some(POST_MIGRATION)
             }
             "ACCESS_CONTROL_ENTRY_RECORD" => {
                 _ = self.acls.insert(data.uuid("id")?, Acl::read(data)?)

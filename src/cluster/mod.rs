@@ -50,6 +50,21 @@ impl Cluster {
         }
     }
 
+    /// The same static settings, with other metadata or none.
+    pub fn with_metadata(&self, metadata: Option<Metadata>) -> Self {
+        let static_config = self.static_config.clone();
+        Self {
+            metadata,
+            static_config,
+        }
+    }
+
+    /// A static setting, as the user gave it.
+    pub fn given(&self, name: &str) -> Option<&str> {
+        let value = self.static_config.0.get(name)?.trim();
+        Some(value).filter(|value| !value.is_empty())
+    }
+
     /// `None` without a metadata log.
     pub fn image(&self) -> Option<&Image> {
         self.metadata.as_ref().map(|metadata| &metadata.image)

@@ -42,9 +42,23 @@ pub struct Metadata {
     pub history_from: i64,
     /// What was wrong with the log and its snapshots.
     pub diagnostics: Diagnostics,
+    /// The offset and kind of the first record that Kafka cannot replay, as its subject does not exist.
+    pub orphan: Option<(i64, &'static str)>,
 }
 
 impl Metadata {
+    /// Replays just the records that `feed` gives.
+    pub fn of_records<T>(
+        feed: impl FnOnce(&mut dyn FnMut(&Record, Option<OffsetAndTimestamp>)) -> T,
+    ) -> (Self, T) {
+        let mut replay = Replay::default();
+        let fed = feed(&mut |record, at| {
+            replay.metadata.last = at;
+            replay.record(record, at);
+        });
+        (replay.metadata, fed)
+    }
+
     /// Replays from the newest intact snapshot that is not past `until`.
     pub fn load(log: &Log, until: Until) -> Self {
         let diagnostics = Diagnostics::default();
@@ -204,7 +218,12 @@ impl Replay {
     fn apply(&mut self, message: &Message, at: Option<OffsetAndTimestamp>) {
         if self.metadata.image.apply(message, at).is_none() {
             let why = format_args!("a {} for something that does not exist", message.kind);
-            self.skipped.add(at.map_or(-1, |at| at.offset), why);
+            let offset = at.map_or(-1, |at| at.offset);
+            self.skipped.add(offset, why);
+            // Kafka keeps the settings of a topic that it does not know.
+            if message.kind != "CONFIG_RECORD" {
+                self.metadata.orphan.get_or_insert((offset, message.kind));
+            }
         }
     }
 

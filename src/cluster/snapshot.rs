@@ -44,6 +44,11 @@ impl Snapshot {
         snapshots
     }
 
+    pub fn newest_intact(log: &Log) -> Option<Self> {
+        let mut snapshots = Self::list(log).into_iter();
+        snapshots.rfind(|snapshot| snapshot.read(&mut log.decoder(), |_| {}).is_ok())
+    }
+
     /// The time of the last record that the snapshot covers, if its header can be read.
     pub fn timestamp(&self, decoder: &mut BatchDecoder) -> Option<i64> {
         let file = self.path.bytes().ok()?;

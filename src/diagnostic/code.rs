@@ -15,15 +15,18 @@ pub enum Code {
     BadMagic,
     BadOffset,
     BadRecords,
+    FallingLeaderEpoch,
     Hole,
     OverLimit,
     OverlappingSegments,
     TornWrite,
     TruncatedSegment,
+    UnloadableSegment,
     Unreadable,
     ZeroTail,
 
     // Offsets that are absent, and what follows from that.
+    LogStartInDoubt,
     LostMarker,
     MissingEnd,
     MissingLogFile,
@@ -45,6 +48,7 @@ pub enum Code {
     // The other files of a log directory.
     BadCheckpoint,
     BadMetaProperties,
+    BadMetadataLog,
     BadMetadataSnapshot,
     BadPartitionMetadata,
     BadProducerSnapshot,
@@ -53,8 +57,14 @@ pub enum Code {
     EpochMismatch,
     ForeignFile,
     ForeignFolder,
+    LeaderEpochAhead,
     MissingMetaProperties,
+    MissingMetadataLog,
     MissingMetadataSnapshot,
+    NodeIdMismatch,
+    OlderRelease,
+    ProducerIdAhead,
+    StrayReplica,
     TopicIdMismatch,
     UnassignedReplica,
     UnknownTopicId,
@@ -62,6 +72,7 @@ pub enum Code {
     // `salvage`.
     DeletedRecordsRestored,
     LeftoverSkipped,
+    MetadataLogSkipped,
 
     // `compaction`.
     CheckpointBeyondEnd,
@@ -103,4 +114,23 @@ pub enum Code {
     SkippedRecords,
     UnfinishedMetadataTransaction,
     UnfinishedSalvage,
+}
+
+impl Code {
+    /// Whether it names bytes of a `.log` file that are not an intact batch.
+    pub fn is_damage(self) -> bool {
+        matches!(
+            self,
+            Self::BadCompression
+                | Self::BadCrc
+                | Self::BadLength
+                | Self::BadMagic
+                | Self::BadOffset
+                | Self::BadRecords
+                | Self::Hole
+                | Self::TornWrite
+                | Self::TruncatedSegment
+                | Self::ZeroTail
+        )
+    }
 }

@@ -66,7 +66,7 @@ pub enum Shortfall {
 pub struct Broker {
     pub action: BrokerAction,
     pub message: String,
-    /// Intact records that it would destroy.
+    /// Intact records that the start and its first retention check would put out of a consumer's reach.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records_destroyed: Option<u64>,
 }
@@ -80,6 +80,39 @@ pub enum BrokerAction {
     RefusesToStart,
     /// It renames the partition to `-stray`, and does not serve it.
     SetsAside,
+    /// The outcome depends on something that was not given, or cannot be read.
+    Unknown,
+}
+
+impl BrokerAction {
+    pub const WORST_FIRST: [Self; 5] = [
+        Self::RefusesToStart,
+        Self::SetsAside,
+        Self::Truncates,
+        Self::Unknown,
+        Self::Starts,
+    ];
+}
+
+impl Broker {
+    pub fn new(action: BrokerAction, message: impl Into<String>) -> Self {
+        Self {
+            action,
+            message: message.into(),
+            records_destroyed: None,
+        }
+    }
+
+    pub fn refusal(why: &str) -> Self {
+        Self::new(
+            BrokerAction::RefusesToStart,
+            format!("refuses to start: {why}"),
+        )
+    }
+
+    pub fn is_harmful(&self) -> bool {
+        self.action == BrokerAction::RefusesToStart || self.records_destroyed > Some(0)
+    }
 }
 
 impl Diagnostic {
@@ -116,6 +149,11 @@ impl Diagnostic {
         Self::new(Severity::Note, code, path, message)
     }
 
+    /// An error over which a broker refuses to start.
+    pub fn refusal(code: Code, path: &Path, message: impl Into<String>) -> Self {
+        Self::error(code, path, message).broker(BrokerAction::RefusesToStart, "refuses to start")
+    }
+
     pub fn unreadable(severity: Severity, path: &Path, error: &io::Error) -> Self {
         let message = format!("it cannot be read: {error}");
         Self::new(severity, Code::Unreadable, path, message).remedy(Self::CHECK_DISK)
@@ -140,12 +178,7 @@ impl Diagnostic {
     }
 
     pub fn broker(mut self, action: BrokerAction, message: impl Into<String>) -> Self {
-        let (message, records_destroyed) = (message.into(), None);
-        self.broker = Some(Broker {
-            action,
-            message,
-            records_destroyed,
-        });
+        self.broker = Some(Broker::new(action, message));
         self
     }
 

@@ -6,10 +6,6 @@ use std::path::Path;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::segment::Fault;
 
-/// The remedy for damaged bytes.
-pub const RESTORE: &str = "Keep a copy, and start no broker on it. Take the partition from \
-    another replica if there is one; otherwise `salvage` writes a healthy copy of the rest.";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// Compaction, retention or an unfinished write accounts for them.
@@ -78,17 +74,15 @@ impl Damage {
         matches!(self.fault, Fault::ZeroTail | Fault::Torn) && lost.is_empty()
     }
 
-    /// The cause, the cost and the remedy.
+    /// The cause and the cost, and the remedy where that does not depend on the other replicas.
     pub(super) fn diagnose(&self, path: &Path, lost: &Range<i64>) -> Diagnostic {
         let (fault, offsets) = (&self.fault, describe_offsets(lost));
-        let error = |code, cost: &str, remedy| {
-            Diagnostic::error(code, path, format!("{fault}; {cost}")).remedy(remedy)
-        };
+        let error = |code, cost: &str| Diagnostic::error(code, path, format!("{fault}; {cost}"));
         let cost = |verb| match lost.is_empty() {
             true => "the offsets on either side follow on".to_owned(),
             false => format!("{verb} {offsets}"),
         };
-        let loss = |code| error(code, &cost("lost"), RESTORE);
+        let loss = |code| error(code, &cost("lost"));
         let diagnostic = match fault {
             Fault::ZeroTail if lost.is_empty() => {
                 Diagnostic::note(Code::ZeroTail, path, fault.to_string())
@@ -106,14 +100,13 @@ impl Damage {
             Fault::Offset(_) => loss(Code::BadOffset),
             Fault::UnknownCodec(_) | Fault::Compression { .. } => loss(Code::BadCompression),
             Fault::Records(_) => loss(Code::BadRecords),
-            Fault::Overlap(_) => error(Code::OverlappingSegments, "they are skipped", MOVE_STALE),
-            Fault::OverLimit(_) => error(
-                Code::OverLimit,
-                &cost("skipped"),
-                "Its CRC is good. Run again with a higher --max-batch-bytes to read it.",
-            ),
+            Fault::Overlap(_) => {
+                error(Code::OverlappingSegments, "they are skipped").remedy(MOVE_STALE)
+            }
+            Fault::OverLimit(_) => error(Code::OverLimit, &cost("skipped"))
+                .remedy("Its CRC is good. Run again with a higher --max-batch-bytes to read it."),
             Fault::Unreadable(_) => {
-                error(Code::Unreadable, &cost("skipped"), Diagnostic::CHECK_DISK)
+                error(Code::Unreadable, &cost("skipped")).remedy(Diagnostic::CHECK_DISK)
             }
         };
         diagnostic.bytes(self.bytes.clone()).offsets(lost.clone())

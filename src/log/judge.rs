@@ -11,7 +11,7 @@ use super::local_log::{Log, Scope};
 use super::names::FileKind;
 use super::segment::Segment;
 use super::witness::{Testimony, Witness, end_by_aborts};
-use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity, Shortfall};
+use crate::diagnostic::{Code, Diagnostic, Severity, Shortfall};
 use crate::segment::{Fault, Skipped, Step};
 
 /// Whole batches can go missing too, but hardly in this many places inside segments.
@@ -175,13 +175,9 @@ impl Log {
         let message = format!(
             "the checkpointed log start, {start}, is past the log's end, {end}, so no record is visible"
         );
-        let remedy = "If log-start-offset-checkpoint is wrong, correct it. `cat --leftovers` reads the records.";
-        let warning = Diagnostic::warning(Code::StartBeyondEnd, &self.folder, message);
-        Some(
-            warning
-                .broker(BrokerAction::Truncates, "deletes every segment")
-                .remedy(remedy),
-        )
+        let remedy = "If no segment is missing, delete this partition's line from log-start-offset-checkpoint, \
+            and lower the count on line 2. `cat --leftovers` reads the records.";
+        Some(Diagnostic::warning(Code::StartBeyondEnd, &self.folder, message).remedy(remedy))
     }
 
     fn judge_head(&self) -> Option<Gap> {

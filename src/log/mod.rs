@@ -26,7 +26,7 @@ mod witness;
 
 pub use evidence::{Checkpoints, Evidence, Policy, SalvagedGap};
 pub use fate::Isolation;
-pub use gap::{Damage, Gap, RESTORE, describe_offsets};
+pub use gap::{Damage, Gap, describe_offsets};
 pub use judge::Compacted;
 pub use leftover::Leftover;
 pub use local_log::{ALL_OFFSETS, Log};

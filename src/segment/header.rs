@@ -24,7 +24,7 @@ pub const MAGIC_AT: usize = 16;
 pub(super) const V2_CRC_AT: usize = 17;
 /// Where the bytes under the CRC-32C start.
 pub(super) const V2_CHECKSUMMED_AT: usize = 21;
-pub(super) const V2_RECORDS_AT: usize = 61;
+pub const V2_RECORDS_AT: usize = 61;
 
 // The bits of the attributes.
 const CODEC: i16 = 0x07;
@@ -71,17 +71,20 @@ pub struct Header {
     pub count: i32,
 }
 
+fn least_length(magic: u8) -> i32 {
+    match magic {
+        2 => 49,
+        1 => 22,
+        _ => MIN_LENGTH,
+    }
+}
+
 impl Header {
     /// Reads the header of the batch that starts `bytes`, and checks that the batch fits in them.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
         let length = Cursor::at(bytes, LENGTH_AT).i32().ok_or(Fault::Torn)?;
-        let least = match bytes.get(MAGIC_AT) {
-            Some(2) => 49,
-            Some(1) => 22,
-            _ => MIN_LENGTH,
-        };
-        if length < least {
+        if length < least_length(bytes.get(MAGIC_AT).copied().unwrap_or(0)) {
             return Err(Fault::Length(length));
         }
         let header = Self::parse_fields(bytes)?;
@@ -100,6 +103,20 @@ impl Header {
             magic => return Err(Fault::Magic(magic)),
         }
         .ok_or(Fault::Torn)
+    }
+
+    /// Reads the fields of one format, whatever the magic byte says.
+    pub fn parse_as(magic: u8, bytes: &[u8]) -> Option<Self> {
+        let header = match magic {
+            2 => bytes.first_chunk().and_then(Self::v2),
+            _ => Self::legacy(bytes),
+        };
+        header.map(|header| Self { magic, ..header })
+    }
+
+    /// The size of a batch of this format with nothing in it.
+    pub fn least_size(&self) -> usize {
+        LOG_OVERHEAD + least_length(self.magic) as usize
     }
 
     #[inline]

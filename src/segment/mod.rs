@@ -20,6 +20,7 @@ pub use decoder::BatchDecoder;
 pub use fault::Fault;
 pub use header::{
     Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH, TimestampType,
+    V2_RECORDS_AT,
 };
 pub use inflate::Inflater;
 pub use records::{Headers, Marker, OwnedRecords, Record, Records};

@@ -10,6 +10,8 @@ use crate::log::{Checkpoints, TopicPartition};
 use crate::storage::Location;
 
 pub const META_PROPERTIES: &str = "meta.properties";
+/// The first metadata of a cluster that Kafka 3 formatted.
+pub const BOOTSTRAP_CHECKPOINT: &str = "bootstrap.checkpoint";
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,3 +12,4 @@ mod internals;
 mod read;
 mod recovery;
 mod regenerate;
+mod trial;

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::indexes::REBUILD;
+use crate::audit::startup::Recovery;
 use crate::diagnostic::{BrokerAction, Code, Diagnostic};
 use crate::index::{AbortedTxn, IndexEntry, TxnIndex};
 use crate::log::{Fate, FileKind, Gap, Log, Segment, TxnTracker, UnsettledTxn, describe_offsets};
 use crate::segment::{Header, Marker};
 use crate::storage::Location;
 
-/// A `.txnindex` that a broker would take as it is.
+/// A `.txnindex` that a broker would read.
 struct TrustedIndex {
     path: Location,
+    recovery: Recovery,
     /// The entries that no marker has claimed yet, with their slots, by the marker's offset.
     entries: BTreeMap<i64, (usize, AbortedTxn)>,
     /// The first problem's slot and cause, and the number of problems.
@@ -51,17 +52,19 @@ impl<'a> AbortCheck<'a> {
         self.saw_transactions
     }
 
-    pub fn enter(&mut self, segment: &Segment, is_trusted: bool) {
+    /// Without `recovery`, the segment's index is not checked.
+    pub fn enter(&mut self, segment: &Segment, recovery: Option<Recovery>) {
         if segment.base_offset() > self.next_offset {
             self.skip_to(segment.base_offset());
         }
-        if !is_trusted {
+        let Some(recovery) = recovery else {
             return;
-        }
+        };
         let absent = || self.log.file(segment.base_offset(), FileKind::TxnIndex);
         let path = segment.path_of(FileKind::TxnIndex).unwrap_or_else(absent);
         let mut file = TrustedIndex {
             path,
+            recovery,
             entries: BTreeMap::new(),
             bad: None,
         };
@@ -159,11 +162,14 @@ impl<'a> AbortCheck<'a> {
             );
         }
         let (slot, why, count) = file.bad?;
-        let effect = "starts and believes it, so read_committed consumers get aborted records or miss committed ones";
-        let finding = Diagnostic::error(Code::BadTxnIndex, &file.path, why);
-        let finding = Diagnostic {
-            count,
-            ..finding.broker(BrokerAction::Starts, effect).remedy(REBUILD)
+        let mut finding = Diagnostic::error(Code::BadTxnIndex, &file.path, why);
+        finding.count = count;
+        let finding = match file.recovery {
+            Recovery::BelievesIndexes => finding.broker(
+                BrokerAction::Starts,
+                "starts and believes it, so read_committed consumers get aborted records or miss committed ones",
+            ),
+            _ => finding.broker(BrokerAction::Starts, "rebuilds it").remedy("Nothing."),
         };
         Some(match slot {
             Some(slot) => finding.bytes(slot * AbortedTxn::SIZE..(slot + 1) * AbortedTxn::SIZE),

@@ -1,6 +1,6 @@
 //! Each batch's leader epoch, which no CRC covers, against its neighbours and the checkpoint.
 
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::log::Log;
 use crate::log::checkpoint::LeaderEpochs;
 use crate::segment::Header;
@@ -21,6 +21,7 @@ struct BatchEpoch {
     position: usize,
     base_offset: i64,
     epoch: i32,
+    timestamp: i64,
 }
 
 pub(super) struct EpochCheck<'a> {
@@ -32,6 +33,10 @@ pub(super) struct EpochCheck<'a> {
     waiting: Option<BatchEpoch>,
     /// The first batch that only the checkpoint disagrees with, and how many there are.
     disputed: Option<(BatchEpoch, u64)>,
+    /// The first batch with a lower epoch than the one before, that epoch, and how many there are.
+    fallen: Option<(BatchEpoch, i32, u64)>,
+    /// The highest epoch that two batches, or one and the checkpoint, agree on, and a batch's time.
+    top: Option<(i32, i64)>,
     findings: Vec<Diagnostic>,
     wrong: Vec<WrongEpoch>,
 }
@@ -44,6 +49,8 @@ impl<'a> EpochCheck<'a> {
             believed: None,
             waiting: None,
             disputed: None,
+            fallen: None,
+            top: None,
             findings: Vec::new(),
             wrong: Vec::new(),
         }
@@ -60,6 +67,7 @@ impl<'a> EpochCheck<'a> {
             position,
             base_offset,
             epoch,
+            timestamp: header.max_timestamp,
         }) {
             self.judge(previous, Some(epoch));
         }
@@ -79,6 +87,14 @@ impl<'a> EpochCheck<'a> {
         if listed.is_some_and(|listed| listed != batch.epoch) {
             self.disputed.get_or_insert((batch, 0)).1 += 1;
         }
+        if self.believed > Some(batch.epoch) {
+            self.fallen.get_or_insert((batch, floor, 0)).2 += 1;
+        }
+        if (!is_alone || listed == Some(batch.epoch))
+            && self.top.is_none_or(|(top, _)| top < batch.epoch)
+        {
+            self.top = Some((batch.epoch, batch.timestamp));
+        }
         self.believed = Some(batch.epoch);
     }
 
@@ -92,11 +108,9 @@ impl<'a> EpochCheck<'a> {
                 "the batch at offset {base_offset} has leader epoch {epoch} among batches of {expected}; its records are intact"
             );
             let finding = self.finding(Severity::Error, Code::BadLeaderEpoch, batch, message);
-            self.findings.push(
-                finding.remedy(
-                    "A wrong epoch can stall followers and consumers. `salvage` corrects it.",
-                ),
-            );
+            let effect = "starts without noticing; a wrong epoch can stall followers and consumers";
+            self.findings
+                .push(finding.broker(BrokerAction::Starts, effect));
             self.wrong.push(WrongEpoch {
                 base_offset,
                 expected,
@@ -117,7 +131,11 @@ impl<'a> EpochCheck<'a> {
             .bytes(batch.position..epoch_field_end)
     }
 
-    pub fn finish(mut self, was_closed: bool) -> (Vec<Diagnostic>, Vec<WrongEpoch>) {
+    /// Also gives the highest epoch that is beyond doubt, with the time of a batch that has it.
+    pub fn finish(
+        mut self,
+        was_closed: bool,
+    ) -> (Vec<Diagnostic>, Vec<WrongEpoch>, Option<(i32, i64)>) {
         if let Some(last) = self.waiting {
             // The last batch has no successor. A killed broker's checkpoint may be an epoch behind.
             let listed = self.checkpoint.epoch_at(last.base_offset);
@@ -142,6 +160,18 @@ impl<'a> EpochCheck<'a> {
                 ..finding.remedy(remedy)
             });
         }
-        (self.findings, self.wrong)
+        if let Some((batch, before, count)) = self.fallen {
+            let message = format!(
+                "the leader epoch falls from {before} to {} at offset {}, as when a cluster has run on older metadata than its data",
+                batch.epoch, batch.base_offset
+            );
+            let finding = self.finding(Severity::Warning, Code::FallingLeaderEpoch, batch, message);
+            let remedy = "Replicas find where they differ by their epochs, and may have missed it. Compare them with `diff`.";
+            self.findings.push(Diagnostic {
+                count,
+                ..finding.remedy(remedy)
+            });
+        }
+        (self.findings, self.wrong, self.top)
     }
 }

@@ -5,17 +5,15 @@
 
 use std::ops::Range;
 
-use super::recovery::Recovery;
+use crate::audit::startup::Recovery;
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::index::{Index, IndexEntry, OffsetEntry, TimeEntry};
 use crate::log::{Damage, FileKind, Segment};
 use crate::segment::Header;
 use crate::storage::{Bytes, Location};
 
-pub(super) const REBUILD: &str = "If this segment has no other error, delete its .index and \
-    .timeindex while the broker is stopped; it then rebuilds all its indexes. `salvage` does too.";
-
 pub(super) struct IndexCheck {
+    log_file: Location,
     offsets: IndexReader<OffsetEntry>,
     times: IndexReader<TimeEntry>,
     recovery: Recovery,
@@ -89,11 +87,11 @@ impl<E: IndexEntry + Copy> IndexReader<E> {
         let path = self.path.as_deref()?;
         let spare = self.len * E::SIZE..self.file.len();
         let Some((slot, why, bad)) = &self.bad else {
-            let is_stray = recovery == Recovery::None && !spare.is_empty();
+            let is_stray = recovery == Recovery::BelievesIndexes && !spare.is_empty();
             let message =
                 "it has zeros or a partial entry at its end, though its segment was closed";
             let finding = Diagnostic::warning(Code::UntrimmedIndex, path, message);
-            return is_stray.then(|| finding.bytes(spare).remedy(REBUILD));
+            return is_stray.then(|| finding.bytes(spare));
         };
         let message = format!(
             "{bad} of {} entries contradict the log; the first {why}",
@@ -101,9 +99,9 @@ impl<E: IndexEntry + Copy> IndexReader<E> {
         );
         let finding = Diagnostic::error(code, path, message);
         let mut finding = finding.bytes(slot * E::SIZE..(slot + 1) * E::SIZE);
-        if recovery == Recovery::None {
+        if recovery == Recovery::BelievesIndexes {
             let effect = "starts and believes it, so some seeks fail or skip records";
-            return Some(finding.broker(BrokerAction::Starts, effect).remedy(REBUILD));
+            return Some(finding.broker(BrokerAction::Starts, effect));
         }
         // Truncation leaves stale entries in an index that is still in use.
         if is_active || !spare.is_empty() {
@@ -120,15 +118,8 @@ impl<E: IndexEntry + Copy> IndexReader<E> {
 impl IndexCheck {
     pub fn new(segment: &Segment, recovery: Recovery) -> Self {
         let mut findings = Vec::new();
-        if !(segment.has(FileKind::Index) && segment.has(FileKind::TimeIndex)) {
-            let message = "the segment lacks an index; nothing here needs one";
-            findings.push(Diagnostic::note(
-                Code::MissingIndex,
-                segment.path(),
-                message,
-            ));
-        }
         Self {
+            log_file: segment.path().clone(),
             offsets: IndexReader::open(segment, FileKind::Index, &mut findings),
             times: IndexReader::open(segment, FileKind::TimeIndex, &mut findings),
             recovery,
@@ -200,9 +191,47 @@ impl IndexCheck {
         let (recovery, is_active) = (self.recovery, self.is_active);
         self.findings
             .extend(self.offsets.finding(Code::BadIndex, recovery, is_active));
+        let of_times = self.times.finding(Code::BadTimeIndex, recovery, is_active);
+        let of_times = self.wrong_date(of_times).or_else(|| self.missing_index());
+        self.findings.extend(of_times);
         self.findings
-            .extend(self.times.finding(Code::BadTimeIndex, recovery, is_active));
-        self.findings
+    }
+
+    /// A broker dates a segment by the last slot of its time index, even if that is padding or absent.
+    fn wrong_date(&self, finding: Option<Diagnostic>) -> Option<Diagnostic> {
+        if self.recovery != Recovery::BelievesIndexes {
+            return finding;
+        }
+        let (slots, entries) = (self.times.file.len() / TimeEntry::SIZE, self.times.len);
+        let is_unreadable = || self.findings.iter().any(|it| it.code == Code::Unreadable);
+        match finding {
+            Some(mut padded) if padded.code == Code::UntrimmedIndex && slots > entries => {
+                if self.newest == 0 {
+                    // An entry for the first offset and the time 0 is all zeros.
+                    return None;
+                }
+                padded.severity = Severity::Error;
+                let effect = "dates the segment 1970: seeks by time pass over it, and retention by time deletes it once it is the oldest";
+                Some(padded.broker(BrokerAction::Starts, effect))
+            }
+            None if slots == 0 && self.newest >= 0 && !is_unreadable() => {
+                let path = self.log_file.with_extension("timeindex");
+                let message =
+                    "it is absent or empty, and a broker rebuilds it only together with the .index";
+                let effect = "dates the segment by its file's time, so retention and seeks by time can go wrong";
+                Some(
+                    Diagnostic::warning(Code::MissingIndex, &path, message)
+                        .broker(BrokerAction::Starts, effect),
+                )
+            }
+            finding => finding,
+        }
+    }
+
+    fn missing_index(&self) -> Option<Diagnostic> {
+        let message = "the segment lacks an index; nothing here needs one";
+        let lacks_one = self.offsets.path.is_none() || self.times.path.is_none();
+        lacks_one.then(|| Diagnostic::note(Code::MissingIndex, &self.log_file, message))
     }
 
     fn check_ends(&mut self) {
@@ -223,7 +252,7 @@ impl IndexCheck {
             ));
         }
         // Retention and seeks by time take a closed segment's last entry for its newest record.
-        let is_closed = !self.is_active && self.recovery == Recovery::None;
+        let is_closed = !self.is_active && self.recovery == Recovery::BelievesIndexes;
         let newest = self.newest;
         let is_wrong =
             |last: &TimeEntry| last.timestamp > newest || (is_closed && last.timestamp < newest);

@@ -7,13 +7,12 @@ use serde::Serialize;
 use super::aborts::{AbortCheck, lost_markers};
 use super::epochs::{EpochCheck, WrongEpoch};
 use super::indexes::IndexCheck;
-use super::recovery::{Forecast, Recovery};
-use super::{kraft, partition};
-use crate::cluster::Cluster;
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use super::partition;
+use crate::audit::startup::{Census, Node, Recovery, Written};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::log::{Event, Fate, Gap, Log, Segment, describe_offsets};
 use crate::segment::{Header, Marker};
-use crate::source::{METADATA_TOPIC, Replica};
+use crate::source::Replica;
 
 /// Further gaps in a segment are told as one finding, which keeps memory bounded.
 const MOST_GAPS_A_SEGMENT: usize = 1000;
@@ -76,6 +75,8 @@ pub struct Checked {
     pub findings: Vec<Diagnostic>,
     pub totals: Totals,
     pub wrong_epochs: Vec<WrongEpoch>,
+    /// See [`Node::load`].
+    pub records_expired: u64,
     /// Whether nothing tells how some transaction ended.
     pub has_unknown_fates: bool,
     /// See [`Log::gaps_with_lost_markers`].
@@ -85,7 +86,7 @@ pub struct Checked {
 pub struct LogCheck<'a> {
     replica: &'a Replica,
     log: &'a Log,
-    cluster: &'a Cluster,
+    node: &'a Node<'a>,
     thoroughness: Thoroughness,
     checked: Checked,
     segment: Option<SegmentCheck>,
@@ -94,7 +95,7 @@ pub struct LogCheck<'a> {
     may_lack_markers: bool,
     epochs: EpochCheck<'a>,
     aborts: AbortCheck<'a>,
-    forecast: Forecast<'a>,
+    census: Census<'a>,
 }
 
 struct SegmentCheck {
@@ -108,13 +109,13 @@ impl<'a> LogCheck<'a> {
     pub fn new(
         replica: &'a Replica,
         log: &'a Log,
-        cluster: &'a Cluster,
+        node: &'a Node<'a>,
         thoroughness: Thoroughness,
     ) -> Self {
         Self {
             replica,
             log,
-            cluster,
+            node,
             thoroughness,
             checked: Checked::default(),
             segment: None,
@@ -122,7 +123,7 @@ impl<'a> LogCheck<'a> {
             may_lack_markers: false,
             epochs: EpochCheck::new(log),
             aborts: AbortCheck::new(log),
-            forecast: Forecast::new(replica, log),
+            census: Census::new(log),
         }
     }
 
@@ -145,7 +146,7 @@ impl<'a> LogCheck<'a> {
                     check.indexes.batch(*position, header);
                     self.epochs.batch(*position, header);
                     self.aborts.batch(header, *marker);
-                    self.forecast.batch(header);
+                    self.census.batch(header);
                     let totals = &mut self.checked.totals;
                     totals.batches += 1;
                     totals.bytes += header.size as u64;
@@ -159,9 +160,10 @@ impl<'a> LogCheck<'a> {
 
     fn enter(&mut self, segment: &Arc<Segment>) -> SegmentCheck {
         self.checked.totals.segments += 1;
-        let recovery = self.forecast.recovery(segment);
-        let is_trusted = self.thoroughness == Thoroughness::Full && recovery == Recovery::None;
-        self.aborts.enter(segment, is_trusted);
+        self.census.enter(segment);
+        let recovery = self.node.recovery(self.replica, self.log, segment);
+        let is_checked = self.thoroughness == Thoroughness::Full && recovery != Recovery::Rebuilds;
+        self.aborts.enter(segment, is_checked.then_some(recovery));
         SegmentCheck {
             segment: Arc::clone(segment),
             indexes: IndexCheck::new(segment, recovery),
@@ -172,6 +174,9 @@ impl<'a> LogCheck<'a> {
 
     fn gap(&mut self, check: &mut SegmentCheck, gap: &Gap) {
         self.aborts.gap(gap);
+        if gap.damage.is_some() {
+            self.census.damage();
+        }
         self.may_lack_markers |= Some(gap.offsets.end) == check.segment.limit();
         let Some(mut finding) = gap.diagnostic.as_deref().cloned() else {
             return;
@@ -194,7 +199,6 @@ impl<'a> LogCheck<'a> {
             // Its CRC is good, so nothing is known to be wrong with it.
             finding.soften();
         }
-        self.forecast.damage(&check.segment, damage, findings.len());
         findings.push(finding);
     }
 
@@ -209,7 +213,6 @@ impl<'a> LogCheck<'a> {
 
     fn leave(&mut self, check: Option<SegmentCheck>) {
         if let Some(check) = check {
-            self.forecast.leave_segment();
             self.checked.findings.extend(check.indexes.finish());
             self.checked.findings.extend(self.aborts.leave());
         }
@@ -224,7 +227,6 @@ impl<'a> LogCheck<'a> {
         self.leave(last);
         let (replica, log, mut checked) = (self.replica, self.log, self.checked);
         let findings = &mut checked.findings;
-        self.forecast.annotate(findings);
         if self.aborts.saw_transactions() && self.may_lack_markers {
             let unsettled = log.unsettled_transactions();
             checked.has_unknown_fates = unsettled.iter().any(|txn| txn.fate == Fate::Unknown);
@@ -239,7 +241,7 @@ impl<'a> LogCheck<'a> {
         }
         findings.extend(self.missing);
         findings.extend(log.start_beyond_end());
-        let (epoch_findings, wrong_epochs) = self
+        let (epoch_findings, wrong_epochs, top_epoch) = self
             .epochs
             .finish(replica.log_dir().was_shut_down_cleanly());
         findings.extend(epoch_findings);
@@ -247,20 +249,22 @@ impl<'a> LogCheck<'a> {
             // A broker would take the stray file for a segment, and hide the records behind it.
             if unread.code == Code::OverlappingSegments {
                 unread.severity = Severity::Error;
+                return unread.broker(
+                    BrokerAction::Unknown,
+                    "takes it for a segment, so consumers can miss the records behind it",
+                );
             }
             unread
         }));
-        if self.thoroughness == Thoroughness::Full && replica.is_whole() {
-            findings.extend(partition::check(replica, log, self.cluster));
-            if replica.name().topic == METADATA_TOPIC {
-                findings.extend(kraft::check(log));
-            }
+        let with_files = self.thoroughness == Thoroughness::Full && replica.is_whole();
+        if with_files {
+            findings.extend(self.node.check_small_files(replica, log));
+            findings.extend(partition::check(log));
         }
-        // No consumer reads a leftover folder, so what is wrong with it is no error.
-        for finding in findings.iter_mut().filter(|_| replica.leftover().is_some()) {
-            finding.soften();
-            (finding.broker, finding.remedy) = (None, None);
-        }
+        let written = with_files.then_some(Written { top_epoch });
+        checked.records_expired = self
+            .node
+            .load(replica, log, &self.census, written, findings);
         checked.totals.partitions = 1;
         Checked {
             wrong_epochs,

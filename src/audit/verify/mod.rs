@@ -1,13 +1,11 @@
 //! `verify`: finds damage, says what it costs, and what a broker would make of it.
 
 mod aborts;
+mod advice;
 mod epochs;
 mod indexes;
-mod kraft;
 mod log;
 mod partition;
-mod recovery;
-mod root;
 
 use std::convert::Infallible;
 
@@ -16,9 +14,11 @@ use serde::Serialize;
 pub use epochs::WrongEpoch;
 pub use log::{LogCheck, Scanned, Thoroughness};
 
-use crate::diagnostic::{Coverage, Diagnostic, Severity};
+use super::startup::{Forecast, Node, Nodes};
+use crate::diagnostic::{Code, Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Depth, Event, scan_all};
 use crate::source::{Replica, Source};
+use advice::Examined;
 use log::Totals;
 
 #[derive(Default, Serialize)]
@@ -29,6 +29,8 @@ pub struct Report {
     pub leftover_records: u64,
     /// Errors first, with repeated notes folded.
     pub findings: Vec<Diagnostic>,
+    /// One for each node whose directories were given.
+    pub forecasts: Vec<Forecast>,
     pub coverage: Coverage,
 }
 
@@ -39,12 +41,13 @@ pub fn verify(
     thoroughness: Thoroughness,
     progress: impl Fn(u64),
 ) -> Report {
+    let nodes = Nodes::of(source);
     let mut report = Report {
         findings: source.unread_outside_partitions().to_vec(),
+        forecasts: nodes.all().iter().map(Node::forecast).collect(),
         coverage: source.diagnostics().coverage(),
         ..Report::default()
     };
-    let cluster = source.cluster_with_history();
     let depth = match thoroughness {
         Thoroughness::Quick => Depth::Batches,
         Thoroughness::Full => Depth::RecordsInPlace,
@@ -54,15 +57,15 @@ pub fn verify(
         Some((log.scan(ALL_OFFSETS).depth(depth), (replica, log)))
     });
     let note = |_: &_, events: &mut Vec<Scanned>, event: Event<'_>| events.push(event.into());
-    let mut current = None;
+    let (mut current, mut logs) = (None, Vec::new());
     let Ok(()) = scan_all(scans, note, |&(replica, log), piece| {
         for event in &*piece.output {
             if let Scanned::Gap(gap) = event {
                 report.coverage.extend(gap.diagnostic.as_deref());
             }
         }
-        let check =
-            current.get_or_insert_with(|| LogCheck::new(replica, log, cluster, thoroughness));
+        let node = nodes.holding(replica);
+        let check = current.get_or_insert_with(|| LogCheck::new(replica, log, node, thoroughness));
         if let Some(segment) = piece.segment {
             check.take(segment, piece.output);
             progress(piece.bytes);
@@ -72,24 +75,50 @@ pub fn verify(
             report
                 .coverage
                 .extend(doubted.filter_map(|gap| gap.diagnostic.as_deref()));
-            report.findings.extend(checked.findings);
+            report.forecasts[nodes.index_of(replica)].records_expired += checked.records_expired;
             report.checked.add(checked.totals);
             if replica.leftover().is_some() {
                 report.leftover_records += checked.totals.records;
             }
+            let findings = checked.findings;
+            logs.push(Examined {
+                replica,
+                node,
+                findings,
+            });
         }
         Ok::<_, Infallible>(())
     });
-    let unlistable = Vec::from_iter(
-        replicas
-            .iter()
-            .filter_map(|replica| partition::unlistable(replica)),
-    );
-    report.coverage.extend(&unlistable);
-    report.findings.extend(unlistable);
-    if thoroughness == Thoroughness::Full {
-        report.findings.extend(root::check(source, replicas));
+    for &replica in replicas {
+        if let Some(unlistable) = partition::unlistable(replica) {
+            report.coverage.add(&unlistable);
+            report.forecasts[nodes.index_of(replica)].add(std::slice::from_ref(&unlistable));
+            report.findings.push(unlistable);
+        }
     }
+    advice::for_logs(&mut logs);
+    let (is_everything, mut of_disks) = (replicas.len() == source.replicas().len(), Vec::new());
+    for (node, forecast) in nodes.all().iter().zip(&mut report.forecasts) {
+        if !is_everything {
+            forecast.doubt("only some partitions were checked");
+        }
+        if thoroughness == Thoroughness::Quick {
+            forecast.doubt("--quick reads only the segments and their indexes");
+            continue;
+        }
+        let mut findings = node.check_disks();
+        let checkpoints = findings
+            .iter_mut()
+            .filter(|it| it.code == Code::BadCheckpoint);
+        checkpoints.for_each(|finding| advice::for_checkpoint(finding, &logs, is_everything));
+        forecast.add(&findings);
+        of_disks.extend(findings);
+    }
+    for log in logs {
+        report.forecasts[nodes.index_of(log.replica)].add(&log.findings);
+        report.findings.extend(log.findings);
+    }
+    report.findings.extend(of_disks);
     arrange(&mut report.findings);
     report
 }

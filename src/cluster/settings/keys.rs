@@ -109,6 +109,8 @@ pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = ConfigKey(
     ],
     0.5,
 );
+pub const INDEX_INTERVAL_BYTES: ConfigKey<i64> =
+    ConfigKey(&["index.interval.bytes", "log.index.interval.bytes"], 4096);
 pub const REMOTE_STORAGE_ENABLE: ConfigKey<bool> = ConfigKey(&["remote.storage.enable"], false);
 pub const CLEANER_ENABLE: ConfigKey<bool> = ConfigKey(&["log.cleaner.enable"], true);
 pub const OFFSETS_PARTITIONS: ConfigKey<i64> = ConfigKey(&["offsets.topic.num.partitions"], 50);
@@ -153,7 +155,7 @@ pub struct BadSetting {
 /// The broker's static settings, which are not on its disk and come from the user. A topic's name
 /// for a setting serves as well as the broker's.
 #[derive(Clone, Debug, Default)]
-pub struct StaticConfig(pub(super) Config);
+pub struct StaticConfig(pub(in crate::cluster) Config);
 
 impl StaticConfig {
     /// Checks the settings that this tool uses, and ignores all others.

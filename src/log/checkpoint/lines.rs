@@ -10,9 +10,15 @@ use crate::storage::Location;
 pub struct Malformed(pub String);
 
 impl Malformed {
-    pub(super) fn at(line: usize, expected: &str, found: &str) -> Self {
+    pub fn at(line: usize, expected: &str, found: &str) -> Self {
         let found: String = found.chars().take(60).collect();
         Self(format!("line {line}: expected {expected}, found {found:?}"))
+    }
+
+    pub fn miscount(line: usize, announced: usize, found: usize) -> Self {
+        Self(format!(
+            "line {line}: it announces {announced} entries but holds {found}"
+        ))
     }
 }
 
@@ -72,9 +78,7 @@ pub(super) fn parse_entries<T>(
         .map(|(number, line)| parse(line).ok_or_else(|| Malformed::at(number, expected, line)))
         .collect::<Result<Vec<T>, _>>()?;
     if entries.len() != count {
-        let found = entries.len();
-        let why = format!("line {number}: it announces {count} entries but holds {found}");
-        return Err(Malformed(why));
+        return Err(Malformed::miscount(number, count, entries.len()));
     }
     Ok(entries)
 }

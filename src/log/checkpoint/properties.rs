@@ -7,8 +7,16 @@ use super::lines::{decode_text, lines};
 
 /// Names and values. As in Java, nothing is malformed and the last of a name wins.
 pub fn parse_properties(bytes: &[u8]) -> BTreeMap<String, String> {
-    let text = decode_text(bytes);
-    let mut lines = lines(&text).map(|(_, line)| line);
+    properties_in(lines(&decode_text(bytes)).map(|(_, line)| line))
+}
+
+/// The same as Kafka reads them: as Latin-1, and with the spaces that end a value.
+pub fn parse_java_properties(bytes: &[u8]) -> BTreeMap<String, String> {
+    let text = String::from_iter(bytes.iter().copied().map(char::from));
+    properties_in(text.split(['\n', '\r']).map(str::trim_ascii_start))
+}
+
+fn properties_in<'a>(mut lines: impl Iterator<Item = &'a str>) -> BTreeMap<String, String> {
     let mut properties = BTreeMap::new();
     while let Some(first) = lines.next() {
         if first.starts_with(['#', '!']) {
@@ -52,7 +60,10 @@ pub struct MetaProperties {
 
 impl MetaProperties {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        let mut properties = parse_properties(bytes);
+        Self::of(parse_properties(bytes))
+    }
+
+    pub fn of(mut properties: BTreeMap<String, String>) -> Result<Self, Malformed> {
         let mut take = |name: &str| properties.remove(name);
         let kraft = match take("version").as_deref() {
             None | Some("0") => false,

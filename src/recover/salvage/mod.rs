@@ -18,6 +18,7 @@ pub use job::Job;
 pub use report::Report;
 pub use restore::Restore;
 
+use crate::audit::startup::Nodes;
 use crate::audit::verify;
 use crate::diagnostic::{Code, Diagnostic, Shortfall};
 use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
@@ -62,7 +63,7 @@ pub fn salvage(
         .map(|job| 4 * job.log.segments().len() as u64 + 4)
         .sum();
     let staging = Staging::create(out, size(jobs) + size(jobs) / 100 + files * 4096)?;
-    let (mut report, cluster) = (Report::new(source), source.cluster_with_history());
+    let (mut report, nodes) = (Report::new(source), Nodes::of(source));
     let (mut root, mut current) = (RootFiles::default(), None);
     let scans = jobs.iter().map(|job| (job.log.scan(ALL_OFFSETS), job));
     let copy = |_: &&Job<'_>, chunk: &mut Chunk, event: Event<'_>| chunk.push(event);
@@ -71,7 +72,7 @@ pub fn salvage(
             Some(writer) => writer,
             None => Box::new(PartitionWriter::create(
                 job,
-                cluster,
+                nodes.holding(job.replica),
                 staging.path(),
                 options.drop_unsettled,
             )?),

@@ -14,8 +14,8 @@ use super::job::Job;
 use super::report::Report;
 use super::segment::SegmentWriter;
 use super::staging::{cannot_write, create_folder};
+use crate::audit::startup::Node;
 use crate::audit::verify::{LogCheck, Scanned, Thoroughness, WrongEpoch};
-use crate::cluster::Cluster;
 use crate::diagnostic::Code;
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Damage, Event, FileKind, Gap, Output, SalvagedGap, Segment, UnsettledTxn};
@@ -88,7 +88,7 @@ pub(super) struct PartitionWriter<'a> {
 impl<'a> PartitionWriter<'a> {
     pub fn create(
         job: &'a Job<'a>,
-        cluster: &'a Cluster,
+        node: &'a Node<'a>,
         root: &Path,
         drop_unsettled: bool,
     ) -> Result<Self> {
@@ -97,7 +97,7 @@ impl<'a> PartitionWriter<'a> {
         Ok(Self {
             job,
             folder,
-            check: LogCheck::new(job.replica, job.log, cluster, Thoroughness::Full),
+            check: LogCheck::new(job.replica, job.log, node, Thoroughness::Full),
             segment: None,
             aborts: TxnIndexBuilder::default(),
             unsettled: if drop_unsettled {

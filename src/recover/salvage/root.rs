@@ -12,9 +12,9 @@ use super::job::Job;
 use super::staging::write_file;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{OffsetCheckpoint, decode_text};
-use crate::source::{CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC};
-
-const BOOTSTRAP_CHECKPOINT: &str = "bootstrap.checkpoint";
+use crate::source::{
+    BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC,
+};
 
 /// One checkpoint for each of [`CheckpointFile::ALL`].
 #[derive(Default)]
