@@ -8,6 +8,7 @@ mod support;
 
 mod compaction;
 mod follow;
+pub mod incident;
 mod internals;
 mod read;
 mod recovery;

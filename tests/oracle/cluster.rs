@@ -30,6 +30,15 @@ impl Cluster {
         &self.running[&id]
     }
 
+    /// The running broker with the lowest id, for requests that any broker can take.
+    pub fn any_broker(&self) -> &Broker {
+        self.brokers().next().expect("no broker is running")
+    }
+
+    fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.running.values()
+    }
+
     /// Starts the stopped nodes side by side, as none comes up without a quorum.
     pub fn start_stopped(&mut self) {
         let setups = std::mem::take(&mut self.stopped);
@@ -70,9 +79,18 @@ impl Cluster {
                 it["leader"].as_i64() >= Some(0) && length(&it["isr"]) == length(&it["replicas"])
             })
         };
-        for node in self.running.values() {
+        for node in self.brokers() {
             node.wait_until("every ISR is full", || node.topics().iter().all(is_full));
         }
+    }
+
+    /// Waits until no open transaction holds a `read_committed` consumer back.
+    pub fn await_stable_offsets(&self) {
+        let node = self.any_broker();
+        node.wait_until("no transaction is open", || {
+            let mut partitions = node.partitions().into_iter();
+            partitions.all(|it| it.last_stable_offset == it.log_end_offset)
+        });
     }
 }
 
