@@ -2,7 +2,7 @@
 
 pub mod cleaner_plan;
 pub mod compaction;
-mod coordinator;
+pub mod coordinator;
 pub mod diff;
 pub mod disk;
 pub mod groups;

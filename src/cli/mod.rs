@@ -17,6 +17,7 @@ mod manual;
 mod metadata;
 mod mount;
 mod output;
+mod rebuild;
 mod records;
 mod salvage;
 mod txns;
@@ -53,6 +54,7 @@ enum Command {
     Cat(cat::Args),
     Verify(verify::Args),
     Salvage(salvage::Args),
+    RebuildMetadata(rebuild::Args),
     History(history::Args),
     Compaction(compaction::Args),
     Diff(diff::Args),
@@ -115,6 +117,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Cat(args) => cat::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Salvage(args) => salvage::run(args),
+        Command::RebuildMetadata(args) => rebuild::run(args),
         Command::History(args) => history::run(args),
         Command::Compaction(args) => compaction::run(args),
         Command::Diff(args) => diff::run(args),

@@ -63,6 +63,15 @@ pub enum Code {
     DeletedRecordsRestored,
     LeftoverSkipped,
 
+    // `rebuild-metadata`, whose own page explains them.
+    AmbiguousTopic,
+    DamagedLeader,
+    MissingPartition,
+    MissingReplica,
+    ReplicaSetAside,
+    StrayRestored,
+    TopicLeftOut,
+
     // `compaction`.
     CheckpointBeyondEnd,
     DuplicateKey,

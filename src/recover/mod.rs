@@ -1,3 +1,5 @@
-//! The commands that write a log directory for a broker to start on.
+//! The commands that write files for Kafka to start on.
 
+pub mod rebuild;
 pub mod salvage;
+mod staging;

@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Log, describe_offsets};
 
-pub(super) struct Choice {
+pub struct Choice {
     pub index: usize,
     /// Says which was taken, and why.
     pub reason: Diagnostic,
@@ -30,7 +30,7 @@ impl Candidate<'_> {
 
 /// Takes the newest leader epoch, then the highest end offset, then the most history. `None` if
 /// there is no choice to make.
-pub(super) fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
+pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
     if replicas.len() < 2 {
         return None;
     }

@@ -14,6 +14,7 @@ mod select;
 mod unread;
 mod view;
 
+pub use choose::choose;
 pub use discover::OpenError;
 pub use log_dir::{CheckpointFile, LogDir, META_PROPERTIES};
 pub use metadata::newest_timestamp;

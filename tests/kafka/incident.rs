@@ -27,7 +27,7 @@ const TRANSACTIONAL_ID: &str = "cashier";
 pub fn workload(cluster: &Cluster) {
     let kafka = cluster.any_broker();
     let settings = [
-        ("internal.segment.bytes", "2048"),
+        (cluster.small_segment_setting(), "2048"),
         ("min.insync.replicas", "2"),
     ];
     let replicas: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];

@@ -11,5 +11,6 @@ mod follow;
 pub mod incident;
 mod internals;
 mod read;
+mod rebuild;
 mod recovery;
 mod regenerate;

@@ -36,7 +36,20 @@ impl Cluster {
     }
 
     fn brokers(&self) -> impl Iterator<Item = &Broker> {
-        self.running.values()
+        self.running.values().filter(|node| node.setup.is_broker)
+    }
+
+    /// The nodes that are not running, in order of id.
+    pub fn stopped(&self) -> impl Iterator<Item = &Setup> {
+        self.stopped.values()
+    }
+
+    /// The name of the topic setting that takes a segment size below 1 MiB.
+    pub fn small_segment_setting(&self) -> &'static str {
+        match self.any_broker().setup.has_internal_segment_bytes() {
+            true => "internal.segment.bytes",
+            false => "segment.bytes",
+        }
     }
 
     /// Starts the stopped nodes side by side, as none comes up without a quorum.
@@ -55,7 +68,7 @@ impl Cluster {
     /// Stops the brokers in the order of their ids, so that the last is left as the only in-sync
     /// replica, and then the controllers.
     pub fn stop_all(&mut self) {
-        for node in self.running.values() {
+        for node in self.brokers() {
             node.call::<()>("stop_broker", json!({}));
         }
         let nodes = std::mem::take(&mut self.running);

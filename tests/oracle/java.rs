@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
@@ -23,8 +23,29 @@ pub fn classpath() -> &'static str {
     &CLASSPATH
 }
 
+/// The jars of another release of Kafka, such as `3.9.1`, which Maven fetches on first use.
+pub fn release_classpath(version: &str) -> String {
+    let (project, _lock) = locked_project();
+    let file = project.join(format!("target/classpath-{version}.txt"));
+    if !file.exists() {
+        let version = format!("-Dkafka.version={version}");
+        let output = format!("-Dmdep.outputFile={}", file.display());
+        let goal = "dependency:build-classpath";
+        run_maven(
+            &project,
+            &["--file", "release.xml", goal, &version, &output],
+        );
+    }
+    fs::read_to_string(file).unwrap().trim().to_owned()
+}
+
 /// A JVM tuned for short runs. Add a main class and its arguments.
 pub fn java() -> Command {
+    java_with(classpath())
+}
+
+/// The same with another class path, such as [`release_classpath`].
+pub fn java_with(classpath: &str) -> Command {
     let mut command = Command::new("java");
     command
         .args(QUICK_START)
@@ -32,7 +53,7 @@ pub fn java() -> Command {
         .args(["-Xlog:disable", "-Xlog:all=warning:stderr"])
         .arg("-Dfile.encoding=UTF-8")
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
-        .args(["-cp", classpath()]);
+        .args(["-cp", classpath]);
     command
 }
 
@@ -57,18 +78,23 @@ pub fn dump_log(cwd: &Path, args: &[impl AsRef<OsStr>]) -> Dump {
     }
 }
 
-fn build() -> String {
+/// Several test binaries may want to run Maven at once.
+fn locked_project() -> (PathBuf, File) {
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/jvm");
     let target = project.join("target");
     fs::create_dir_all(&target).unwrap();
-    // Several test binaries may get here at once.
     let lock = File::create(target.join("lock")).unwrap();
     lock.lock().unwrap();
+    (project, lock)
+}
 
+fn build() -> String {
+    let (project, _lock) = locked_project();
+    let target = project.join("target");
     let stamp = target.join("sources.hash");
     let sources = hash_sources(&project);
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&sources) {
-        run_maven(&project);
+        run_maven(&project, &["compile"]);
         fs::write(&stamp, sources).unwrap();
     }
     let jars = fs::read_to_string(target.join("classpath.txt")).unwrap();
@@ -88,10 +114,11 @@ fn hash_sources(project: &Path) -> String {
     hasher.finish().to_string()
 }
 
-fn run_maven(project: &Path) {
+fn run_maven(project: &Path, args: &[&str]) {
     let options = std::env::var("MAVEN_OPTS").unwrap_or_else(|_| QUICK_START.join(" "));
     let output = Command::new("mvn")
-        .args(["--batch-mode", "--quiet", "compile"])
+        .args(["--batch-mode", "--quiet"])
+        .args(args)
         .env("MAVEN_OPTS", options)
         .current_dir(project)
         .stdin(Stdio::null())

@@ -9,9 +9,11 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Broker, Settings};
+use super::{Broker, Settings, release_classpath};
 
 const FOREVER_MS: &str = "3153600000000";
+
+const FIRST_CONTROLLER: i32 = 101;
 
 const DEFAULTS: Settings = &[
     ("controller.listener.names", "CONTROLLER"),
@@ -69,6 +71,11 @@ pub struct Setup {
     /// Arguments for `kafka-storage format`, while the directories still need it.
     format: Option<Vec<String>>,
     overrides: BTreeMap<String, String>,
+    pub(super) is_broker: bool,
+    /// Whether the node finds its quorum by `controller.quorum.bootstrap.servers` alone.
+    is_dynamic: bool,
+    /// The version of the server, if it is not that of the clients.
+    release: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +89,7 @@ impl Setup {
     pub fn fresh(log_dirs: &[impl AsRef<Path>]) -> Self {
         Self {
             format: Some(vec!["--standalone".into()]),
-            ..Self::new(log_dirs, 1, new_cluster_id())
+            ..Self::new(log_dirs, 1, new_id())
         }
     }
 
@@ -110,15 +117,29 @@ impl Setup {
     /// Nodes 1, 2 and so on of a new cluster, each a broker and a static voter with one disk. None
     /// starts without a majority, so start them through [`super::Cluster`].
     pub fn quorum(disks: &[impl AsRef<Path>]) -> Vec<Self> {
-        let cluster_id = new_cluster_id();
-        let nodes = disks.iter().zip(1..);
-        let nodes =
-            Vec::from_iter(nodes.map(|(disk, id)| Self::new(&[disk], id, cluster_id.clone())));
-        let controllers = Vec::from_iter(nodes.iter().flat_map(|node| node.controllers.clone()));
-        let replicas = disks.len().to_string();
+        let disks = Vec::from_iter(disks.iter().map(|disk| vec![disk.as_ref().to_owned()]));
+        Self::cluster(&disks, &[])
+    }
+
+    /// As [`Self::quorum`], with several disks a broker. If there are `controllers`, those nodes alone
+    /// are the voters, with the ids from 101 on.
+    pub fn cluster(brokers: &[Vec<PathBuf>], controllers: &[PathBuf]) -> Vec<Self> {
+        let cluster_id = new_id();
+        let node = |(disks, id): (&[PathBuf], i32)| Self {
+            is_broker: id < FIRST_CONTROLLER,
+            ..Self::new(disks, id, cluster_id.clone())
+        };
+        let separate = controllers.chunks(1).zip(FIRST_CONTROLLER..);
+        let nodes = brokers.iter().map(Vec::as_slice).zip(1..).chain(separate);
+        let nodes = Vec::from_iter(nodes.map(node));
+        let voters = nodes
+            .iter()
+            .filter(|it| controllers.is_empty() || !it.is_broker);
+        let voters = Vec::from_iter(voters.flat_map(|node| node.controllers.clone()));
+        let replicas = brokers.len().to_string();
         let join = |node| {
             let setup = Self {
-                controllers: controllers.clone(),
+                controllers: voters.clone(),
                 format: Some(Vec::new()),
                 ..node
             };
@@ -128,6 +149,23 @@ impl Setup {
             ])
         };
         nodes.into_iter().map(join).collect()
+    }
+
+    /// Makes the quorum of a new [`Self::cluster`] a dynamic one.
+    pub fn with_dynamic_quorum(nodes: Vec<Self>) -> Vec<Self> {
+        let voter = |it: &Controller| format!("{}@{}:{}", it.node_id, it.address, new_id());
+        let voters = Vec::from_iter(nodes[0].controllers.iter().map(voter)).join(",");
+        let convert = |node: Self| {
+            let node = Self {
+                is_dynamic: true,
+                ..node
+            };
+            match node.controller_address() {
+                Some(_) => node.formatted_with(&["--initial-controllers", &voters]),
+                None => node.formatted_with(&["--no-initial-controllers"]),
+            }
+        };
+        nodes.into_iter().map(convert).collect()
     }
 
     fn new(log_dirs: &[impl AsRef<Path>], node_id: i32, cluster_id: String) -> Self {
@@ -144,6 +182,9 @@ impl Setup {
             cluster_id,
             format: None,
             overrides: BTreeMap::new(),
+            is_broker: true,
+            is_dynamic: false,
+            release: None,
         }
     }
 
@@ -160,6 +201,43 @@ impl Setup {
         self
     }
 
+    /// Runs the server of another release, such as `3.9.1`. The clients stay as they are.
+    pub fn on_release(mut self, version: &str) -> Self {
+        self.release = Some(version.into());
+        self
+    }
+
+    /// Its `node.id`.
+    pub fn node_id(&self) -> i32 {
+        self.node_id
+    }
+
+    /// Its `log.dirs`, of which the first has the metadata log.
+    pub fn log_dirs(&self) -> &[PathBuf] {
+        &self.log_dirs
+    }
+
+    /// The `host:port` of its controller, if it is a voter.
+    pub fn controller_address(&self) -> Option<&str> {
+        let mut voters = self.controllers.iter();
+        Some(&voters.find(|it| it.node_id == self.node_id)?.address)
+    }
+
+    /// The text of its `server.properties`.
+    pub fn server_properties(&self) -> String {
+        let settings = self.server_settings().into_iter();
+        settings
+            .map(|(name, value)| format!("{name}={value}\n"))
+            .collect()
+    }
+
+    /// Whether a topic can have `internal.segment.bytes`, which Kafka 4.1 added.
+    pub(super) fn has_internal_segment_bytes(&self) -> bool {
+        self.release
+            .as_deref()
+            .is_none_or(|version| version >= "4.1")
+    }
+
     /// Formats new directories, and returns once the broker takes requests.
     pub fn start(self) -> Broker {
         self.try_start()
@@ -172,46 +250,62 @@ impl Setup {
         let settings = self.settings();
         let addresses = Vec::from_iter(self.controllers.iter().map(|it| it.address.clone()));
         let server = self.server_settings();
+        let jars = self
+            .release
+            .as_deref()
+            .map(release_classpath)
+            .unwrap_or_default();
+        let jars = Vec::from_iter(jars.split_terminator(':'));
         let broker = Broker::spawn(self);
 
         if let Some(mut args) = format {
             args.extend(["--cluster-id".into(), broker.setup.cluster_id.clone()]);
-            let is_static = addresses.len() > 1;
-            let mut settings = if is_static { server.clone() } else { settings };
+            let is_alone =
+                addresses.len() == 1 && broker.setup.controllers[0].node_id < FIRST_CONTROLLER;
+            let mut settings = if is_alone { settings } else { server.clone() };
             settings.insert(
                 "controller.quorum.bootstrap.servers".into(),
                 addresses.join(","),
             );
             let file = broker.scratch_file("server.properties");
-            let request = json!({"settings": settings, "args": args, "scratch_file": file});
+            let request =
+                json!({"settings": settings, "args": args, "scratch_file": file, "jars": jars});
             broker.try_call::<()>("format", request)?;
         }
-        let request = json!({"settings": server, "address": broker.address()});
+        let request = json!({"settings": server, "address": broker.address(), "jars": jars});
         broker.try_call::<()>("start", request)?;
         Ok(broker)
     }
 
     /// The running node's `server.properties`.
     pub(super) fn server_settings(&self) -> BTreeMap<String, String> {
+        let mut settings = self.settings();
+        if self.is_dynamic {
+            let addresses = Vec::from_iter(self.controllers.iter().map(|it| it.address.as_str()));
+            settings.insert(
+                "controller.quorum.bootstrap.servers".into(),
+                addresses.join(","),
+            );
+            return settings;
+        }
         let voter = |it: &Controller| format!("{}@{}", it.node_id, it.address);
         let voters = Vec::from_iter(self.controllers.iter().map(voter)).join(",");
-        let mut settings = self.settings();
         // Only a log that does not name its voters itself, as before Kafka 3.9, heeds this.
         settings.insert("controller.quorum.voters".into(), voters);
         settings
     }
 
     fn settings(&self) -> BTreeMap<String, String> {
-        let mut roles = String::from("broker");
-        let mut listeners = format!("PLAINTEXT://{}", self.address);
-        if let Some(own) = self
-            .controllers
-            .iter()
-            .find(|it| it.node_id == self.node_id)
-        {
-            roles += ",controller";
-            listeners += &format!(",CONTROLLER://{}", own.address);
+        let (mut roles, mut listeners) = (Vec::new(), Vec::new());
+        if self.is_broker {
+            roles.push("broker");
+            listeners.push(format!("PLAINTEXT://{}", self.address));
         }
+        if let Some(address) = self.controller_address() {
+            roles.push("controller");
+            listeners.push(format!("CONTROLLER://{address}"));
+        }
+        let (roles, listeners) = (roles.join(","), listeners.join(","));
         let log_dirs: Vec<_> = self.log_dirs.iter().map(|d| d.to_str().unwrap()).collect();
         owned(DEFAULTS)
             .chain(owned(&[
@@ -226,7 +320,7 @@ impl Setup {
     }
 }
 
-fn new_cluster_id() -> String {
+fn new_id() -> String {
     // A leading zero byte keeps the id from starting with a dash, like an option.
     BASE64_URL_SAFE_NO_PAD.encode((fastrand::u128(..) >> 8).to_be_bytes())
 }

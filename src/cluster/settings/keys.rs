@@ -153,7 +153,7 @@ pub struct BadSetting {
 /// The broker's static settings, which are not on its disk and come from the user. A topic's name
 /// for a setting serves as well as the broker's.
 #[derive(Clone, Debug, Default)]
-pub struct StaticConfig(pub(super) Config);
+pub struct StaticConfig(pub Config);
 
 impl StaticConfig {
     /// Checks the settings that this tool uses, and ignores all others.

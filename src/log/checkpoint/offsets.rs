@@ -6,7 +6,7 @@ use super::Malformed;
 use super::lines::{format_entries, parse_entries, words};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct OffsetCheckpoint(BTreeMap<String, BTreeMap<i32, i64>>);
+pub struct OffsetCheckpoint(pub BTreeMap<String, BTreeMap<i32, i64>>);
 
 impl OffsetCheckpoint {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {

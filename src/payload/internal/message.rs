@@ -15,14 +15,14 @@ macro_rules! layouts {
     };
 }
 
-static METADATA: Layouts = layouts!("metadata.txt");
+pub(super) static METADATA: Layouts = layouts!("metadata.txt");
 static METADATA_PREVIEW: Layouts = layouts!("metadata-preview.txt");
 static REMOTE_LOG: Layouts = layouts!("remote-log.txt");
 static GROUPS: Layouts = layouts!("groups.txt");
 static CONSUMER_PROTOCOL: Layouts = layouts!("consumer-protocol.txt");
 static TRANSACTIONS: Layouts = layouts!("transactions.txt");
 static SHARE_STATE: Layouts = layouts!("share-state.txt");
-static CONTROL: Layouts = layouts!("control.txt");
+pub(super) static CONTROL: Layouts = layouts!("control.txt");
 
 const TRANSACTION_STATES: [&str; 8] = [
     "Empty",

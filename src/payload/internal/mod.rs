@@ -1,5 +1,6 @@
 //! The records that Kafka writes for itself: their layouts as data, and one reader for all.
 
+pub mod encode;
 mod json;
 mod layout;
 mod message;

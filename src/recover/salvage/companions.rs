@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::job::Job;
-use super::staging::write_file;
 use crate::cluster::Snapshot;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs, parse_producer_snapshot};
 use crate::log::{FileKind, LEADER_EPOCH_CHECKPOINT, describe_offsets};
+use crate::recover::staging::write_file;
 use crate::source::{CheckpointFile, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
 use crate::storage::Location;
 

@@ -8,7 +8,6 @@ mod report;
 mod restore;
 mod root;
 mod segment;
-mod staging;
 
 use std::path::Path;
 
@@ -18,13 +17,13 @@ pub use job::Job;
 pub use report::Report;
 pub use restore::Restore;
 
+use super::staging::Staging;
 use crate::audit::verify;
 use crate::diagnostic::{Code, Diagnostic, Shortfall};
 use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
-use crate::source::{Selection, Source};
+use crate::source::{SalvageReport, Selection, Source};
 use partition::{Chunk, PartitionWriter};
 use root::RootFiles;
-use staging::Staging;
 
 pub struct Options {
     pub selection: Selection,
@@ -106,7 +105,10 @@ pub fn salvage(
         .map(|it| it.path.clone())
         .collect();
     verify::arrange(&mut report.findings);
-    staging.publish(&serde_json::to_vec_pretty(&report)?)?;
+    staging.publish(
+        SalvageReport::FILE_NAME,
+        &serde_json::to_vec_pretty(&report)?,
+    )?;
     Ok(report)
 }
 

@@ -13,12 +13,12 @@ use super::companions;
 use super::job::Job;
 use super::report::Report;
 use super::segment::SegmentWriter;
-use super::staging::{cannot_write, create_folder};
 use crate::audit::verify::{LogCheck, Scanned, Thoroughness, WrongEpoch};
 use crate::cluster::Cluster;
 use crate::diagnostic::Code;
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Damage, Event, FileKind, Gap, Output, SalvagedGap, Segment, UnsettledTxn};
+use crate::recover::staging::{cannot_write, create_folder};
 use crate::segment::{Fault, Header, LEADER_EPOCH_AT, Marker};
 use crate::storage::Location;
 

@@ -9,9 +9,9 @@ use anyhow::Result;
 
 use super::companions::copy;
 use super::job::Job;
-use super::staging::write_file;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{OffsetCheckpoint, decode_text};
+use crate::recover::staging::write_file;
 use crate::source::{CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC};
 
 const BOOTSTRAP_CHECKPOINT: &str = "bootstrap.checkpoint";

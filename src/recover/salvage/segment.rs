@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::staging::{cannot_write, create_file, write_file};
 use crate::index::{AbortedTxn, IndexEntry, OffsetEntry, TimeEntry};
 use crate::log::{FileKind, FileName};
+use crate::recover::staging::{cannot_write, create_file, write_file};
 use crate::segment::Header;
 
 /// Kafka's default `index.interval.bytes`.

@@ -1,12 +1,17 @@
 package oracle;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.Callable;
 import kafka.server.BrokerServer;
 import kafka.server.KafkaConfig;
 import kafka.server.KafkaRaftServer;
@@ -16,7 +21,9 @@ import org.apache.kafka.common.utils.Time;
 
 /** The one Kafka server in this JVM. */
 final class Node {
-    private KafkaRaftServer server;
+    /** Loads the server, which may be of another release than the clients. */
+    private ClassLoader release;
+    private Object server;
     private String address;
     private Admin admin;
 
@@ -28,36 +35,90 @@ final class Node {
         }
         var args = request.list("args", JsonNode::textValue);
         args.addAll(0, List.of("format", "--config", file.toString()));
-        if (StorageTool.execute(args.toArray(String[]::new), System.err) != 0) {
+        loadRelease(request);
+        if (!invoke(serverClass(StorageTool.class), "execute", args.toArray(String[]::new), System.err).equals(0)) {
             throw new IllegalStateException("kafka-storage failed: " + args);
         }
     }
 
     void start(Request request) throws Exception {
-        var config = KafkaConfig.fromProps(properties(request), false);
-        server = new KafkaRaftServer(config, Time.SYSTEM);
-        server.startup();
+        loadRelease(request);
+        var settings = properties(request);
+        var config = invoke(serverClass(KafkaConfig.class), "fromProps", settings, false);
+        var time = serverClass(Time.class).getField("SYSTEM").get(null);
+        server = withRelease(() -> serverClass(KafkaRaftServer.class).getConstructors()[0].newInstance(config, time));
+        invoke(server, "startup");
+        if (!settings.getProperty("process.roles").contains("broker")) {
+            return;
+        }
         address = request.text("address");
         admin = Admin.create(clientSettings(Map.of()));
+        var id = settings.getProperty("node.id");
         Wait.until("the broker is unfenced", () ->
-            admin.describeCluster().nodes().get().stream().anyMatch(node -> node.id() == config.nodeId()));
+            admin.describeCluster().nodes().get().stream().anyMatch(node -> node.idString().equals(id)));
     }
 
     /** Leaves the clients open, so that members stay in their groups and transactions stay open. */
-    void stop() {
-        server.shutdown();
-        server.awaitShutdown();
+    void stop() throws Exception {
+        invoke(server, "shutdown");
+        invoke(server, "awaitShutdown");
     }
 
     /** Leaves the controller running, which the other brokers need for their own controlled shutdown. */
     void stopBroker() throws Exception {
-        brokerOf(server).shutdown();
+        invoke(broker(server), "shutdown");
     }
 
     static BrokerServer brokerOf(KafkaRaftServer server) throws ReflectiveOperationException {
-        var field = KafkaRaftServer.class.getDeclaredField("broker");
+        return (BrokerServer) broker(server);
+    }
+
+    private static Object broker(Object server) throws ReflectiveOperationException {
+        var field = server.getClass().getDeclaredField("broker");
         field.setAccessible(true);
-        return (BrokerServer) ((scala.Option<?>) field.get(server)).get();
+        var option = field.get(server);
+        return option.getClass().getMethod("get").invoke(option);
+    }
+
+    /** Another release's jars get a class loader that sees none of this program's. */
+    private void loadRelease(Request request) throws Exception {
+        if (release != null) {
+            return;
+        }
+        var jars = new ArrayList<URL>();
+        for (var jar : request.list("jars", JsonNode::textValue)) {
+            jars.add(Path.of(jar).toUri().toURL());
+        }
+        release = jars.isEmpty()
+            ? Node.class.getClassLoader()
+            : new URLClassLoader(jars.toArray(URL[]::new), ClassLoader.getPlatformClassLoader());
+    }
+
+    private Class<?> serverClass(Class<?> namesake) throws ClassNotFoundException {
+        return release.loadClass(namesake.getName());
+    }
+
+    /** Calls a method of an object, or a static one of a class, by its name and number of arguments. */
+    private Object invoke(Object target, String name, Object... args) throws Exception {
+        var type = target instanceof Class<?> itself ? itself : target.getClass();
+        var method = Arrays.stream(type.getMethods())
+            .filter(it -> it.getName().equals(name) && it.getParameterCount() == args.length)
+            .filter(it -> args.length == 0 || it.getParameterTypes()[0].isInstance(args[0]))
+            .findFirst()
+            .orElseThrow();
+        return withRelease(() -> method.invoke(target, args));
+    }
+
+    /** Kafka finds its plug-ins through the thread's class loader, which new threads inherit. */
+    private Object withRelease(Callable<Object> work) throws Exception {
+        var thread = Thread.currentThread();
+        var own = thread.getContextClassLoader();
+        thread.setContextClassLoader(release);
+        try {
+            return work.call();
+        } finally {
+            thread.setContextClassLoader(own);
+        }
     }
 
     Admin admin() {

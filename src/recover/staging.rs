@@ -51,8 +51,8 @@ impl Staging {
     }
 
     /// Flushes everything to disk and moves it into place, the report last.
-    pub fn publish(mut self, report: &[u8]) -> Result<()> {
-        let report_path = self.path.join(SalvageReport::FILE_NAME);
+    pub fn publish(mut self, report_name: &str, report: &[u8]) -> Result<()> {
+        let report_path = self.path.join(report_name);
         write_file(&report_path, report)?;
         let mut publish = || {
             let out = File::open(&self.out)?;
