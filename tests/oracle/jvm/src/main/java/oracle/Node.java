@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.concurrent.Callable;
+import java.util.stream.IntStream;
 import kafka.server.BrokerServer;
 import kafka.server.KafkaConfig;
 import kafka.server.KafkaRaftServer;
@@ -98,15 +99,19 @@ final class Node {
         return release.loadClass(namesake.getName());
     }
 
-    /** Calls a method of an object, or a static one of a class, by its name and number of arguments. */
+    /** Calls a method of an object, or a static one of a class, that has this name and takes these arguments. */
     private Object invoke(Object target, String name, Object... args) throws Exception {
         var type = target instanceof Class<?> itself ? itself : target.getClass();
         var method = Arrays.stream(type.getMethods())
             .filter(it -> it.getName().equals(name) && it.getParameterCount() == args.length)
-            .filter(it -> args.length == 0 || it.getParameterTypes()[0].isInstance(args[0]))
+            .filter(it -> IntStream.range(0, args.length).allMatch(i -> fits(args[i], it.getParameterTypes()[i])))
             .findFirst()
             .orElseThrow();
         return withRelease(() -> method.invoke(target, args));
+    }
+
+    private static boolean fits(Object argument, Class<?> parameter) {
+        return parameter.isPrimitive() ? argument instanceof Boolean : parameter.isInstance(argument);
     }
 
     /** Kafka finds its plug-ins through the thread's class loader, which new threads inherit. */
