@@ -74,6 +74,15 @@ pub enum Code {
     LeftoverSkipped,
     MetadataLogSkipped,
 
+    // `rebuild-metadata`, whose own page explains them.
+    AmbiguousTopic,
+    DamagedLeader,
+    MissingPartition,
+    MissingReplica,
+    ReplicaSetAside,
+    StrayRestored,
+    TopicLeftOut,
+
     // `compaction`.
     CheckpointBeyondEnd,
     DuplicateKey,

@@ -8,8 +8,10 @@ mod support;
 
 mod compaction;
 mod follow;
+pub mod incident;
 mod internals;
 mod read;
+mod rebuild;
 mod recovery;
 mod regenerate;
 mod trial;

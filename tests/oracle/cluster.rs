@@ -30,6 +30,28 @@ impl Cluster {
         &self.running[&id]
     }
 
+    /// The running broker with the lowest id, for requests that any broker can take.
+    pub fn any_broker(&self) -> &Broker {
+        self.brokers().next().expect("no broker is running")
+    }
+
+    fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.running.values().filter(|node| node.setup.is_broker)
+    }
+
+    /// The nodes that are not running, in order of id.
+    pub fn stopped(&self) -> impl Iterator<Item = &Setup> {
+        self.stopped.values()
+    }
+
+    /// The name of the topic setting that takes a segment size below 1 MiB.
+    pub fn small_segment_setting(&self) -> &'static str {
+        match self.any_broker().setup.has_internal_segment_bytes() {
+            true => "internal.segment.bytes",
+            false => "segment.bytes",
+        }
+    }
+
     /// Starts the stopped nodes side by side, as none comes up without a quorum.
     pub fn start_stopped(&mut self) {
         let setups = std::mem::take(&mut self.stopped);
@@ -46,7 +68,7 @@ impl Cluster {
     /// Stops the brokers in the order of their ids, so that the last is left as the only in-sync
     /// replica, and then the controllers.
     pub fn stop_all(&mut self) {
-        for node in self.running.values() {
+        for node in self.brokers() {
             node.call::<()>("stop_broker", json!({}));
         }
         let nodes = std::mem::take(&mut self.running);
@@ -70,9 +92,18 @@ impl Cluster {
                 it["leader"].as_i64() >= Some(0) && length(&it["isr"]) == length(&it["replicas"])
             })
         };
-        for node in self.running.values() {
+        for node in self.brokers() {
             node.wait_until("every ISR is full", || node.topics().iter().all(is_full));
         }
+    }
+
+    /// Waits until no open transaction holds a `read_committed` consumer back.
+    pub fn await_stable_offsets(&self) {
+        let node = self.any_broker();
+        node.wait_until("no transaction is open", || {
+            let mut partitions = node.partitions().into_iter();
+            partitions.all(|it| it.last_stable_offset == it.log_end_offset)
+        });
     }
 }
 

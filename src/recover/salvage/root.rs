@@ -9,12 +9,12 @@ use anyhow::Result;
 
 use super::companions::copy;
 use super::job::Job;
-use super::staging::write_file;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{OffsetCheckpoint, decode_text};
 use crate::source::{
     BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC,
 };
+use crate::recover::staging::write_file;
 
 /// One checkpoint for each of [`CheckpointFile::ALL`].
 #[derive(Default)]
