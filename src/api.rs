@@ -111,9 +111,8 @@ impl<'a> Partition<'a> {
     fn open(source: &'a Source, partition: &'a source::Partition) -> Result<Self, Error> {
         let (name, replica) = (partition.name(), partition.replica());
         let unreadable = |error| Error::new(format!("{}: {error}", replica.path().display()));
-        let log = replica.try_log().map_err(unreadable)?;
-        let diagnostics = source.diagnostics();
-        diagnostics.extend(replica.unread(Ok(log)));
+        let own = replica.try_log().map_err(unreadable)?;
+        let (log, diagnostics) = (partition.log().unwrap_or(own), source.diagnostics());
         Ok(Self {
             name,
             log,

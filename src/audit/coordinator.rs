@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cluster::{Cluster, SkippedRecords};
 use crate::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::log::{Event, Fate, Log};
+use crate::log::{Event, Fate, LeftoverReason, Log};
 use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, TRANSACTION_STATE};
 use crate::source::Source;
 
@@ -85,6 +85,9 @@ pub struct CoordinatorPartitions {
     pub total: i64,
     /// Whether `total` is Kafka's default, for want of a metadata log or a setting.
     pub total_is_assumed: bool,
+    /// How many of its folders with records a broker has renamed to `-stray`. They are not read.
+    #[serde(skip)]
+    pub strays: usize,
 }
 
 impl CoordinatorPartitions {
@@ -102,7 +105,13 @@ impl CoordinatorPartitions {
             _ => (0, false),
         };
         let at_least = present.last().map_or(0, |&last| i64::from(last) + 1);
+        let strays = source.replicas().iter().filter(|replica| {
+            let is_stray = replica.name().topic == topic
+                && replica.leftover() == Some(LeftoverReason::StrayReplica);
+            is_stray && replica.try_log().is_ok_and(|log| log.size() > 0)
+        });
         Self {
+            strays: strays.count(),
             present,
             total: total.max(at_least),
             total_is_assumed,

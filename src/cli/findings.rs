@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::output::{FAINT, style_of};
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::log::describe_offsets;
 use crate::util::text::{count, escape};
 
 /// A paragraph for each, in the order given.
@@ -17,6 +18,9 @@ pub fn render(findings: &[Diagnostic]) -> String {
             let _ = writeln!(out, "  {FAINT}{name:<7}{FAINT:#} {}", escape(text));
         };
         line("where", &place(finding));
+        if let Some(others) = in_other_replicas(finding) {
+            line("others", &others);
+        }
         if let Some(broker) = &finding.broker {
             line("broker", &broker.message);
         }
@@ -26,6 +30,21 @@ pub fn render(findings: &[Diagnostic]) -> String {
         out.push('\n');
     }
     out
+}
+
+fn in_other_replicas(finding: &Diagnostic) -> Option<String> {
+    let (whole, lost) = (
+        finding.recoverable_from.as_ref()?,
+        finding.lost_everywhere.as_ref()?,
+    );
+    let lost = lost
+        .iter()
+        .map(|it| describe_offsets(&(it.first_offset..it.last_offset + 1)));
+    Some(match (&whole[..], &Vec::from_iter(lost)[..]) {
+        ([], []) => "intact in the other replicas taken together".to_owned(),
+        ([], lost) => format!("lost in every replica given: {}", lost.join(", ")),
+        (whole, _) => format!("intact in {}", whole.join(" and ")),
+    })
 }
 
 fn place(finding: &Diagnostic) -> String {

@@ -6,7 +6,7 @@ use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
 use crate::diagnostic::Code;
 use crate::log::checkpoint::is_topic_id;
-use crate::recover::salvage::{self, Options, Report, Restore};
+use crate::recover::salvage::{self, Options, Place, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
 use crate::util::text::{self, count, escape};
 
@@ -23,6 +23,9 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     narrow: Narrow,
+    /// Another broker's directory, from which to take what DIR has lost (may repeat)
+    #[arg(long = "replica", value_name = "OTHER")]
+    replicas: Vec<PathBuf>,
     /// Restore a deleted topic, chosen with -t, as the partitions of this newly created topic
     #[arg(long = "as", value_name = "NAME", requires = "topic_id", value_parser = parse_name)]
     name: Option<String>,
@@ -47,7 +50,7 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   kafkafs-offline salvage /var/lib/kafka/data /srv/salvaged
-  kafkafs-offline salvage DIR OUT -t orders -p 3
+  kafkafs-offline salvage DIR OUT -t orders -p 3 --replica DIR2 --replica DIR3
   kafkafs-offline salvage DIR OUT -t orders --as orders-restored --topic-id 0Xq1n3TdSZuEKw7mBv9cLg";
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
@@ -70,6 +73,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let mut source = args::open(&[&args.dir], args.limits.options(), args.config.read()?)?;
     source.restore_names();
     let out = source.check_empty_destination(&args.out)?;
+    let mut replicas = None;
+    if !args.replicas.is_empty() {
+        let others = replicas.insert(args::open(
+            &args.replicas,
+            args.limits.options(),
+            args.config.read()?,
+        )?);
+        others.restore_names();
+        source.check_same_cluster(others)?;
+        others.check_empty_destination(&args.out)?;
+    }
 
     let options = Options {
         selection: args.narrow.selection(),
@@ -83,10 +97,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             }),
         drop_unsettled: args.drop_unsettled,
     };
-    let jobs = salvage::plan(&source, &options)?;
+    let plan = salvage::plan(&source, replicas.as_ref(), &options)?;
     let report = {
-        let bar = output::progress_of("salvaging", || salvage::size(&jobs));
-        salvage::salvage(&source, &jobs, &options, &out, |bytes| bar.inc(bytes))?
+        let bar = output::progress_of("salvaging", || plan.size());
+        salvage::salvage(&source, &plan, &options, &out, |bytes| bar.inc(bytes))?
     };
     match args.json {
         true => output::print_json(&report)?,
@@ -94,6 +108,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             output::print(&(findings::render(&report.findings) + &summary(&report, &args.out)))?
         }
     }
+    placements(&report);
     output::note(next_step(&source, &options, &report));
     if !options.drop_unsettled
         && report
@@ -127,8 +142,12 @@ fn summary(report: &Report, out: &Path) -> String {
             count(dropped.len(), "place")
         ),
     };
+    let mended = match report.written.records_from_replicas {
+        0 => String::new(),
+        records => format!(", {records} of them from other replicas"),
+    };
     format!(
-        "Wrote {} ({}) in {}; {loss}. The report is {}\n",
+        "Wrote {} ({}) in {}{mended}; {loss}. The report is {}\n",
         count(report.written.records, "record"),
         text::size(report.written.bytes),
         count(report.written.partitions, "partition"),
@@ -140,15 +159,56 @@ fn summary(report: &Report, out: &Path) -> String {
     )
 }
 
+fn placements(report: &Report) {
+    let names = |places: &[Place]| {
+        let name = |place: &Place| {
+            place
+                .broker
+                .map_or(place.path.clone(), |id| format!("broker {id}"))
+        };
+        Vec::from_iter(places.iter().map(name)).join(" and ")
+    };
+    for placement in &report.placements {
+        let name = format!("{}-{}", placement.topic, placement.partition);
+        if !placement.replace.is_empty() {
+            output::note(format!("{name} goes on {}", names(&placement.replace)));
+        }
+        if !placement.salvage_apart.is_empty() {
+            let others = names(&placement.salvage_apart);
+            output::warn(format!(
+                "{name} is damaged on {others} too, which has records that this copy lacks; salvage that on its own"
+            ));
+        }
+        if !placement.unseen_brokers.is_empty() {
+            let brokers =
+                Vec::from_iter(placement.unseen_brokers.iter().map(i32::to_string)).join(" and ");
+            output::warn(format!(
+                "{name} is also on broker {brokers}, which may have what this copy lacks; Kafka would never \
+                 notice that they differ, so give their directories with --replica"
+            ));
+        }
+    }
+}
+
 fn next_step(source: &Source, options: &Options, report: &Report) -> &'static str {
     let is_whole = source.log_dirs().iter().all(|dir| dir.is_whole());
+    let has_finding = |code| report.findings.iter().any(|finding| finding.code == code);
     if !report.summary.unread.is_empty() {
         "files that may hold records were not read, so keep the originals; make those files readable in a copy, and salvage that"
     } else if !source.replicas().iter().all(|replica| replica.is_whole()) {
         "this is only a part of a partition; salvage its whole folder before you give it to a broker"
-    } else if is_whole && options.restore.is_none() && options.selection.is_everything() {
+    } else if has_finding(Code::MetadataLogSkipped) {
+        "the copy has no metadata log; a broker that cannot fetch one from another controller renames every partition to -stray"
+    } else if options.restore.is_some() {
+        "the new topic must have one replica only, or its leader truncates the copy: stop that broker, put these folders \
+         in place of the topic's empty ones, give them to its user (chown -R), start it, and only then add replicas"
+    } else if is_whole
+        && options.selection.is_everything()
+        && report.placements.iter().all(|it| it.replace.len() < 2)
+    {
         "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
     } else {
-        "stop the broker, put these folders in place of those of the same names, give them to its user (chown -R), and start it"
+        "on each of those brokers, while it is stopped: move the partition's folder out of log.dirs, put the copy in \
+         its place, and give it to the broker's user (chown -R)"
     }
 }

@@ -72,6 +72,7 @@ pub enum Code {
     // `salvage`.
     DeletedRecordsRestored,
     LeftoverSkipped,
+    OpenTransactionAborted,
     MetadataLogSkipped,
 
     // `rebuild-metadata`, whose own page explains them.
@@ -115,6 +116,7 @@ pub enum Code {
     HeldBack,
     IncompleteKeys,
     LogReplaced,
+    MendedFromReplica,
     MissingCoordinator,
     MissingSchemas,
     MoreReplicaChoices,

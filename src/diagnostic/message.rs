@@ -45,10 +45,23 @@ pub struct Diagnostic {
     pub broker: Option<Broker>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+    /// The other replicas given that hold all its offsets intact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recoverable_from: Option<Vec<String>>,
+    /// Those of its offsets that no replica given can supply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_everywhere: Option<Vec<Offsets>>,
     /// How many like it this one stands for.
     pub count: u64,
     #[serde(skip)]
     pub shortfall: Option<Shortfall>,
+}
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Offsets {
+    pub first_offset: i64,
+    pub last_offset: i64,
 }
 
 /// How a diagnostic takes away from a report's coverage.
@@ -132,6 +145,8 @@ impl Diagnostic {
             next_good_offset: None,
             broker: None,
             remedy: None,
+            recoverable_from: None,
+            lost_everywhere: None,
             count: 1,
             shortfall: None,
         }

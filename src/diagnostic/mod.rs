@@ -7,5 +7,5 @@ mod sink;
 
 pub use code::Code;
 pub use coverage::Coverage;
-pub use message::{Broker, BrokerAction, Diagnostic, Severity, Shortfall};
+pub use message::{Broker, BrokerAction, Diagnostic, Offsets, Severity, Shortfall};
 pub use sink::Diagnostics;

@@ -478,6 +478,17 @@ impl Log {
         })
     }
 
+    /// Whether no cleaner, here or on a leader that this replica followed, has come past `offset`.
+    pub(super) fn is_uncleaned_from(&self, offset: i64) -> bool {
+        let known = self.checkpoints();
+        match (self.compacted(), known.first_dirty) {
+            (Compacted::Never | Compacted::PresumablyNot, _) => true,
+            (_, Some(dirty)) => dirty <= offset && !self.has_trace_from(dirty),
+            (Compacted::Unknown, None) => !self.looks_compacted(),
+            (_, None) => known.has_cleaner_checkpoint && !self.has_trace_from(i64::MIN),
+        }
+    }
+
     fn has_trace_from(&self, offset: i64) -> bool {
         let mut traceless_from = self.cache.traceless_from.lock();
         let found = traceless_from.is_none_or(|from| offset < from) && self.find_trace(offset, 1);

@@ -12,6 +12,7 @@ use super::checkpoint::{
 use super::evidence::{Checkpoints, Evidence, Policy};
 use super::gap::Gap;
 use super::listing::Listing;
+use super::mend::Donors;
 use super::names::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT};
 use super::segment::Segment;
 use super::store::Store;
@@ -34,6 +35,8 @@ pub struct Log {
     pub(super) is_being_cleaned: bool,
     /// See [`Log::generation`].
     pub(super) generation: u64,
+    /// The other replicas that a scan fills gaps from.
+    pub(super) donors: Option<Donors>,
     pub(super) cache: Cache,
     pub(super) transactions: Mutex<TxnProgress>,
 }
@@ -127,6 +130,7 @@ impl Log {
             scope: Scope::Whole,
             is_being_cleaned: false,
             generation: store.new_id(),
+            donors: None,
             cache: Cache::default(),
             transactions: Mutex::default(),
         }

@@ -11,6 +11,7 @@ mod leftover;
 mod listing;
 mod local_log;
 mod memory_index;
+mod mend;
 mod names;
 mod parallel;
 mod refresh;
@@ -30,6 +31,7 @@ pub use gap::{Damage, Gap, describe_offsets};
 pub use judge::Compacted;
 pub use leftover::Leftover;
 pub use local_log::{ALL_OFFSETS, Log};
+pub use mend::Donor;
 pub use names::{
     FileKind, FileName, LEADER_EPOCH_CHECKPOINT, LeftoverReason, TopicPartition,
     offset_in_segment_like,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::gap::{Gap, overlap};
 use super::local_log::Log;
+use super::mend::{Interrupted, Request};
 use super::names::FileKind;
 use super::segment::Segment;
 use super::tracker::Fate;
@@ -101,17 +102,23 @@ pub(super) struct Progress {
     /// The position at which the last step began.
     pub last_step: usize,
     /// The segment, or the offsets wanted from it, have run out.
-    pub done: bool,
+    ran_out: bool,
+    /// The rest of a gap that other replicas fill comes before `place`.
+    mending: Option<Interrupted>,
 }
 
 impl Progress {
     fn at(place: Place, last_step: usize) -> Self {
-        let done = false;
         Self {
             place,
             last_step,
-            done,
+            ran_out: false,
+            mending: None,
         }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.ran_out && self.mending.is_none()
     }
 }
 
@@ -166,7 +173,10 @@ impl<'a> Scan<'a> {
             let flow = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut visit);
             flow.break_value()
         });
-        stopped.or_else(|| visit(Event::Gap(self.gap_of_empty_folder()?)).break_value())
+        stopped.or_else(|| {
+            self.report(self.gap_of_empty_folder(), None, &mut None, &mut visit)
+                .break_value()
+        })
     }
 
     /// The same, to the end.
@@ -200,7 +210,7 @@ impl<'a> Scan<'a> {
                     stop_if(size >= BYTES_AHEAD)
                 };
                 let _ = self.advance(segment, &mut progress, Until::END, &mut scratch, &mut keep);
-                current = (!progress.done).then_some((segment, progress));
+                current = (!progress.is_done()).then_some((segment, progress));
             }
             ready.pop_front()
         })
@@ -277,16 +287,29 @@ impl<'a> Scan<'a> {
         scratch: &mut Scratch,
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
+        if let Some(donors) = &self.log.donors {
+            donors.resume(&self.request(), &mut progress.mending, visit)?;
+            if progress.ran_out {
+                return ControlFlow::Continue(());
+            }
+        }
+        let report = |gap, progress: &mut Progress, visit: &mut _| {
+            self.report(gap, Some(segment), &mut progress.mending, visit)
+        };
         if progress.place.next_offset < segment.base_offset() {
             progress.place.next_offset = segment.base_offset();
-            self.report(self.log.missing_head().cloned(), visit)?;
+            report(self.log.missing_head().cloned(), progress, visit)?;
         }
         let file = match segment.bytes(FileKind::Log) {
             Ok(file) => file,
             Err(error) => {
-                progress.done = true;
+                progress.ran_out = true;
                 let skipped = self.unreadable_from(segment, progress.place, error.to_string());
-                return self.report(Some(self.log.judge_damage(segment, skipped)), visit);
+                return report(
+                    Some(self.log.judge_damage(segment, skipped)),
+                    progress,
+                    visit,
+                );
             }
         };
         let (mut walk, mut witness) = (segment.walk(&file, &mut scratch.decoder), None);
@@ -300,7 +323,7 @@ impl<'a> Scan<'a> {
                 next_offset,
             } = progress.place;
             if next_offset >= self.offsets.end {
-                progress.done = true;
+                progress.ran_out = true;
                 break;
             }
             let step = match until.damage {
@@ -311,13 +334,17 @@ impl<'a> Scan<'a> {
                 Some(Step::Batch(ref header)) => header,
                 Some(Step::Skipped(skipped)) => {
                     *progress = Progress::at(walk.place(), position);
-                    self.report(self.damage(segment, &file, skipped), visit)?;
+                    report(self.damage(segment, &file, skipped), progress, visit)?;
                     continue;
                 }
                 None if position < file.len() => break,
                 None => {
-                    progress.done = true;
-                    return self.report(self.log.judge_segment_end(segment, next_offset), visit);
+                    progress.ran_out = true;
+                    return report(
+                        self.log.judge_segment_end(segment, next_offset),
+                        progress,
+                        visit,
+                    );
                 }
             };
             if header.base_offset > next_offset && self.touches(&(next_offset..header.base_offset))
@@ -325,8 +352,9 @@ impl<'a> Scan<'a> {
                 progress.place.next_offset = header.base_offset;
                 let witness = witness.get_or_insert_with(|| Witness::new(segment));
                 let offsets = next_offset..header.base_offset;
-                self.report(
+                report(
                     Some(self.log.judge_inner_gap(segment, offsets, witness)),
+                    progress,
                     visit,
                 )?;
             }
@@ -346,7 +374,7 @@ impl<'a> Scan<'a> {
                 }))?,
                 Err(fault) => {
                     let skipped = Skipped::batch(position, header, fault);
-                    self.report(self.damage(segment, &file, skipped), visit)?;
+                    report(self.damage(segment, &file, skipped), progress, visit)?;
                 }
             }
         }
@@ -357,14 +385,31 @@ impl<'a> Scan<'a> {
         overlap(gap, &self.offsets) || (gap.is_empty() && self.offsets.contains(&gap.start))
     }
 
+    /// Visits a gap, or what other replicas have in its place.
     fn report<B>(
         &self,
         gap: Option<Gap>,
+        segment: Option<&Segment>,
+        mending: &mut Option<Interrupted>,
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        match gap.filter(|gap| self.touches(&gap.offsets)) {
-            Some(gap) => visit(Event::Gap(gap)),
-            None => ControlFlow::Continue(()),
+        match (
+            gap.filter(|gap| self.touches(&gap.offsets)),
+            &self.log.donors,
+        ) {
+            (Some(gap), Some(donors)) if self.log.may_mend(&gap) => {
+                donors.fill(&self.request(), gap, segment, mending, visit)
+            }
+            (Some(gap), _) => visit(Event::Gap(gap)),
+            (None, _) => ControlFlow::Continue(()),
+        }
+    }
+
+    fn request(&self) -> Request<'_> {
+        Request {
+            log: self.log,
+            offsets: &self.offsets,
+            depth: self.depth,
         }
     }
 

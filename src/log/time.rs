@@ -36,15 +36,20 @@ impl Log {
         let mut hit = TimeHit::default();
         let outside = self.missing_head().cloned();
         let outside = outside.or_else(|| self.scan(visible.clone()).gap_of_empty_folder());
-        outside.into_iter().for_each(|gap| hit.meet(gap));
+        match outside {
+            Some(gap) if self.may_mend(&gap) => {
+                hit.offset = self.search(gap.offsets, timestamp, isolation, &mut hit)
+            }
+            outside => outside.into_iter().for_each(|gap| hit.meet(gap)),
+        }
         // Timestamps need not rise, so every segment is asked in turn.
         for segment in self.scan(visible.clone()).segments() {
-            let start = self.older_than(segment, timestamp).max(visible.start);
-            let end = segment.offsets().end.min(visible.end);
-            hit.offset = self.search(start..end, timestamp, isolation, &mut hit);
             if hit.offset.is_some() {
                 break;
             }
+            let start = self.older_than(segment, timestamp).max(visible.start);
+            let end = segment.offsets().end.min(visible.end);
+            hit.offset = self.search(start..end, timestamp, isolation, &mut hit);
         }
         hit
     }

@@ -100,10 +100,9 @@ impl Inventory {
         let (partitions, problems): (Vec<_>, Vec<_>) = chosen
             .par_iter()
             .map(|&(replica, log)| {
-                let mut problems = Vec::from_iter(log.missing_head().and_then(Gap::problem));
+                let mut problems = log.problems_at_ends();
                 let per_segment =
                     SizeAndAge::of_segments(log, |gap| problems.extend(gap.problem()));
-                problems.extend(log.missing_tail().and_then(|tail| tail.problem()));
                 let mut row = PartitionRow::with_stats(replica, log, &per_segment, with_segments);
                 if row.topic != METADATA_TOPIC {
                     row.kept_because =

@@ -76,7 +76,7 @@ impl<'a> Target<'a> {
     pub fn log(&self) -> Option<&Log> {
         match self {
             Self::Leftover(_, leftover) => Some(&leftover.log),
-            _ => self.replica().log().map(|log| &**log),
+            Self::Live(partition) => partition.log().map(|log| &**log),
         }
     }
 }

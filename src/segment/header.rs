@@ -21,10 +21,14 @@ pub const MIN_LENGTH: i32 = 14;
 pub const LENGTH_AT: usize = 8;
 pub const LEADER_EPOCH_AT: usize = 12;
 pub const MAGIC_AT: usize = 16;
-pub(super) const V2_CRC_AT: usize = 17;
+pub const V2_CRC_AT: usize = 17;
 /// Where the bytes under the CRC-32C start.
-pub(super) const V2_CHECKSUMMED_AT: usize = 21;
+pub const V2_CHECKSUMMED_AT: usize = 21;
+pub const PRODUCER_ID_AT: usize = 43;
 pub const V2_RECORDS_AT: usize = 61;
+
+/// No cluster gives out this many producer ids, so a restored topic's producers are moved up here.
+pub const FIRST_RESTORED_PRODUCER_ID: i64 = 1 << 62;
 
 // The bits of the attributes.
 const CODEC: i16 = 0x07;

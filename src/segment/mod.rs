@@ -19,8 +19,8 @@ pub use codec::Codec;
 pub use decoder::BatchDecoder;
 pub use fault::Fault;
 pub use header::{
-    Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, MIN_LENGTH, TimestampType,
-    V2_RECORDS_AT,
+    FIRST_RESTORED_PRODUCER_ID, Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT,
+    MIN_LENGTH, PRODUCER_ID_AT, TimestampType, V2_CHECKSUMMED_AT, V2_CRC_AT, V2_RECORDS_AT,
 };
 pub use inflate::Inflater;
 pub use records::{Headers, Marker, OwnedRecords, Record, Records};

@@ -22,7 +22,26 @@ struct Candidate<'a> {
     epochs: LeaderEpochs,
 }
 
-impl Candidate<'_> {
+impl Replica {
+    /// Whether the two are of one topic, and their leader epochs show no fork.
+    pub fn shares_history_with(&self, other: &Self) -> bool {
+        let both = Candidate::of(0, self).zip(Candidate::of(1, other));
+        both.is_some_and(|(ours, theirs)| conflict(&ours, &theirs).is_none())
+    }
+}
+
+impl<'a> Candidate<'a> {
+    fn of(index: usize, replica: &'a Replica) -> Option<Self> {
+        let log = replica.log()?;
+        let epochs = epochs_of(log);
+        Some(Self {
+            index,
+            replica,
+            log,
+            epochs,
+        })
+    }
+
     fn newest_epoch(&self) -> i32 {
         self.epochs.0.last().map_or(-1, |entry| entry.epoch)
     }
@@ -34,16 +53,10 @@ pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
     if replicas.len() < 2 {
         return None;
     }
-    let candidates = replicas.iter().enumerate().filter_map(|(index, replica)| {
-        let log = replica.log()?;
-        let epochs = epochs_of(log);
-        Some(Candidate {
-            index,
-            replica,
-            log,
-            epochs,
-        })
-    });
+    let candidates = replicas
+        .iter()
+        .enumerate()
+        .filter_map(|(index, replica)| Candidate::of(index, replica));
     let candidates: Vec<_> = candidates.collect();
     let best = candidates.iter().rev().max_by_key(|c| {
         (

@@ -15,16 +15,18 @@ const CHOICES_TOLD: usize = 10;
 pub struct Partition {
     replicas: Vec<Arc<Replica>>,
     chosen: OnceLock<usize>,
+    mended: OnceLock<Option<Arc<Log>>>,
     /// Shared by all partitions of the source.
     choices_made: Arc<AtomicUsize>,
 }
 
 impl Partition {
     pub(super) fn new(replicas: Vec<Arc<Replica>>, choices_made: Arc<AtomicUsize>) -> Self {
-        let chosen = OnceLock::new();
+        let (chosen, mended) = Default::default();
         Self {
             replicas,
             chosen,
+            mended,
             choices_made,
         }
     }
@@ -62,8 +64,21 @@ impl Partition {
         &self.replicas[*chosen]
     }
 
-    /// `None`, after an error, if the folder cannot be listed.
+    /// The chosen replica's log, mended from the others. `None`, after an error, if its folder cannot
+    /// be listed.
     pub fn log(&self) -> Option<&Arc<Log>> {
-        self.replica().log()
+        let chosen = self.replica();
+        chosen.log()?;
+        let others = self
+            .replicas
+            .iter()
+            .filter(|other| !Arc::ptr_eq(other, chosen));
+        let mend = || {
+            chosen.mended_from(
+                others.map(|other| &**other),
+                chosen.log_dir().diagnostics().clone(),
+            )
+        };
+        self.mended.get_or_init(mend).as_ref()
     }
 }

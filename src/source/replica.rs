@@ -1,5 +1,6 @@
 //! One partition directory on disk, live or left over.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -7,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use super::log_dir::LogDir;
 use super::names::{FolderName, PARTITION_METADATA};
 use super::unread::UnreadFiles;
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::log::checkpoint::{Parsed, parse_partition_metadata, read_parsed};
 use crate::log::{
-    Checkpoints, Evidence, Leftover, LeftoverReason, Log, Policy, Segment, Store, TopicPartition,
+    Checkpoints, Donor, Evidence, Leftover, LeftoverReason, Log, Policy, Segment, Store,
+    TopicPartition,
 };
 use crate::storage::Location;
 
@@ -115,6 +117,34 @@ impl Replica {
             .diagnostics()
             .extend(self.unread(self.try_log().map(|log| &**log)));
         self.try_log().ok()
+    }
+
+    /// The log, with what it has lost taken from those of `others` that are of the same topic.
+    pub fn mended_from<'a>(
+        &self,
+        others: impl IntoIterator<Item = &'a Self>,
+        diagnostics: Diagnostics,
+    ) -> Option<Arc<Log>> {
+        let (log, id) = (self.try_log().ok()?, OnceCell::new());
+        let donors = others.into_iter().filter_map(|other| {
+            let ids = id
+                .get_or_init(|| self.topic_id())
+                .clone()
+                .zip(other.topic_id());
+            let donor = Donor {
+                log: Arc::clone(other.try_log().ok()?),
+                has_same_topic_id: ids.is_some(),
+            };
+            ids.is_none_or(|(ours, theirs)| ours == theirs)
+                .then_some(donor)
+        });
+        let donors = Vec::from_iter(donors);
+        Some(
+            match donors.is_empty() || !self.is_whole() || log.follows() {
+                true => Arc::clone(log),
+                false => Arc::new(log.mended_from(donors, diagnostics)),
+            },
+        )
     }
 
     /// A listing of its own, which leaves [`Self::log`] to be fixed later.

@@ -220,6 +220,11 @@ impl Source {
         &self.unread
     }
 
+    /// Refuses another source that is from a different cluster.
+    pub fn check_same_cluster(&self, other: &Self) -> Result<(), OpenError> {
+        check_one_cluster(&[&self.log_dirs[..], &other.log_dirs].concat())
+    }
+
     pub fn log_dirs(&self) -> &[Arc<LogDir>] {
         &self.log_dirs
     }

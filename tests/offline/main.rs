@@ -13,6 +13,7 @@ mod engines;
 #[cfg(feature = "export")]
 mod export;
 mod follow;
+mod forecast;
 mod formats;
 mod fuzzed;
 mod internals;
@@ -26,6 +27,7 @@ mod read;
 mod recipes;
 mod released_api;
 mod released_files;
+mod replicas;
 mod salvage;
 mod search;
 mod seeks;

@@ -54,6 +54,14 @@ impl<'a> Groups<'a> {
         diagnostics.extend(cluster.diagnostics().all());
         let by_name = state::load(source, cluster, &diagnostics);
         let partitions = CoordinatorPartitions::of(CONSUMER_OFFSETS, source, cluster);
+        if partitions.strays > 0 {
+            let message = format!(
+                "a broker has set aside {} of {CONSUMER_OFFSETS} as -stray, and their groups are not shown; `verify` says more",
+                crate::util::text::count(partitions.strays, "partition")
+            );
+            diagnostics
+                .report(Diagnostic::warning(Code::StrayReplica, Path::new(""), message).unread());
+        }
         if !partitions.is_whole() {
             let message = format!(
                 "{CONSUMER_OFFSETS} has {partitions} here; any groups in the others are on other disks"

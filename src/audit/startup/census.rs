@@ -2,9 +2,10 @@
 
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::log::{Depth, Event, Log, Segment};
-use crate::segment::Header;
+use crate::segment::{FIRST_RESTORED_PRODUCER_ID, Header};
 
 /// What a scan found in one segment.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +30,7 @@ pub struct Census<'a> {
 
 impl<'a> Census<'a> {
     pub fn new(log: &'a Log) -> Self {
-        let empty = |segment: &std::sync::Arc<Segment>| Tally {
+        let empty = |segment: &Arc<Segment>| Tally {
             records: 0,
             next_offset: segment.base_offset(),
             max_timestamp: -1,
@@ -55,7 +56,8 @@ impl<'a> Census<'a> {
         tally.next_offset = header.next_offset();
         tally.max_timestamp = tally.max_timestamp.max(header.max_timestamp);
         tally.has_transactions |= header.is_transactional() || header.is_control();
-        if header.producer_id > self.top_producer.map_or(-1, |(id, _)| id) {
+        let top = self.top_producer.map_or(-1, |(id, _)| id);
+        if header.producer_id > top && header.producer_id < FIRST_RESTORED_PRODUCER_ID {
             self.top_producer = Some((header.producer_id, header.max_timestamp));
         }
     }

@@ -86,6 +86,8 @@ pub struct Checked {
 pub struct LogCheck<'a> {
     replica: &'a Replica,
     log: &'a Log,
+    /// The log that is asked how transactions ended.
+    fates: &'a Log,
     node: &'a Node<'a>,
     thoroughness: Thoroughness,
     checked: Checked,
@@ -115,6 +117,7 @@ impl<'a> LogCheck<'a> {
         Self {
             replica,
             log,
+            fates: log,
             node,
             thoroughness,
             checked: Checked::default(),
@@ -124,6 +127,14 @@ impl<'a> LogCheck<'a> {
             epochs: EpochCheck::new(log),
             aborts: AbortCheck::new(log),
             census: Census::new(log),
+        }
+    }
+
+    /// Takes the markers that `mended` has from other replicas into account.
+    pub fn with_fates_of(self, mended: &'a Log) -> Self {
+        Self {
+            fates: mended,
+            ..self
         }
     }
 
@@ -228,10 +239,10 @@ impl<'a> LogCheck<'a> {
         let (replica, log, mut checked) = (self.replica, self.log, self.checked);
         let findings = &mut checked.findings;
         if self.aborts.saw_transactions() && self.may_lack_markers {
-            let unsettled = log.unsettled_transactions();
+            let unsettled = self.fates.unsettled_transactions();
             checked.has_unknown_fates = unsettled.iter().any(|txn| txn.fate == Fate::Unknown);
             findings.extend(lost_markers(log, unsettled));
-            checked.gaps_with_lost_markers = log.gaps_with_lost_markers();
+            checked.gaps_with_lost_markers = self.fates.gaps_with_lost_markers();
             findings.extend(
                 checked
                     .gaps_with_lost_markers

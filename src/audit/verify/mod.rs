@@ -6,6 +6,7 @@ mod epochs;
 mod indexes;
 mod log;
 mod partition;
+mod replicas;
 
 use std::convert::Infallible;
 
@@ -96,6 +97,7 @@ pub fn verify(
             report.findings.push(unlistable);
         }
     }
+    self::replicas::find_recoverable(&mut logs);
     advice::for_logs(&mut logs);
     let (is_everything, mut of_disks) = (replicas.len() == source.replicas().len(), Vec::new());
     for (node, forecast) in nodes.all().iter().zip(&mut report.forecasts) {

@@ -211,7 +211,7 @@ impl<V> Stitcher<'_, V> {
             }
             _ => output.reset(),
         }
-        while !at.done && at.last_step < chunk.positions.end {
+        while !at.is_done() && at.last_step < chunk.positions.end {
             let scratch = self.scratch.get_or_insert_with(|| chunk.job.scan.scratch());
             let from = at.place.position;
             chunk.fill(segment, &mut at, false, scratch, output, self.visit);

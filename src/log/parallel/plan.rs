@@ -105,7 +105,7 @@ impl<'a, C, I: Iterator<Item = (Scan<'a>, C)>> Plan<'a, C, I> {
             .min(2 * self.length)
             .clamp(FIRST_CHUNK, LARGEST_CHUNK);
         if let Some((job, segments)) = &mut self.job
-            && progress.is_some_and(|progress| progress.done)
+            && progress.is_some_and(|progress| progress.is_done())
             && Arc::ptr_eq(job, &chunk.job)
             && segments
                 .first()

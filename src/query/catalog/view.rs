@@ -37,13 +37,13 @@ impl View {
         // a gap.
         log.size();
         let (end, visible) = (log.log_end_offset(), log.visible(isolation));
-        let (head, tail) = (log.missing_head().cloned(), log.missing_tail());
-        diagnostics.extend(head.iter().chain(&tail).filter_map(Gap::problem));
-        let start = head
-            .filter(Gap::is_lost)
-            .map_or(visible.start, |head| head.offsets.start);
-        let end = tail
-            .filter(Gap::is_lost)
+        diagnostics.extend(log.problems_at_ends());
+        let is_in_view = |gap: &Gap| gap.is_lost() || log.may_mend(gap);
+        let head = log.missing_head().filter(|head| is_in_view(head));
+        let start = head.map_or(visible.start, |head| head.offsets.start);
+        let end = log
+            .missing_tail()
+            .filter(is_in_view)
             .map_or(end, |tail| tail.offsets.end);
         let offsets = start.max(within.start)..visible.end.min(within.end).min(end);
         // No broker will ever end a transaction that is open in a leftover segment.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::segment::FIRST_RESTORED_PRODUCER_ID;
 
 /// An epoch in which nothing was written may be on no disk, yet running clients remember it, and
 /// ignore metadata with a lower one.
@@ -10,9 +11,8 @@ const EPOCH_MARGIN: i32 = 1000;
 /// A producer that has not written yet, or whose records have expired, holds an id that is on no
 /// disk.
 const PRODUCER_ID_MARGIN: i64 = 1_000_000_000;
-// No cluster comes near these. Damage or a client chose a higher number, and no room is above it.
+/// No cluster comes near this. Damage or a client chose a higher number, and no room is above it.
 const MOST_EPOCH: i32 = i32::MAX - 1_000_000;
-const MOST_PRODUCER_ID: i64 = i64::MAX / 2;
 
 /// The highest numbers seen so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +31,7 @@ impl Ceilings {
     }
 
     pub fn see_producer(&mut self, id: i64) {
-        if id <= MOST_PRODUCER_ID {
+        if id < FIRST_RESTORED_PRODUCER_ID {
             self.producer_id = self.producer_id.max(id);
         }
     }

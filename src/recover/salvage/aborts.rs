@@ -36,6 +36,17 @@ impl TxnIndexBuilder {
         }
     }
 
+    /// The first offset and the producer of each transaction that the copy leaves open, oldest first.
+    pub fn open_transactions(&self) -> Vec<(i64, i64)> {
+        let open = self
+            .tracker
+            .ongoing()
+            .map(|(producer_id, txn)| (txn.first_offset, producer_id));
+        let mut open = Vec::from_iter(open);
+        open.sort_unstable();
+        open
+    }
+
     /// The entry that this batch calls for. `after_loss` if a marker before it may be missing.
     pub fn batch(
         &mut self,

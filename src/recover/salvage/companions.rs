@@ -29,7 +29,10 @@ pub(super) fn write(
         &folder.join(LEADER_EPOCH_CHECKPOINT),
         epochs(job, seen).to_text(),
     )?;
-    producer_snapshots(job, folder)?;
+    // A restored topic's producers have other ids.
+    if !job.is_restored {
+        producer_snapshots(job, folder)?;
+    }
     if job.name.topic == METADATA_TOPIC {
         kraft_files(job, folder)?;
     }
@@ -40,7 +43,7 @@ fn epochs(job: &Job<'_>, mut seen: LeaderEpochs) -> LeaderEpochs {
     if job.is_restored {
         return LeaderEpochs(vec![EpochEntry {
             epoch: 0,
-            start_offset: job.log.local_start_offset(),
+            start_offset: job.mended.expected_start_offset().min(first_base(job)),
         }]);
     }
     let mut listed = job.log.leader_epochs();
@@ -103,9 +106,23 @@ pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Where the log start checkpoint is gone, the first leader epoch still tells where that was.
+fn first_base(job: &Job<'_>) -> i64 {
+    job.log
+        .segments()
+        .first()
+        .map_or(0, |first| first.base_offset())
+}
+
+/// A restored topic leaves its log start checkpoint behind. Where that is gone, the first leader
+/// epoch still tells where the start was.
 fn undeleted(job: &Job<'_>) -> Option<Diagnostic> {
-    let hidden = job.log.local_start_offset()..job.log.leader_epochs().0.first()?.start_offset;
+    let by_epochs = job
+        .log
+        .leader_epochs()
+        .0
+        .first()
+        .map(|first| first.start_offset);
+    let hidden = first_base(job)..by_epochs.unwrap_or(0).max(job.log.local_start_offset());
     let is_broken = job
         .replica
         .log_dir()

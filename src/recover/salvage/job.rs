@@ -1,59 +1,117 @@
 //! One folder to copy, and what it becomes.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
 
-use crate::log::{Log, TopicPartition};
-use crate::source::{FolderName, Replica, Selection, Source};
+use super::metadata_log;
+use crate::diagnostic::Diagnostic;
+use crate::log::{ALL_OFFSETS, Log, TopicPartition};
+use crate::source::{FolderName, METADATA_TOPIC, Replica, Selection, Source};
 
-pub struct Job<'a> {
-    pub(super) replica: &'a Replica,
-    pub(super) log: &'a Log,
-    pub(super) name: TopicPartition,
-    pub(super) topic_id: Option<String>,
-    /// It goes into a new topic, whose leader epochs start again.
-    pub(super) is_restored: bool,
+/// The folders to copy, and a finding for each that cannot be.
+#[derive(Default)]
+pub struct Plan<'a> {
+    pub(super) jobs: Vec<Job<'a>>,
+    pub(super) skipped: Vec<Diagnostic>,
 }
 
-impl<'a> Job<'a> {
+pub(super) struct Job<'a> {
+    pub replica: &'a Replica,
+    pub log: &'a Log,
+    /// The same log, with its gaps filled from `others`.
+    pub mended: Arc<Log>,
+    /// The partition's replicas in the directories given with `--replica`.
+    pub others: Vec<&'a Replica>,
+    /// The offsets to copy: all, except in a metadata log.
+    pub offsets: Range<i64>,
+    pub name: TopicPartition,
+    pub topic_id: Option<String>,
+    /// It goes into a new topic, whose leader epochs start again.
+    pub is_restored: bool,
+}
+
+impl<'a> Plan<'a> {
     pub(super) fn for_live_partitions(
         source: &'a Source,
+        replicas: Option<&'a Source>,
         selection: &Selection,
-    ) -> Result<Vec<Self>> {
+    ) -> Result<Self> {
         let partitions = source.select(selection)?;
-        let mut replicas = partitions.iter().flat_map(|partition| partition.replicas());
-        let first = replicas
+        let mut own = partitions.iter().flat_map(|partition| partition.replicas());
+        let first = own
             .next()
             .context("there is no live partition here; --as restores a deleted topic")?;
-        if let Some(other) = replicas.find(|other| !std::ptr::eq(other.log_dir(), first.log_dir()))
-        {
+        if let Some(other) = own.find(|other| !std::ptr::eq(other.log_dir(), first.log_dir())) {
             let (first, other) = (
                 first.log_dir().path().display(),
                 other.log_dir().path().display(),
             );
             bail!("{first} and {other} are two log directories; salvage one at a time");
         }
-        let jobs = partitions.into_iter().filter_map(|partition| {
-            let (replica, name) = (&**partition.replica(), partition.name());
+        let mut plan = Self::default();
+        for partition in partitions {
+            let Some(mut job) = Job::new(partition.replica(), replicas) else {
+                continue;
+            };
             let known_id = || {
                 source
                     .cluster_with_history()
-                    .topic_id(&name.topic)
+                    .topic_id(&job.name.topic)
                     .map(str::to_owned)
             };
-            Some(Self {
-                replica,
-                log: partition.log()?,
-                name: name.clone(),
-                // A missing id stays missing: the folder may be from an older topic of that name.
-                topic_id: replica.parsed_topic_id().unwrap_or_else(|_| known_id()),
-                is_restored: false,
-            })
-        });
-        Ok(jobs.collect())
+            // A missing id stays missing: the folder may be from an older topic of that name.
+            job.topic_id = job.replica.parsed_topic_id().unwrap_or_else(|_| known_id());
+            if job.name.topic == METADATA_TOPIC {
+                match metadata_log::replayable(&job.mended) {
+                    Ok(offsets) => job.offsets = offsets,
+                    Err(finding) => {
+                        plan.skipped.push(*finding);
+                        continue;
+                    }
+                }
+            }
+            plan.jobs.push(job);
+        }
+        Ok(plan)
+    }
+
+    /// About how many bytes the jobs will read.
+    pub fn size(&self) -> u64 {
+        self.jobs.iter().map(|job| job.log.written_size()).sum()
+    }
+}
+
+impl<'a> Job<'a> {
+    /// `None`, after an error, if the folder cannot be listed.
+    pub fn new(replica: &'a Replica, replicas: Option<&'a Source>) -> Option<Self> {
+        let (log, name) = (replica.log()?, replica.name());
+        let others = replicas
+            .into_iter()
+            .flat_map(|source| source.replicas())
+            .map(|other| &**other);
+        // A deleted topic's other replicas are leftovers too, and only their id shows whose they are.
+        let is_same_partition = |other: &&Replica| {
+            let is_as_live = other.leftover().is_none()
+                || (replica.leftover().is_some() && other.topic_id().is_some());
+            other.name() == name && is_as_live && other.path().id() != replica.path().id()
+        };
+        let others = Vec::from_iter(others.filter(is_same_partition));
+        Some(Self {
+            replica,
+            log,
+            mended: replica.mended_from(others.iter().copied(), Default::default())?,
+            others,
+            offsets: ALL_OFFSETS,
+            name: name.clone(),
+            topic_id: None,
+            is_restored: false,
+        })
     }
 
     /// The source's own name where that is a live replica's, which keeps Kafka 2.8's `@metadata-0`.
-    pub(super) fn folder_name(&self) -> String {
+    pub fn folder_name(&self) -> String {
         let is_live =
             |name: &&str| FolderName::parse(name).is_some_and(|name| name.leftover.is_none());
         let own = self
@@ -61,14 +119,14 @@ impl<'a> Job<'a> {
             .path()
             .file_name()
             .and_then(|name| name.to_str());
-        own.filter(is_live)
+        own.filter(|name| is_live(name) && !self.is_restored)
             .map_or_else(|| self.name.to_string(), str::to_owned)
     }
 
     /// Past every offset that the source is known to have given out.
-    pub(super) fn end_offset(&self) -> i64 {
-        self.log
-            .missing_tail()
-            .map_or_else(|| self.log.log_end_offset(), |tail| tail.offsets.end)
+    pub fn end_offset(&self) -> i64 {
+        let tail = self.log.missing_tail();
+        let end = tail.map_or_else(|| self.log.log_end_offset(), |tail| tail.offsets.end);
+        end.min(self.offsets.end)
     }
 }

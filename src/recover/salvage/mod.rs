@@ -3,7 +3,10 @@
 mod aborts;
 mod companions;
 mod job;
+mod metadata_log;
 mod partition;
+mod placement;
+mod rebase;
 mod report;
 mod restore;
 mod root;
@@ -13,16 +16,18 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use job::Job;
+pub use job::Plan;
+pub use placement::Place;
 pub use report::Report;
 pub use restore::Restore;
 
-use crate::audit::startup::Nodes;
 use super::staging::Staging;
+use crate::audit::startup::Nodes;
 use crate::audit::verify;
 use crate::diagnostic::{Code, Diagnostic, Shortfall};
 use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
 use crate::source::{SalvageReport, Selection, Source};
+use job::Job;
 use partition::{Chunk, PartitionWriter};
 use root::RootFiles;
 
@@ -34,35 +39,41 @@ pub struct Options {
     pub drop_unsettled: bool,
 }
 
-/// The folders that `options` asks for.
-pub fn plan<'a>(source: &'a Source, options: &Options) -> Result<Vec<Job<'a>>> {
+/// The folders that `options` asks for. Their gaps are filled from `replicas`.
+pub fn plan<'a>(
+    source: &'a Source,
+    replicas: Option<&'a Source>,
+    options: &Options,
+) -> Result<Plan<'a>> {
     match &options.restore {
-        Some(restore) => restore.plan(source, &options.selection),
-        None => Job::for_live_partitions(source, &options.selection),
+        Some(restore) => restore.plan(source, replicas, &options.selection),
+        None => Plan::for_live_partitions(source, replicas, &options.selection),
     }
-}
-
-/// About how many bytes the jobs will read and write.
-pub fn size(jobs: &[Job<'_>]) -> u64 {
-    jobs.iter().map(|job| job.log.written_size()).sum()
 }
 
 /// Writes `out`, which has passed the source's guard. On failure it leaves nothing behind.
 pub fn salvage(
     source: &Source,
-    jobs: &[Job<'_>],
+    plan: &Plan<'_>,
     options: &Options,
     out: &Path,
     progress: impl Fn(u64),
 ) -> Result<Report> {
-    ensure!(!jobs.is_empty(), "none of the partitions can be read");
+    let jobs = &plan.jobs;
+    ensure!(
+        !jobs.is_empty() || !plan.skipped.is_empty(),
+        "none of the partitions can be read"
+    );
     // Indexes take a fifth of a percent; each file takes a block at least.
     let files: u64 = jobs
         .iter()
         .map(|job| 4 * job.log.segments().len() as u64 + 4)
         .sum();
-    let staging = Staging::create(out, size(jobs) + size(jobs) / 100 + files * 4096)?;
+    let staging = Staging::create(out, plan.size() + plan.size() / 100 + files * 4096)?;
     let (mut report, nodes) = (Report::new(source), Nodes::of(source));
+    report.incomplete |= !plan.skipped.is_empty();
+    report.coverage.extend(&plan.skipped);
+    report.findings.extend(plan.skipped.iter().cloned());
     let (mut root, mut current) = (RootFiles::default(), None);
     let scans = jobs.iter().map(|job| (job.log.scan(ALL_OFFSETS), job));
     let copy = |_: &&Job<'_>, chunk: &mut Chunk, event: Event<'_>| chunk.push(event);
@@ -88,8 +99,8 @@ pub fn salvage(
         Ok(())
     })?;
     // Restored folders go into another log directory, whose root files must stay as they are.
-    if options.restore.is_none() {
-        let log_dir = jobs[0].replica.log_dir();
+    if let Some(first) = jobs.first().filter(|_| options.restore.is_none()) {
+        let log_dir = first.replica.log_dir();
         report.findings.extend(root.write(log_dir, staging.path())?);
         report.incomplete |= log_dir.parsed_meta().is_err();
         let skipped = skipped_leftovers(source, &options.selection);

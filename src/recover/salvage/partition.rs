@@ -1,7 +1,7 @@
 //! Copies one partition's intact batches, and checks the source in the same pass.
 
 use std::fs::File;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,11 +11,14 @@ use anyhow::{Context, Result, bail};
 use super::aborts::TxnIndexBuilder;
 use super::companions;
 use super::job::Job;
-use super::report::Report;
+use super::placement::Placement;
+use super::rebase;
+use super::report::{Report, Written};
 use super::segment::SegmentWriter;
 use crate::audit::startup::Node;
 use crate::audit::verify::{LogCheck, Scanned, Thoroughness, WrongEpoch};
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::index::AbortedTxn;
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Damage, Event, FileKind, Gap, Output, SalvagedGap, Segment, UnsettledTxn};
 use crate::recover::staging::{cannot_write, create_folder};
@@ -72,8 +75,11 @@ pub(super) struct PartitionWriter<'a> {
     job: &'a Job<'a>,
     folder: PathBuf,
     check: LogCheck<'a>,
-    /// The source segment being read, and its copy.
-    segment: Option<(Arc<Segment>, SegmentWriter)>,
+    node: &'a Node<'a>,
+    /// The source segment being read.
+    source: Option<Arc<Segment>>,
+    /// The segment being written, and its base offset.
+    writer: Option<(i64, SegmentWriter)>,
     aborts: TxnIndexBuilder,
     unsettled: Vec<UnsettledTxn>,
     /// The batches' own leader epochs, for a source that lacks the checkpoint.
@@ -81,8 +87,8 @@ pub(super) struct PartitionWriter<'a> {
     next_offset: i64,
     has_gaps: bool,
     dropped: Vec<SalvagedGap>,
-    records: u64,
-    bytes: u64,
+    written: Written,
+    max_timestamp: i64,
 }
 
 impl<'a> PartitionWriter<'a> {
@@ -97,11 +103,14 @@ impl<'a> PartitionWriter<'a> {
         Ok(Self {
             job,
             folder,
-            check: LogCheck::new(job.replica, job.log, node, Thoroughness::Full),
-            segment: None,
+            check: LogCheck::new(job.replica, job.log, node, Thoroughness::Full)
+                .with_fates_of(&job.mended),
+            node,
+            source: None,
+            writer: None,
             aborts: TxnIndexBuilder::default(),
             unsettled: if drop_unsettled {
-                job.log.unsettled_transactions()
+                job.mended.unsettled_transactions()
             } else {
                 Vec::new()
             },
@@ -113,9 +122,16 @@ impl<'a> PartitionWriter<'a> {
                 .map_or(0, |first| first.base_offset()),
             has_gaps: false,
             // What an earlier salvage dropped is no news, but must stay on record.
-            dropped: job.log.checkpoints().salvaged.clone(),
-            records: 0,
-            bytes: 0,
+            dropped: job
+                .log
+                .checkpoints()
+                .salvaged
+                .iter()
+                .filter(|gap| is_still_absent(job, gap))
+                .cloned()
+                .collect(),
+            written: Written::default(),
+            max_timestamp: -1,
         })
     }
 
@@ -125,74 +141,103 @@ impl<'a> PartitionWriter<'a> {
         chunk: &mut Chunk,
         report: &mut Report,
     ) -> Result<()> {
-        for event in &chunk.events {
-            if let Scanned::Gap(gap) = event
-                && oversized(gap).is_none()
+        if let Some(source) = source {
+            self.check.take(source, &chunk.events);
+            if self
+                .source
+                .as_ref()
+                .is_none_or(|current| !Arc::ptr_eq(current, source))
             {
-                note_gap(gap, &mut self.dropped, report);
+                self.leave_source()?;
+                self.aborts.enter(source);
+                self.source = Some(Arc::clone(source));
             }
         }
-        let Some(source) = source else { return Ok(()) };
-        self.check.take(source, &chunk.events);
-        let mut writer = match self.segment.take() {
-            Some((current, writer)) if Arc::ptr_eq(&current, source) => writer,
-            previous => {
-                previous
-                    .map(|(segment, writer)| self.close(&segment, writer))
-                    .transpose()?;
-                self.aborts.enter(source);
-                SegmentWriter::create(&self.folder, source.base_offset())?
-            }
-        };
-        let mut start = 0;
+        let mut rest = &mut chunk.bytes[..];
         for event in &chunk.events {
             match event {
-                Scanned::Batch { header, .. } if self.is_unsettled(header) => {
-                    self.dropped
-                        .push(dropped_gap(header.base_offset..header.next_offset(), false));
-                    report.incomplete = true;
-                    start += header.size;
-                }
                 Scanned::Batch { header, marker, .. } => {
-                    self.batch(
-                        &mut writer,
-                        header,
-                        *marker,
-                        &mut chunk.bytes[start..][..header.size],
-                    )?;
-                    start += header.size;
+                    let batch;
+                    (batch, rest) = rest.split_at_mut(header.size);
+                    self.batch(header, *marker, batch, report)?;
                 }
-                Scanned::Gap(gap) => {
-                    if let Some(damage) = oversized(gap) {
+                Scanned::Gap(gap) if self.job.mended.may_mend(gap) => self.mend(gap, report)?,
+                Scanned::Gap(gap) => match oversized(gap).zip(source) {
+                    Some((damage, source)) => {
                         let (header, mut batch) =
                             Chunk::keep_oversized(source, damage, gap.offsets.start)?;
-                        if self.is_unsettled(&header) {
-                            self.dropped.push(dropped_gap(gap.offsets.clone(), false));
-                            report.incomplete = true;
-                        } else {
-                            self.batch(&mut writer, &header, None, &mut batch)?;
-                        }
+                        self.batch(&header, None, &mut batch, report)?;
                     }
-                }
+                    None => note_gap(gap, &mut self.dropped, report),
+                },
             }
         }
-        self.segment = Some((Arc::clone(source), writer));
         Ok(())
+    }
+
+    /// Writes what the other replicas have in a gap's place.
+    fn mend(&mut self, gap: &Gap, report: &mut Report) -> Result<()> {
+        let (job, mut copy) = (self.job, Vec::new());
+        // What follows a segment's last byte was another segment, and becomes one again.
+        let source = self
+            .source
+            .as_ref()
+            .filter(|source| source.base_offset() < gap.offsets.start);
+        let mut starts_segment = gap.damage.is_none()
+            && source.is_some_and(|it| it.limit().is_none_or(|limit| limit == gap.offsets.end));
+        let failure = job.mended.scan(gap.offsets.clone()).run(|event| {
+            let Event::Batch(batch) = event else {
+                if let Event::Gap(rest) = event {
+                    note_gap(&rest, &mut self.dropped, report);
+                }
+                return ControlFlow::Continue(());
+            };
+            let mut write = || {
+                if std::mem::take(&mut starts_segment) {
+                    self.roll(batch.header.base_offset)?;
+                }
+                self.written.records_from_replicas += batch.header.data_records();
+                batch.bytes.clone_into(&mut copy);
+                self.batch(batch.header, batch.marker(), &mut copy, report)
+            };
+            write()
+                .err()
+                .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        });
+        failure.map_or(Ok(()), Err)
     }
 
     fn batch(
         &mut self,
-        writer: &mut SegmentWriter,
         header: &Header,
         marker: Option<Marker>,
         batch: &mut [u8],
+        report: &mut Report,
     ) -> Result<()> {
-        while let Some(orphan) = self.aborts.orphan_below(header.base_offset) {
-            writer.list_abort(orphan);
+        if self.is_unsettled(header) {
+            self.dropped
+                .push(dropped_gap(header.base_offset..header.next_offset(), false));
+            report.incomplete = true;
+            return Ok(());
         }
-        if !writer.can_take(header) {
-            let next = SegmentWriter::create(&self.folder, header.base_offset)?;
-            std::mem::replace(writer, next).finish(None)?;
+        if !self.job.offsets.contains(&header.base_offset) {
+            return Ok(());
+        }
+        // Another replica's batches can come before the source's first segment.
+        let own_base = self
+            .source_base()
+            .filter(|&base| base <= header.base_offset);
+        match (&self.writer, own_base) {
+            (Some((base, _)), _) if Some(*base) >= own_base => {}
+            _ => self.roll(own_base.unwrap_or(header.base_offset))?,
+        }
+        self.list_orphans_below(header.base_offset);
+        if self
+            .writer
+            .as_ref()
+            .is_some_and(|(_, writer)| !writer.can_take(header))
+        {
+            self.roll(header.base_offset)?;
         }
         self.has_gaps |= header.base_offset != self.next_offset;
         self.next_offset = header.next_offset();
@@ -200,20 +245,58 @@ impl<'a> PartitionWriter<'a> {
             .aborts
             .batch(self.job.log, header, marker, self.has_gaps)
         {
-            writer.list_abort(txn);
+            self.list_abort(txn);
         }
-        if self.job.is_restored && header.magic == 2 {
-            // A consumer that has seen an epoch ignores every leader with a lower one.
-            batch[LEADER_EPOCH_AT..][..4].fill(0);
+        if self.job.is_restored {
+            rebase::batch(header, batch);
         } else if header.leader_epoch != self.epochs.0.last().map_or(-1, |last| last.epoch) {
             self.epochs.0.push(EpochEntry {
                 epoch: header.leader_epoch,
                 start_offset: header.base_offset,
             });
         }
-        self.records += header.data_records();
-        self.bytes += batch.len() as u64;
-        writer.append(header, batch)
+        self.written.records += header.data_records();
+        self.written.bytes += batch.len() as u64;
+        self.max_timestamp = self.max_timestamp.max(header.max_timestamp);
+        self.writer
+            .as_mut()
+            .map_or(Ok(()), |(_, writer)| writer.append(header, batch))
+    }
+
+    /// The base offset of the source segment's copy, if any of it is copied.
+    fn source_base(&self) -> Option<i64> {
+        let offsets = self.source.as_ref()?.offsets();
+        let start = offsets.start.max(self.job.offsets.start);
+        (start < offsets.end && start <= self.job.offsets.end).then_some(start)
+    }
+
+    /// Starts a new segment, unless the present one starts there.
+    fn roll(&mut self, base_offset: i64) -> Result<()> {
+        if self
+            .writer
+            .as_ref()
+            .is_some_and(|&(base, _)| base == base_offset)
+        {
+            return Ok(());
+        }
+        let next = SegmentWriter::create(&self.folder, base_offset)?;
+        let previous = self.writer.replace((base_offset, next));
+        previous.map_or(Ok(()), |(_, writer)| writer.finish())
+    }
+
+    fn list_orphans_below(&mut self, offset: i64) {
+        while let Some(orphan) = self.aborts.orphan_below(offset) {
+            self.list_abort(orphan);
+        }
+    }
+
+    fn list_abort(&mut self, mut txn: AbortedTxn) {
+        if self.job.is_restored {
+            txn.producer_id = rebase::producer_id(txn.producer_id);
+        }
+        if let Some((_, writer)) = &mut self.writer {
+            writer.list_abort(txn);
+        }
     }
 
     fn is_unsettled(&self, header: &Header) -> bool {
@@ -223,27 +306,59 @@ impl<'a> PartitionWriter<'a> {
         header.is_transactional() && !header.is_control() && self.unsettled.iter().any(holds)
     }
 
-    fn close(&mut self, source: &Segment, mut writer: SegmentWriter) -> Result<()> {
-        while let Some(orphan) = self.aborts.orphan_below(i64::MAX) {
-            writer.list_abort(orphan);
+    /// A source segment with no batch to copy becomes an empty one.
+    fn leave_source(&mut self) -> Result<()> {
+        if let Some(own_base) = self.source_base() {
+            if self
+                .writer
+                .as_ref()
+                .is_none_or(|&(base, _)| base < own_base)
+            {
+                self.roll(own_base)?;
+            }
+            self.list_orphans_below(i64::MAX);
         }
-        writer.finish(source.modified())
+        if let Some(((_, writer), source)) = self.writer.as_mut().zip(self.source.take()) {
+            writer.keep_time(source.modified());
+        }
+        Ok(())
+    }
+
+    /// No coordinator knows the new topic, so none would ever end these.
+    fn abort_open_transactions(&mut self, report: &mut Report) -> Result<()> {
+        for (first_offset, producer_id) in self.aborts.open_transactions() {
+            let offset = self.next_offset.max(self.job.end_offset());
+            let (header, mut marker) =
+                rebase::abort_marker(offset, producer_id, self.max_timestamp);
+            self.batch(&header, Some(Marker::Abort), &mut marker, report)?;
+            let message = format!(
+                "producer {producer_id}'s transaction from offset {first_offset} was open, and would hold back \
+                 read_committed consumers for ever; the copy aborts it at offset {offset}"
+            );
+            let finding =
+                Diagnostic::warning(Code::OpenTransactionAborted, self.job.log.folder(), message);
+            report.findings.push(finding.offsets(first_offset..offset));
+        }
+        Ok(())
     }
 
     pub fn finish(mut self, report: &mut Report) -> Result<()> {
-        let active_base = self
-            .segment
-            .as_ref()
-            .map(|(active, _)| active.base_offset());
-        self.segment
-            .take()
-            .map(|(segment, writer)| self.close(&segment, writer))
-            .transpose()?;
+        self.leave_source()?;
         let end = self.job.end_offset();
-        if active_base.is_none_or(|base| base.max(self.next_offset) < end) {
+        if self
+            .writer
+            .as_ref()
+            .is_none_or(|&(base, _)| base.max(self.next_offset) < end)
+        {
             // Offsets that consumers may have committed must not be given out again.
-            SegmentWriter::create(&self.folder, end)?.finish(None)?;
+            self.roll(end)?;
         }
+        if self.job.is_restored {
+            self.abort_open_transactions(report)?;
+        }
+        self.writer
+            .take()
+            .map_or(Ok(()), |(_, writer)| writer.finish())?;
         let checked = self.check.finish();
         if !self.job.is_restored {
             correct_epochs(self.job, &self.folder, &checked.wrong_epochs)?;
@@ -262,6 +377,20 @@ impl<'a> PartitionWriter<'a> {
         for gap in &checked.gaps_with_lost_markers {
             note_gap(gap, &mut self.dropped, report);
         }
+        let is_damaged = checked
+            .findings
+            .iter()
+            .any(|it| it.severity == Severity::Error)
+            || self.written.records_from_replicas > 0;
+        if !self.job.is_restored {
+            let cluster = self.node.cluster_as_written();
+            report.placements.extend(Placement::of(
+                self.job,
+                cluster,
+                is_damaged,
+                !self.dropped.is_empty(),
+            ));
+        }
         let dropped_unsettled = !self.unsettled.is_empty();
         report.add_dropped(
             &self.job.name,
@@ -272,10 +401,16 @@ impl<'a> PartitionWriter<'a> {
             report.add_finding(finding, dropped_unsettled);
         }
         report.written.partitions += 1;
-        report.written.records += self.records;
-        report.written.bytes += self.bytes;
+        report.written.records += self.written.records;
+        report.written.bytes += self.written.bytes;
+        report.written.records_from_replicas += self.written.records_from_replicas;
         Ok(())
     }
+}
+
+/// Whether no other replica has what an earlier salvage dropped.
+fn is_still_absent(job: &Job<'_>, gap: &SalvagedGap) -> bool {
+    job.others.is_empty() || job.mended.first_batch(gap.offsets.clone()).is_none()
 }
 
 fn note_gap(gap: &Gap, dropped: &mut Vec<SalvagedGap>, report: &mut Report) {

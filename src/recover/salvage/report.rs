@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::placement::Placement;
 use crate::diagnostic::{Code, Coverage, Diagnostic};
 use crate::log::{SalvagedGap, TopicPartition};
 use crate::source::{Dropped, SalvageReport, Source};
@@ -11,6 +12,8 @@ pub struct Report {
     #[serde(flatten)]
     pub summary: SalvageReport,
     pub written: Written,
+    /// The partitions of which some replica is damaged, and where their copies belong.
+    pub placements: Vec<Placement>,
     /// Whether anything was lost or left out, an unfinished last write included.
     pub incomplete: bool,
     /// About the source.
@@ -23,6 +26,8 @@ pub struct Written {
     pub partitions: u64,
     pub records: u64,
     pub bytes: u64,
+    /// How many of the records were taken from other replicas.
+    pub records_from_replicas: u64,
 }
 
 impl Report {
@@ -35,6 +40,7 @@ impl Report {
                 unread: Vec::new(),
             },
             written: Written::default(),
+            placements: Vec::new(),
             incomplete: source.diagnostics().has_errors(),
             findings: source.unread_outside_partitions().to_vec(),
             coverage: source.diagnostics().coverage(),
@@ -88,6 +94,8 @@ impl Report {
             | Code::Unreadable
             | Code::UnreadFile
             | Code::OverlappingSegments
+            | Code::LeaderEpochAhead
+            | Code::ProducerIdAhead
             | Code::StartBeyondEnd => finding.remedy,
             _ => None,
         };

@@ -1,12 +1,12 @@
-//! Picks the folders of one deleted topic, to become a new topic's.
+//! Picks the folders of one deleted topic, or of a topic in a copy from before its deletion, to become a new topic's.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::job::Job;
+use super::job::{Job, Plan};
 use crate::log::{LeftoverReason, TopicPartition};
-use crate::source::{Replica, Selection, Source};
+use crate::source::{METADATA_TOPIC, Replica, Selection, Source};
 use crate::util::text::count;
 
 pub struct Restore {
@@ -21,8 +21,9 @@ impl Restore {
     pub(super) fn plan<'a>(
         &self,
         source: &'a Source,
+        others: Option<&'a Source>,
         selection: &Selection,
-    ) -> Result<Vec<Job<'a>>> {
+    ) -> Result<Plan<'a>> {
         let replicas = self.choose(source, selection)?;
         if let Some([a, b]) = replicas.array_windows().find(|[a, b]| a.name() == b.name()) {
             let (a, b) = (a.path().display(), b.path().display());
@@ -30,29 +31,46 @@ impl Restore {
         }
         let job = |replica: &'a Replica| {
             Some(Job {
-                replica,
-                log: replica.log()?,
                 name: TopicPartition::new(&self.name, replica.name().partition),
                 topic_id: Some(self.topic_id.clone()),
                 is_restored: true,
+                ..Job::new(replica, others)?
             })
         };
-        Ok(replicas.into_iter().filter_map(job).collect())
+        Ok(Plan {
+            jobs: replicas.into_iter().filter_map(job).collect(),
+            skipped: Vec::new(),
+        })
     }
 
     fn choose<'a>(&self, source: &'a Source, selection: &Selection) -> Result<Vec<&'a Replica>> {
         let mut topics = BTreeMap::<_, Vec<&Replica>>::new();
-        for replica in source.select_replicas(selection)? {
-            let is_gone = matches!(
+        let is_wanted = |replica: &&Replica| {
+            let id = replica.topic_id();
+            let is_named = self.old_topic_id.is_none() || self.old_topic_id == id;
+            is_named
+                && id.as_ref() != Some(&self.topic_id)
+                && replica.name().topic != METADATA_TOPIC
+        };
+        let selected = source
+            .select_replicas(selection)?
+            .into_iter()
+            .map(|replica| &**replica);
+        let (gone, others): (Vec<_>, Vec<_>) = selected.filter(is_wanted).partition(|replica| {
+            matches!(
                 replica.leftover(),
                 Some(LeftoverReason::DeletedPartition | LeftoverReason::StrayReplica)
-            );
+            )
+        });
+        // A live topic beside a deleted one of its name was created after it.
+        let live = others
+            .into_iter()
+            .filter(|replica| gone.is_empty() && replica.leftover().is_none());
+        for replica in gone.iter().copied().chain(live) {
+            // The id comes first: names are cut shorter for partitions with more digits.
             let id = replica.topic_id();
-            if is_gone && (self.old_topic_id.is_none() || self.old_topic_id == id) {
-                // The id comes first: names are cut shorter for partitions with more digits.
-                let name = id.is_none().then(|| replica.name().topic.clone());
-                topics.entry((id, name)).or_default().push(replica);
-            }
+            let name = id.is_none().then(|| replica.name().topic.clone());
+            topics.entry((id, name)).or_default().push(replica);
         }
         if topics.len() > 1 {
             let describe = |((id, _), replicas): (&(Option<String>, _), &Vec<&Replica>)| {
@@ -64,13 +82,13 @@ impl Restore {
             };
             let topics: Vec<_> = topics.iter().map(describe).collect();
             bail!(
-                "choose one deleted topic with -t or --old-topic-id: {}",
+                "choose one topic with -t or --old-topic-id: {}",
                 topics.join(", ")
             );
         }
         topics
             .into_values()
             .next()
-            .context("no -delete or -stray folder matches; `ls` lists the leftovers")
+            .context("no folder of another topic matches; `ls` lists the topics and the leftovers")
     }
 }

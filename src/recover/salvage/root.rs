@@ -11,10 +11,10 @@ use super::companions::copy;
 use super::job::Job;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{OffsetCheckpoint, decode_text};
+use crate::recover::staging::write_file;
 use crate::source::{
     BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC,
 };
-use crate::recover::staging::write_file;
 
 /// One checkpoint for each of [`CheckpointFile::ALL`].
 #[derive(Default)]

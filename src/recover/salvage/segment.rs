@@ -26,6 +26,7 @@ pub(super) struct SegmentWriter {
     offset_index: Vec<u8>,
     time_index: Vec<u8>,
     txn_index: Vec<u8>,
+    modified: Option<SystemTime>,
 }
 
 impl SegmentWriter {
@@ -41,6 +42,7 @@ impl SegmentWriter {
             offset_index: Vec::new(),
             time_index: Vec::new(),
             txn_index: Vec::new(),
+            modified: None,
         })
     }
 
@@ -82,8 +84,13 @@ impl SegmentWriter {
         }
     }
 
-    /// `modified` is kept because retention goes by it where records have no timestamps.
-    pub fn finish(mut self, modified: Option<SystemTime>) -> Result<()> {
+    /// Retention goes by the file's time where records have no timestamps.
+    pub fn keep_time(&mut self, modified: Option<SystemTime>) {
+        self.modified = modified;
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let modified = self.modified;
         self.index_time();
         let flushed = self
             .log

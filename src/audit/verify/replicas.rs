@@ -1,0 +1,63 @@
+//! Says of each loss which of the other replicas given can make it good.
+
+use std::ops::Range;
+
+use super::advice::Examined;
+use crate::diagnostic::{Diagnostics, Offsets, Shortfall};
+use crate::source::Replica;
+
+/// `logs` is sorted by partition.
+pub(super) fn find_recoverable(logs: &mut [Examined<'_>]) {
+    for logs in logs.chunk_by_mut(|a, b| a.replica.name() == b.replica.name()) {
+        let live = Vec::from_iter(
+            logs.iter()
+                .map(|log| log.replica)
+                .filter(|it| it.leftover().is_none()),
+        );
+        for log in logs
+            .iter_mut()
+            .filter(|log| live.len() > 1 && log.replica.leftover().is_none())
+        {
+            let others = Vec::from_iter(
+                live.iter()
+                    .copied()
+                    .filter(|other| !std::ptr::eq(*other, log.replica)),
+            );
+            for finding in &mut log.findings {
+                let (Some(Shortfall::Lost(..) | Shortfall::InDoubt(..)), Some(first), Some(last)) = (
+                    &finding.shortfall,
+                    finding.first_offset,
+                    finding.last_offset,
+                ) else {
+                    continue;
+                };
+                let lacking = |donors: &[&Replica]| lacking(log.replica, donors, first..last + 1);
+                let whole = others.iter().filter(|&&other| lacking(&[other]).is_empty());
+                let whole = Vec::from_iter(whole.map(|other| other.path().display().to_string()));
+                finding.lost_everywhere = Some(if whole.is_empty() {
+                    lacking(&others)
+                } else {
+                    Vec::new()
+                });
+                finding.recoverable_from = Some(whole);
+            }
+        }
+    }
+}
+
+/// Those of `offsets` that `replica` still lacks once it is mended from `donors`.
+fn lacking(replica: &Replica, donors: &[&Replica], offsets: Range<i64>) -> Vec<Offsets> {
+    let mended = replica.mended_from(donors.iter().copied(), Diagnostics::default());
+    let gaps = mended
+        .map(|log| log.unexplained_gaps(offsets))
+        .unwrap_or_default();
+    let ranges = gaps
+        .into_iter()
+        .map(|gap| gap.offsets)
+        .filter(|it| !it.is_empty());
+    let both_ends = ranges.map(|offsets| Offsets {
+        first_offset: offsets.start,
+        last_offset: offsets.end - 1,
+    });
+    both_ends.collect()
+}

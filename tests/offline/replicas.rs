@@ -1,0 +1,242 @@
+//! Replicas mend each other, in every reader and in `salvage`, and never with a record that the
+//! chosen replica did not hold.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::files::Scratch;
+use crate::support::records::{assert_records, offsets};
+use crate::support::run::{Run, run};
+use crate::support::writer::*;
+
+/// The directory of broker `id`.
+fn broker(id: i32, log: &Log) -> (Scratch, Written) {
+    let (dir, written) = Scratch::with_log(log);
+    write_meta_properties(&dir, CLUSTER_ID, id);
+    (dir, written)
+}
+
+fn orders() -> Log {
+    Log::new("orders", 0).filled(3, 6, 5)
+}
+
+fn remove_segment(log: &Path) {
+    fs::remove_file(log).unwrap();
+}
+
+fn salvage(dir: &Scratch, others: &[&Scratch]) -> Run {
+    let replicas = others
+        .iter()
+        .flat_map(|other| ["--replica".as_ref(), other.as_os_str()]);
+    run("salvage")
+        .arg(dir)
+        .arg(dir.beside("out"))
+        .args(replicas)
+}
+
+/// The offsets that `cat` of both gives, which `salvage` of the first must give too.
+#[track_caller]
+fn mended_offsets(own: &Scratch, other: &Scratch, code: i32) -> Vec<i64> {
+    let read = offsets(&run("cat").arg(own).arg(other).records(code));
+    salvage(own, &[other]).exits(code);
+    assert_eq!(offsets(&run("cat").arg(own.beside("out")).records(0)), read);
+    read
+}
+
+#[test]
+fn each_batch_is_taken_where_it_is_intact() {
+    for seed in 0..40 {
+        let (mut rng, log) = (fastrand::Rng::with_seed(seed), Log::seeded(seed));
+        // Segment boundaries differ between replicas.
+        let copies = [
+            broker(1, &log),
+            broker(2, &log.clone().in_one_segment()),
+            broker(3, &log),
+        ];
+        let count = copies[0].1.batches.len();
+        let is_dense = log.first_dirty_offset.is_none() && log.batches().all(|it| it.magic == 2);
+        let mut harmed = Vec::from_iter(0..count);
+        rng.shuffle(&mut harmed);
+        for (n, &index) in harmed.iter().take(if is_dense { 9 } else { 3 }).enumerate() {
+            let batch = &copies[n % 3].1.batches[index];
+            if rng.bool() {
+                batch.corrupt()
+            } else {
+                batch.flip(16, 4)
+            }
+        }
+        let dirs = copies.each_ref().map(|(dir, _)| dir);
+        let context = format!("seed {seed}");
+        assert_records(&run("cat").args(dirs).records(0), &log.records(), &context);
+        let committed = run("cat")
+            .args(dirs)
+            .words("--isolation read_committed")
+            .records(0);
+        assert_records(&committed, &log.committed(), &context);
+        salvage(dirs[0], &dirs[1..]).exits(0);
+        let out = dirs[0].beside("out");
+        run("verify").arg(&out).exits(0);
+        assert_records(&run("cat").arg(&out).records(0), &log.records(), &context);
+    }
+}
+
+#[test]
+fn missing_segments_are_filled_at_either_end_and_between() {
+    // Large enough that a reader stops and goes on inside each gap.
+    let large = |offset| Batch::new([Message::at(offset).value(vec![b'x'; 300_000])]);
+    let mut log = Log::new("orders", 0);
+    for offset in 0..60 {
+        log = if offset % 20 == 0 { log.roll() } else { log }.with(large(offset));
+    }
+    for segment in 0..3 {
+        let [(own, written), (other, theirs)] = [broker(1, &log), broker(2, &log)];
+        remove_segment(&written.segments[segment]);
+        remove_segment(&theirs.segments[(segment + 1) % 3]);
+        assert_eq!(
+            mended_offsets(&own, &other, 0),
+            Vec::from_iter(0..60),
+            "segment {segment}"
+        );
+        let dir = kafkafs_offline::LogDirs::open(&[&*own, &*other]).unwrap();
+        let partition = dir.partition("orders", 0).unwrap();
+        assert!(
+            partition
+                .records(..)
+                .map(|it| it.unwrap().offset())
+                .eq(0..60)
+        );
+    }
+}
+
+#[test]
+fn what_no_replica_has_is_named() {
+    let [(own, written), (other, theirs)] = [broker(1, &orders()), broker(2, &orders())];
+    [10, 35, 40, 45].map(|offset| written.batch_at(offset).zero());
+    theirs.batch_at(40).corrupt();
+    assert_eq!(
+        mended_offsets(&own, &other, 1),
+        Vec::from_iter((0..40).chain(45..90))
+    );
+
+    let report = run("verify").arg(&own).arg(&other).report(1);
+    let said = |it: &Value| {
+        json!([
+            it["first_offset"],
+            it["recoverable_from"],
+            it["lost_everywhere"]
+        ])
+    };
+    let errors = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["severity"] == "error");
+    let lost = json!([{"first_offset": 40, "last_offset": 44}]);
+    let want = [
+        json!([10, [theirs.folder], []]),
+        json!([35, [], lost]),
+        json!([40, [], lost]),
+    ];
+    assert_eq!(Vec::from_iter(errors.map(said)), want);
+}
+
+#[test]
+fn a_marker_from_another_replica_settles_its_transaction() {
+    let log = Log::of([
+        Batch::of(0..2).in_transaction(9),
+        Batch::marker(2, 9, Marker::Abort),
+        Batch::of(3..5).in_transaction(9),
+        Batch::marker(5, 9, Marker::Commit),
+    ]);
+    let [(own, written), (other, _)] = [broker(1, &log), broker(2, &log)];
+    written.batch_at(2).zero();
+    fs::remove_file(written.segments[0].with_extension("txnindex")).unwrap();
+    assert_records(
+        &run("cat").arg(&own).arg(&other).records(0),
+        &log.records(),
+        "cat",
+    );
+    let report = salvage(&own, &[&other]).report(0);
+    assert_eq!(
+        report["placements"][0]["replace"],
+        json!([{"broker": 1, "path": written.folder}])
+    );
+    assert!(!report.to_string().contains("lost-marker"));
+    run("verify").arg(own.beside("out")).exits(0);
+}
+
+#[test]
+fn nothing_is_taken_across_a_fork_or_from_another_topic() {
+    let log = |later: i32| {
+        Log::of((0..8).map(|n| Batch::of(n..n + 1).leader_epoch(if n < 4 { 1 } else { later })))
+    };
+    let [(own, written), (forked, _)] = [broker(1, &log(3)), broker(2, &log(2))];
+    [1, 5].map(|offset| written.batch_at(offset).zero());
+    assert_eq!(mended_offsets(&own, &forked, 1), [0, 1, 2, 3, 4, 6, 7]);
+
+    let recreated = Log {
+        topic_id: "ZWZnaGlqa2xtbm9wcXJzdA".into(),
+        ..log(3)
+    };
+    let [(own, written), (other, _)] = [broker(1, &log(3)), broker(2, &recreated)];
+    written.batch_at(1).zero();
+    assert_eq!(mended_offsets(&own, &other, 1), [0, 2, 3, 4, 5, 6, 7]);
+}
+
+#[test]
+fn a_record_that_compaction_removed_does_not_come_back() {
+    let log = |offsets: &[i64], first_dirty| Log {
+        first_dirty_offset: Some(first_dirty),
+        ..Log::of(offsets.iter().map(|&n| Batch::of(n..n + 1)))
+    };
+    let (cleaned, dirty) = (log(&[0, 2, 4, 5], 5), log(&[0, 1, 2, 3, 4, 5], 0));
+    let [(own, written), (other, _)] = [broker(1, &cleaned), broker(2, &dirty)];
+    written.batch_at(2).corrupt();
+    assert_eq!(mended_offsets(&own, &other, 1), [0, 2, 4, 5]);
+
+    let [(own, written), (other, _)] = [broker(1, &cleaned), broker(2, &cleaned)];
+    written.batch_at(2).zero();
+    assert_eq!(mended_offsets(&own, &other, 0), [0, 2, 4, 5]);
+
+    // Nor does the other's compaction explain what this replica has lost.
+    let [(own, written), (other, _)] = [broker(1, &dirty), broker(2, &cleaned)];
+    [1, 2].map(|offset| written.batch_at(offset).zero());
+    assert_eq!(mended_offsets(&own, &other, 1), [0, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_restored_topic_has_no_old_producer_and_no_open_transaction() {
+    let log = Log::of([
+        Batch::of(0..2).producer(0, 0, 0).leader_epoch(30),
+        Batch::of(2..4).in_transaction(1).leader_epoch(30),
+        Batch::marker(4, 1, Marker::Commit).leader_epoch(30),
+        Batch::of(5..6).in_transaction(1).leader_epoch(31),
+    ]);
+    let (snapshot, _) = Scratch::with_log(&log);
+    let report = salvage(&snapshot, &[])
+        .words("--as restored --topic-id ZWZnaGlqa2xtbm9wcXJzdA")
+        .report(0);
+    assert_eq!(report["findings"][0]["code"], "open-transaction-aborted");
+    let out = snapshot.beside("out");
+    run("verify").arg(&out).arg("--strict").exits(0);
+    let rows = run("cat").arg(&out).arg("--json").exits(0).json_lines();
+    let rows = rows.iter().map(|it| {
+        json!([
+            it["offset"],
+            it["txn"],
+            it["producer_id"],
+            it["leader_epoch"]
+        ])
+    });
+    let id = 1_i64 << 62;
+    let want = json!([
+        [0, null, id, 0],
+        [1, null, id, 0],
+        [2, "committed", id + 1, 0],
+        [3, "committed", id + 1, 0],
+        [5, "aborted", id + 1, 0]
+    ]);
+    assert_eq!(Value::from_iter(rows), want);
+}
