@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::disk::PartitionCopy;
 use super::rules::{CleanupRules, stated};
-use crate::log::{ALL_OFFSETS, Depth, Event, Fate, Gap, Isolation, Log, Segment, describe_offsets};
+use crate::log::{ALL_OFFSETS, Depth, Event, Fate, FileKind, Gap, Isolation, Log, ReadOptions, Segment, describe_offsets};
+use crate::segment::{BatchDecoder, Fault, Header};
 use crate::util::text;
 
 /// How far the cleaner has come with a part of the log.
@@ -34,6 +35,8 @@ pub struct CleanerPlan {
     pub pass_due: bool,
     /// What stops a pass, or keeps it short of the active segment.
     pub obstacles: Vec<Obstacle>,
+    #[serde(skip)]
+    has_fatal_damage: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -172,6 +175,7 @@ impl CleanerPlan {
             dirty_ratio,
             pass_due,
             obstacles,
+            has_fatal_damage: false,
         }
     }
 
@@ -185,19 +189,31 @@ impl CleanerPlan {
         range.map_or(Stage::Active, |range| range.stage)
     }
 
-    /// Adds damage as an obstacle: a pass reads the log from its start, and fails at the first
-    /// bytes that it cannot parse.
-    pub(super) fn add_damage(&mut self, gaps: &[Gap]) {
+    /// Adds the damage in `log` that a pass would meet as an obstacle. A pass reads the log from its
+    /// start, checks no CRC, and fails at the first bytes that it cannot parse.
+    pub(super) fn add_damage(&mut self, log: &Log, gaps: &[Gap]) {
         let reach = self.dirty_offsets().end;
-        let mut damaged = gaps.iter().filter(|gap| gap.damage.is_some());
-        if let Some(gap) = damaged.find(|gap| gap.offsets.start < reach) {
-            let message = format!(
-                "there is damage at {}; the cleaner gives up on a partition that it cannot parse",
-                describe_offsets(&gap.offsets)
-            );
+        let met = gaps.iter().filter(|gap| gap.damage.is_some() && gap.offsets.start < reach);
+        let fatal = met.clone().find(|gap| !cleaner_can_parse(log, gap));
+        self.has_fatal_damage = fatal.is_some();
+        let outcome = match fatal {
+            Some(_) => "the cleaner gives up on a partition that it cannot parse",
+            None => {
+                "the cleaner checks no CRC and reads on, and a damaged batch that it thins gets a \
+                 valid CRC, which hides the damage for good"
+            }
+        };
+        if let Some(gap) = fatal.or(met.clone().next()) {
+            let offsets = describe_offsets(&gap.offsets);
+            let message = format!("there is damage at {offsets}; {outcome}");
             self.obstacles
                 .insert(0, ObstacleKind::Damage.stops_pass(message));
         }
+    }
+
+    /// The damage at which every pass fails.
+    pub(super) fn fatal_damage(&self) -> Option<&Obstacle> {
+        self.obstacle(ObstacleKind::Damage).filter(|_| self.has_fatal_damage)
     }
 
     pub fn obstacle(&self, kind: ObstacleKind) -> Option<&Obstacle> {
@@ -220,6 +236,26 @@ impl ObstacleKind {
             ..self.stops_pass(message)
         }
     }
+}
+
+/// Whether the gap's damaged bytes are batches whose records decode, whatever their CRCs.
+fn cleaner_can_parse(log: &Log, gap: &Gap) -> bool {
+    let segment = log.segments().get(log.segment_index(gap.offsets.start));
+    let file = segment.and_then(|segment| segment.bytes(FileKind::Log).ok());
+    let damaged = file.as_ref().zip(gap.damage.as_ref());
+    let Some(mut rest) = damaged.and_then(|(file, damage)| file.get(damage.bytes.clone())) else {
+        return false;
+    };
+    let mut decoder = BatchDecoder::new(ReadOptions::DEFAULT_MAX_BATCH_BYTES);
+    while let Ok(header) = Header::parse(rest) {
+        let (batch, after) = rest.split_at(header.size);
+        match decoder.decode_as_stored(&header, batch) {
+            Ok(_) | Err(Fault::OverLimit(_)) if after.is_empty() => return true,
+            Ok(_) | Err(Fault::OverLimit(_)) => rest = after,
+            Err(_) => break,
+        }
+    }
+    false
 }
 
 /// What keeps a pass short of the log's end, besides the active segment, in offset order.

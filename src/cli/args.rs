@@ -167,8 +167,8 @@ impl BrokerConfig {
             let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
             settings = parse_properties(&bytes);
         }
-        settings.extend(self.config.iter().cloned());
-        Ok(StaticConfig::new(settings)?)
+        let overrides = self.config.iter().cloned().collect();
+        Ok(StaticConfig::new(settings, overrides)?)
     }
 }
 

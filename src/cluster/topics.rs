@@ -32,6 +32,24 @@ pub struct Topic {
     pub has_been_compact: bool,
 }
 
+impl Topic {
+    fn configure(&mut self, name: &str, new: Option<String>, at: Option<OffsetAndTimestamp>) {
+        self.has_been_compact |=
+            name == "cleanup.policy" && new.as_deref().is_some_and(lists_compact);
+        let old = self.config.get(name).cloned();
+        set(&mut self.config, name, new.clone());
+        // The overrides that a topic is created with come before its partitions, and are no change.
+        if let Some(at) = at.filter(|_| !self.partitions.is_empty() && old != new) {
+            self.config_changes.push(ConfigChange {
+                at,
+                name: name.to_owned(),
+                old,
+                new,
+            });
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct ConfigChange {
     pub at: OffsetAndTimestamp,
@@ -79,6 +97,9 @@ pub struct Topics {
     by_id: HashMap<String, Topic>,
     /// The ids of the topics that are not deleted, by name.
     live: BTreeMap<String, String>,
+    /// Overrides for names that no topic has. Kafka keeps overrides by name, and the controller of
+    /// 3.3 wrote them ahead of the topic, even of one that it then failed to create.
+    awaiting_topic: HashMap<String, Config>,
 }
 
 impl Topics {
@@ -108,6 +129,7 @@ impl Topics {
     pub(super) fn create(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let (name, id) = (data.string("name")?, data.uuid("topicId")?);
         self.live.insert(name.clone(), id.clone());
+        let overrides = self.awaiting_topic.remove(&name).unwrap_or_default();
         // A migration from ZooKeeper that was restarted names its topics twice.
         let topic = self.by_id.entry(id.clone()).or_insert(Topic {
             name,
@@ -116,6 +138,9 @@ impl Topics {
             ..Topic::default()
         });
         topic.deleted = None;
+        for (name, value) in overrides {
+            topic.configure(&name, Some(value), at);
+        }
         Some(())
     }
 
@@ -135,19 +160,9 @@ impl Topics {
         new: Option<String>,
         at: Option<OffsetAndTimestamp>,
     ) -> Option<()> {
-        let topic = self.by_id.get_mut(self.live.get(topic)?)?;
-        topic.has_been_compact |=
-            name == "cleanup.policy" && new.as_deref().is_some_and(lists_compact);
-        let old = topic.config.get(name).cloned();
-        set(&mut topic.config, name, new.clone());
-        // The overrides that a topic is created with come before its partitions, and are no change.
-        if let Some(at) = at.filter(|_| !topic.partitions.is_empty() && old != new) {
-            topic.config_changes.push(ConfigChange {
-                at,
-                name: name.to_owned(),
-                old,
-                new,
-            });
+        match self.live.get(topic) {
+            Some(id) => self.by_id.get_mut(id)?.configure(name, new, at),
+            None => set(self.awaiting_topic.entry(topic.into()).or_default(), name, new),
         }
         Some(())
     }

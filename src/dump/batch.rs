@@ -23,7 +23,7 @@ pub fn print_batch(
     if !options.deep {
         return Ok(());
     }
-    let records = decoder.decode(&header, frame.bytes);
+    let records = decoder.decode_as_stored(&header, frame.bytes);
     // A wrong CRC is the cause of whatever else is wrong.
     let records = records.map_err(|fault| crc.err().unwrap_or(fault))?;
     let mut legacy_messages = records.stored();

@@ -26,6 +26,24 @@ impl BatchDecoder {
         header: &Header,
         batch: &'a [u8],
     ) -> Result<Records<'a>, Fault> {
+        self.read(header, batch, Numbering::of(header))
+    }
+
+    /// Like [`Self::decode`], but with the offsets that the records claim, even out of order.
+    pub fn decode_as_stored<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+    ) -> Result<Records<'a>, Fault> {
+        self.read(header, batch, Numbering::AsStored)
+    }
+
+    fn read<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+        numbering: Numbering,
+    ) -> Result<Records<'a>, Fault> {
         self.slots.clear();
         let bytes = if header.magic == 2 {
             let limit = self.inflater.limit();
@@ -35,7 +53,7 @@ impl BatchDecoder {
                 0 if header.is_compressed() => &[],
                 _ => self.inflater.inflate(header.codec()?, 2, stored)?,
             };
-            read_v2(header, bytes, limit, &mut self.slots)?;
+            read_v2(header, bytes, numbering, limit, &mut self.slots)?;
             bytes
         } else {
             legacy::read_all(header, batch, &mut self.inflater, &mut self.slots)?
@@ -45,9 +63,13 @@ impl BatchDecoder {
     }
 
     /// Completes a legacy wrapper's header from its messages. A wrapper that does not decode gets
-    /// a count of 0, and fails when it is opened.
+    /// a count of 0, and fails when it is opened. A batch with more records than offsets gets the
+    /// offsets that the broker assigned.
     #[inline]
     pub(super) fn complete_header(&mut self, header: Header, batch: &[u8]) -> Header {
+        if i64::from(header.count) > header.span() && header.check_crc(batch).is_ok() {
+            return header.with_assigned_offsets();
+        }
         if !header.is_wrapper() {
             return header;
         }
@@ -66,6 +88,26 @@ impl BatchDecoder {
     }
 }
 
+/// How the records of a magic 2 batch get their offsets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Numbering {
+    /// One after another, as the broker assigned them. It does not check the offset deltas of an
+    /// uncompressed batch, so they can be anything.
+    Consecutive,
+    /// By their offset deltas, which must rise within the batch: the cleaner has thinned it.
+    Rising,
+    AsStored,
+}
+
+impl Numbering {
+    fn of(header: &Header) -> Self {
+        match i64::from(header.count) == header.span() {
+            true => Self::Consecutive,
+            false => Self::Rising,
+        }
+    }
+}
+
 /// The fewest bytes that a record takes: a length, attributes, two deltas, two lengths and a count.
 const SMALLEST_RECORD: usize = 7;
 
@@ -73,6 +115,7 @@ const SMALLEST_RECORD: usize = 7;
 fn read_v2(
     header: &Header,
     bytes: &[u8],
+    numbering: Numbering,
     limit: usize,
     slots: &mut Vec<RecordSlot>,
 ) -> Result<(), Fault> {
@@ -91,8 +134,11 @@ fn read_v2(
         let Some(mut slot) = read_record(&mut at) else {
             return Err(Fault::Records("a record is malformed or missing"));
         };
-        slot.offset = header.base_offset.saturating_add(slot.offset);
-        if slot.offset < least || slot.offset > header.last_offset {
+        slot.offset = match numbering {
+            Numbering::Consecutive => least,
+            _ => header.base_offset.saturating_add(slot.offset),
+        };
+        if numbering == Numbering::Rising && !(least..=header.last_offset).contains(&slot.offset) {
             return Err(Fault::Records("a record's offset is out of order"));
         }
         least = slot.offset.saturating_add(1);

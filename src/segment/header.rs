@@ -26,6 +26,9 @@ pub(super) const V2_CRC_AT: usize = 17;
 pub(super) const V2_CHECKSUMMED_AT: usize = 21;
 pub(super) const V2_RECORDS_AT: usize = 61;
 
+/// Far more than any codec achieves, since each record has an offset of its own.
+pub(super) const MAX_RECORDS_PER_BYTE: i64 = 16;
+
 // The bits of the attributes.
 const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
@@ -52,7 +55,8 @@ impl TimestampType {
 /// A batch's header. Fields that a format lacks are -1, as in Kafka.
 ///
 /// A compressed magic 0 or 1 wrapper stores only its last offset. Straight from
-/// [`Header::parse`] it looks like one record; a [`Walk`](super::Walk) fills in the rest.
+/// [`Header::parse`] it looks like one record; a [`Walk`](super::Walk) fills in the rest. A walk
+/// also corrects the base offset where a producer wrote a wrong `lastOffsetDelta`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     pub base_offset: i64,
@@ -151,7 +155,26 @@ impl Header {
         self.attributes & !known == 0
             && self.codec().is_ok()
             && self.base_offset <= self.last_offset
-            && (0..=self.span()).contains(&self.count.into())
+            && (0..=self.most_records()).contains(&self.count.into())
+    }
+
+    /// Sarama once left `lastOffsetDelta` at 0, whatever the batch held.
+    fn most_records(&self) -> i64 {
+        match self.span() {
+            1 => self.size as i64 * MAX_RECORDS_PER_BYTE,
+            span => span,
+        }
+    }
+
+    /// This header with one offset for each record, up to its last offset.
+    ///
+    /// That is what a broker gave the records. It then stored the last offset less the producer's
+    /// `lastOffsetDelta` as the base offset, and until early 2018 it did not check that delta.
+    pub(super) fn with_assigned_offsets(self) -> Self {
+        Self {
+            base_offset: self.next_offset().saturating_sub(self.count.into()),
+            ..self
+        }
     }
 
     /// Checks the CRC of `batch`, the `size` bytes that this header starts.

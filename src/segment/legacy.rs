@@ -29,8 +29,9 @@ fn read_fields(header: &Header, bytes: &[u8], start: usize) -> Option<(ByteSpan,
 }
 
 fn slot_at(header: &Header, bytes: &[u8], start: usize) -> Result<RecordSlot, Fault> {
+    // Kafka neither refuses nor reads bytes after the value.
     let fields =
-        read_fields(header, bytes, start).filter(|&(_, _, end)| end == start + header.size);
+        read_fields(header, bytes, start).filter(|&(_, _, end)| end <= start + header.size);
     let (key, value, _) = fields.ok_or(MALFORMED)?;
     Ok(RecordSlot {
         offset: header.last_offset,
@@ -66,7 +67,12 @@ fn read_inner(bytes: &[u8], slots: &mut Vec<RecordSlot>) -> Result<(), Fault> {
     let mut start = 0;
     while start < bytes.len() {
         // Each message is read by its own magic: old cleaners left some unlike their wrapper's.
-        let inner = Header::parse(&bytes[start..]).map_err(|_| BAD)?;
+        let inner = match Header::parse(&bytes[start..]) {
+            Ok(inner) => inner,
+            // Kafka stops quietly at an unfinished message, and so gave it no offset.
+            Err(Fault::Torn) if start > 0 => break,
+            Err(_) => return Err(BAD),
+        };
         let message = &bytes[start..start + inner.size];
         if inner.magic == 2 || inner.is_compressed() || inner.check_crc(message).is_err() {
             return Err(BAD);

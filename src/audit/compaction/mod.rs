@@ -144,7 +144,7 @@ impl PartitionAudit {
     fn survey(copy: &PartitionCopy<'_>, work: &Work) -> Self {
         let (mut row, mut plan) = (Self::new(copy.replica.name()), CleanerPlan::new(copy));
         let count = KeyCount::take(copy, &plan, work);
-        plan.add_damage(&count.gaps);
+        plan.add_damage(copy.log, &count.gaps);
         row.findings.extend(checkpoint_beyond_end(copy));
         row.add_problems(copy, &[copy.log], &count.problems);
         row.add_unread_files(copy);

@@ -29,19 +29,21 @@ pub enum Problem {
     MarkerLost = 7,
     BeforeHorizon = 8,
     Truncated = 9,
+    BeforeLag = 10,
 
-    Unreadable = 10,
-    UnseenWrites = 11,
-    ExpiryUnknown = 12,
-    PolicyUnknown = 13,
-    TailTruncated = 14,
-    StartUnexplained = 15,
-    ActiveGap = 16,
-    OtherReplica = 17,
-    DuplicateKey = 18,
-    Uncleaned = 19,
+    Unreadable = 11,
+    UnseenWrites = 12,
+    ExpiryUnknown = 13,
+    LagUnknown = 14,
+    PolicyUnknown = 15,
+    TailTruncated = 16,
+    StartUnexplained = 17,
+    ActiveGap = 18,
+    OtherReplica = 19,
+    DuplicateKey = 20,
+    Uncleaned = 21,
 
-    RemovedEarly = 20,
+    RemovedEarly = 22,
 }
 
 const RESTORE: &str = "Keep the earlier copy: `cat` reads the records from it. `diff` shows whether another replica still has them.";
@@ -92,6 +94,16 @@ impl Problem {
                 Code::LogTruncated,
                 "the log was cut below the earlier copy's high watermark",
                 "Check that --before names the earlier copy. If so, look for an unclean election, and keep that copy.",
+            ),
+            Self::BeforeLag => (
+                Code::RemovedBeforeLag,
+                "a record is gone before min.compaction.lag.ms had passed",
+                "Consumers that count on seeing every version may have missed it; `cat` reads it from the earlier copy.",
+            ),
+            Self::LagUnknown => (
+                Code::LagUnknown,
+                "a record is gone, and the copies do not show that min.compaction.lag.ms had passed",
+                "Include __cluster_metadata-0 in both copies: it dates them, and has the changes to that setting.",
             ),
             Self::Unreadable => (
                 Code::RecordsUnreadable,
@@ -156,8 +168,8 @@ impl Problem {
         use Problem::*;
         match self {
             ValueLost | KeyResurrected | Altered | Added | NotCompacted | OutOfReach
-            | MarkerLost | BeforeHorizon | Truncated => Verdict::Violation,
-            Unreadable | UnseenWrites | ExpiryUnknown | PolicyUnknown | TailTruncated
+            | MarkerLost | BeforeHorizon | Truncated | BeforeLag => Verdict::Violation,
+            Unreadable | UnseenWrites | ExpiryUnknown | LagUnknown | PolicyUnknown | TailTruncated
             | StartUnexplained | ActiveGap | OtherReplica | DuplicateKey | Uncleaned => {
                 Verdict::Unprovable
             }

@@ -156,8 +156,7 @@ impl Comparison {
             let mut keys = self.keys.iter().filter(|key| key.offset == offset);
             let is_key_absent = keys.any(|key| [key.a, key.b].contains(&KeyState::Absent));
             let mut message = explain::divergence(&self.topic, logs, offset, cause, is_key_absent);
-            let unsure = [Compacted::Unknown, Compacted::PresumablyNot];
-            let is_unsure = |copy: &&PartitionCopy<'_>| unsure.contains(&copy.rules.compacted);
+            let is_unsure = |copy: &&PartitionCopy<'_>| copy.rules.compacted == Compacted::Unknown;
             if cause == Divergence::MissingRecord && copies.iter().all(is_unsure) {
                 message += "; if the topic is compacted, give --config cleanup.policy=compact";
             }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::audit::coordinator;
 use crate::cluster::Cluster;
 use crate::diagnostic::Diagnostics;
-use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct};
+use crate::payload::internal::{CONSUMER_OFFSETS, Coordinator, Message, Struct, with_member_field};
 use crate::source::Source;
 
 #[derive(Debug, Default)]
@@ -132,16 +132,20 @@ impl Group {
         self.kind = None;
         self.protocol_type = data.string("protocolType").filter(|name| !name.is_empty());
         self.epoch = data.int("generation");
+        // Connect and others store formats of their own in the members' fields.
+        let has_consumers = self.protocol_type.as_deref() == Some("consumer");
         for data in data.structs("members") {
             let member = self.member(data)?;
             member.instance_id = data.string("groupInstanceId");
             member.client_id = data.string("clientId");
             member.host = data.string("clientHost");
-            if let Some(subscription) = data.child("subscription") {
-                member.subscription = subscription.strings("topics");
-            }
-            if let Some(assigned) = data.child("assignment") {
-                member.assignment = assignment(assigned, |topic| topic.string("topic"));
+            if has_consumers {
+                let topics = with_member_field(data, "subscription", |data| data.strings("topics"));
+                let assigned = with_member_field(data, "assignment", |data| {
+                    assignment(data, |topic| topic.string("topic"))
+                });
+                member.subscription = topics.unwrap_or_default();
+                member.assignment = assigned.unwrap_or_default();
             }
         }
         Some(())

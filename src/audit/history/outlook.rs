@@ -1,10 +1,10 @@
 //! Why a record is still on disk, and when it can go.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use serde::Serialize;
 
-use crate::audit::cleaner_plan::{CleanerPlan, ObstacleKind, Stage, when_it_rolls};
+use crate::audit::cleaner_plan::{CleanerPlan, Stage, when_it_rolls};
 use crate::audit::disk::PartitionCopy;
 use crate::audit::rules::stated;
 use crate::log::{Compacted, Fate, Gap, LeftoverReason, Segment};
@@ -60,20 +60,26 @@ pub(super) struct Forecaster<'a> {
     copy: PartitionCopy<'a>,
     /// `None` unless the log is compacted.
     plan: Option<CleanerPlan>,
-    /// The id and newest timestamp of the last segment asked about, as finding that can read the
-    /// log.
-    last_segment: Cell<Option<(u64, Option<i64>)>>,
+    /// For each of the log's first segments, the newest of those up to it. Filled as needed, since
+    /// dating a segment can read it.
+    newest_so_far: RefCell<Vec<Option<DatedSegment>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct DatedSegment {
+    largest_timestamp: i64,
+    base_offset: i64,
 }
 
 impl<'a> Forecaster<'a> {
     pub fn new(copy: PartitionCopy<'a>, gaps: &[Gap]) -> Self {
         let compacts = copy.rules.policy.value.compact;
         let mut plan = compacts.then(|| CleanerPlan::new(&copy));
-        plan.iter_mut().for_each(|plan| plan.add_damage(gaps));
+        plan.iter_mut().for_each(|plan| plan.add_damage(copy.log, gaps));
         Self {
             copy,
             plan,
-            last_segment: Cell::new(None),
+            newest_so_far: RefCell::default(),
         }
     }
 
@@ -118,7 +124,7 @@ impl<'a> Forecaster<'a> {
             (Some(Fate::Unknown), ..) => {
                 "damage may have taken its transaction's marker".to_owned()
             }
-            _ if let Some(damage) = plan.obstacle(ObstacleKind::Damage) => {
+            _ if let Some(damage) = plan.fatal_damage() => {
                 format!("it may stay for good: {}", damage.message)
             }
             (Some(Fate::Aborted), ..) => {
@@ -166,25 +172,45 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// The segment whose age decides when `segment` can go. Retention deletes from the log's start,
+    /// and stops at the first segment that is too young. `None` if `segment` has no timestamp.
+    fn deciding_segment(&self, segment: &Segment) -> Option<DatedSegment> {
+        let log = self.copy.log;
+        let index = log.segment_index(segment.base_offset());
+        let mut newest = self.newest_so_far.borrow_mut();
+        for next in log.segments().iter().take(index + 1).skip(newest.len()) {
+            // A segment below the log start is deleted whatever its age.
+            let is_live = next.offsets().end > log.local_start_offset();
+            let time = is_live.then(|| log.largest_timestamp(next, drop)).flatten();
+            let before = newest.iter().rev().find_map(|&earlier| earlier);
+            let dated = time.map(|largest_timestamp| DatedSegment {
+                largest_timestamp,
+                base_offset: next.base_offset(),
+            });
+            newest.push(dated.and(dated.max(before)));
+        }
+        *newest.get(index)?
+    }
+
     /// When retention will delete `segment`, in words and as a time if that is known.
     fn by_retention(&self, segment: &Segment) -> (String, Option<i64>) {
         let rules = &self.copy.rules;
         let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
-        let newest = match self.last_segment.get() {
-            Some((id, newest)) if id == segment.id() => newest,
-            _ => self.copy.log.largest_timestamp(segment, drop),
-        };
-        self.last_segment.set(Some((segment.id(), newest)));
         if !rules.has_retention() {
             let message = "retention has no limit, so its segment stays";
             return (message.to_owned(), None);
         }
         let (mut limits, mut time) = (Vec::new(), None);
         if age.value >= 0 {
-            time = newest.map(|newest| newest.saturating_add(age.value));
+            let deciding = self.deciding_segment(segment);
+            time = deciding.map(|newest| newest.largest_timestamp.saturating_add(age.value));
             let age = stated(age, text::duration(age.value));
+            let earlier = deciding.filter(|newest| newest.base_offset < segment.base_offset());
+            let cause = earlier.map_or_else(String::new, |earlier| {
+                format!(", after a newer timestamp in segment {}", earlier.base_offset)
+            });
             limits.push(match time {
-                Some(time) => format!("from {} (retention.ms {age})", text::time(time)),
+                Some(time) => format!("from {} (retention.ms {age}{cause})", text::time(time)),
                 None => format!("by its file time (retention.ms {age})"),
             });
         }

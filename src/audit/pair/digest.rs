@@ -14,6 +14,7 @@ pub enum RecordKind {
 /// Hashes of a record's key and content, with what its batch says of it.
 pub struct RecordDigest {
     pub offset: i64,
+    pub timestamp: i64,
     /// `None` for a null key or a control record.
     pub key: Option<Hash>,
     /// A hash of [`fields`], which neither the cleaner nor replication may change.
@@ -52,6 +53,7 @@ impl RecordDigest {
         let content = fields(header, record).map(|(_, words)| words.map(u64::to_le_bytes));
         Self {
             offset: record.offset,
+            timestamp: record.timestamp,
             key: record.key.filter(|_| !header.is_control()).map(Hash::of),
             content: Hash::of(content.as_flattened().as_flattened()),
             kind: match record.value {

@@ -33,6 +33,15 @@ pub struct Absence {
     pub is_overwritten: bool,
 }
 
+impl Absence {
+    /// The other log has a later leader's record at the same offset.
+    pub const OVERWRITTEN: Self = Self {
+        is_unreadable: false,
+        strands_records: false,
+        is_overwritten: true,
+    };
+}
+
 /// Visits the visible records of both logs in offset order, and returns each log's unexplained
 /// gaps. An offset is visited if the key of either log's record is in `share`.
 pub fn walk(

@@ -59,75 +59,74 @@ impl ConfigValue for CleanupPolicy {
     }
 }
 
-/// A setting's names in order of precedence (a topic's, then a broker's), and Kafka's default.
-pub struct ConfigKey<T>(&'static [&'static str], pub T);
+/// A setting's names, each list in order of precedence, and Kafka's default.
+#[derive(Clone, Copy)]
+pub struct ConfigKey<T> {
+    topic: Names,
+    broker: Names,
+    pub default: T,
+}
 
-pub const CLEANUP_POLICY: ConfigKey<CleanupPolicy> = ConfigKey(
-    &["cleanup.policy", "log.cleanup.policy"],
+type Names = &'static [&'static str];
+
+const fn key<T>(topic: Names, broker: Names, default: T) -> ConfigKey<T> {
+    ConfigKey { topic, broker, default }
+}
+
+pub const CLEANUP_POLICY: ConfigKey<CleanupPolicy> = key(
+    &["cleanup.policy"],
+    &["log.cleanup.policy"],
     CleanupPolicy {
         compact: false,
         delete: true,
     },
 );
-pub const RETENTION_MS: ConfigKey<i64> = ConfigKey(
-    &[
-        "retention.ms",
-        "log.retention.ms",
-        "log.retention.minutes",
-        "log.retention.hours",
-    ],
+pub const RETENTION_MS: ConfigKey<i64> = key(
+    &["retention.ms"],
+    &["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
     168 * HOUR,
 );
-pub const RETENTION_BYTES: ConfigKey<i64> =
-    ConfigKey(&["retention.bytes", "log.retention.bytes"], -1);
-pub const SEGMENT_MS: ConfigKey<i64> =
-    ConfigKey(&["segment.ms", "log.roll.ms", "log.roll.hours"], 168 * HOUR);
-pub const SEGMENT_BYTES: ConfigKey<i64> = ConfigKey(
-    &[
-        "internal.segment.bytes",
-        "segment.bytes",
-        "log.segment.bytes",
-    ],
-    1 << 30,
-);
-pub const DELETE_RETENTION_MS: ConfigKey<i64> = ConfigKey(
-    &["delete.retention.ms", "log.cleaner.delete.retention.ms"],
-    24 * HOUR,
-);
-pub const MIN_COMPACTION_LAG_MS: ConfigKey<i64> = ConfigKey(
-    &["min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms"],
-    0,
-);
-pub const MAX_COMPACTION_LAG_MS: ConfigKey<i64> = ConfigKey(
-    &["max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
-    i64::MAX,
-);
-pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = ConfigKey(
-    &[
-        "min.cleanable.dirty.ratio",
-        "log.cleaner.min.cleanable.ratio",
-    ],
-    0.5,
-);
-pub const REMOTE_STORAGE_ENABLE: ConfigKey<bool> = ConfigKey(&["remote.storage.enable"], false);
-pub const CLEANER_ENABLE: ConfigKey<bool> = ConfigKey(&["log.cleaner.enable"], true);
-pub const OFFSETS_PARTITIONS: ConfigKey<i64> = ConfigKey(&["offsets.topic.num.partitions"], 50);
-pub const TRANSACTION_PARTITIONS: ConfigKey<i64> =
-    ConfigKey(&["transaction.state.log.num.partitions"], 50);
+pub const RETENTION_BYTES: ConfigKey<i64> = key(&["retention.bytes"], &["log.retention.bytes"], -1);
+pub const SEGMENT_MS: ConfigKey<i64> = key(&["segment.ms"], &["log.roll.ms", "log.roll.hours"], 168 * HOUR);
+pub const SEGMENT_BYTES: ConfigKey<i64> = key(&["internal.segment.bytes", "segment.bytes"], &["log.segment.bytes"], 1 << 30);
+pub const DELETE_RETENTION_MS: ConfigKey<i64> = key(&["delete.retention.ms"], &["log.cleaner.delete.retention.ms"], 24 * HOUR);
+pub const MIN_COMPACTION_LAG_MS: ConfigKey<i64> = key(&["min.compaction.lag.ms"], &["log.cleaner.min.compaction.lag.ms"], 0);
+pub const MAX_COMPACTION_LAG_MS: ConfigKey<i64> = key(&["max.compaction.lag.ms"], &["log.cleaner.max.compaction.lag.ms"], i64::MAX);
+pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = key(&["min.cleanable.dirty.ratio"], &["log.cleaner.min.cleanable.ratio"], 0.5);
+pub const REMOTE_STORAGE_ENABLE: ConfigKey<bool> = key(&["remote.storage.enable"], &[], false);
+pub const CLEANER_ENABLE: ConfigKey<bool> = key(&[], &["log.cleaner.enable"], true);
+pub const OFFSETS_PARTITIONS: ConfigKey<i64> = key(&[], &["offsets.topic.num.partitions"], 50);
+pub const TRANSACTION_PARTITIONS: ConfigKey<i64> = key(&[], &["transaction.state.log.num.partitions"], 50);
+
+const WHOLE_NUMBERS: [ConfigKey<i64>; 9] = [
+    RETENTION_MS,
+    RETENTION_BYTES,
+    SEGMENT_MS,
+    SEGMENT_BYTES,
+    DELETE_RETENTION_MS,
+    MIN_COMPACTION_LAG_MS,
+    MAX_COMPACTION_LAG_MS,
+    OFFSETS_PARTITIONS,
+    TRANSACTION_PARTITIONS,
+];
+const FLAGS: [ConfigKey<bool>; 2] = [REMOTE_STORAGE_ENABLE, CLEANER_ENABLE];
 
 impl<T: ConfigValue> ConfigKey<T> {
     /// The name under which `config` has this setting, and the value.
     pub fn find<'a>(&self, config: &'a Config) -> Option<(&'static str, &'a str)> {
-        self.0
-            .iter()
-            .find_map(|&name| Some((name, config.get(name)?.trim())))
+        let mut names = self.topic.iter().chain(self.broker);
+        names.find_map(|&name| Some((name, config.get(name)?.trim())))
     }
 
-    /// The key with only its `log.*` names. A broker stores a dynamic setting under a topic's name
+    /// The key with only a broker's names. A broker stores a dynamic setting under a topic's name
     /// for it too, but ignores it.
     pub fn for_broker(&self) -> Self {
-        let first = self.0.iter().position(|name| name.starts_with("log."));
-        Self(&self.0[first.unwrap_or(self.0.len())..], self.1)
+        Self { topic: &[], ..*self }
+    }
+
+    /// The names under which a topic overrides the setting.
+    pub fn topic_names(&self) -> Names {
+        self.topic
     }
 
     fn check(&self, config: &Config) -> Result<(), BadSetting> {
@@ -150,31 +149,26 @@ pub struct BadSetting {
     expected: &'static str,
 }
 
-/// The broker's static settings, which are not on its disk and come from the user. A topic's name
-/// for a setting serves as well as the broker's.
+/// The broker's static settings, which are not on its disk and come from the user.
 #[derive(Clone, Debug, Default)]
 pub struct StaticConfig(pub(super) Config);
 
 impl StaticConfig {
-    /// Checks the settings that this tool uses, and ignores all others.
-    pub fn new(config: Config) -> Result<Self, BadSetting> {
-        for key in [
-            RETENTION_MS,
-            RETENTION_BYTES,
-            SEGMENT_MS,
-            SEGMENT_BYTES,
-            DELETE_RETENTION_MS,
-            MIN_COMPACTION_LAG_MS,
-            MAX_COMPACTION_LAG_MS,
-            OFFSETS_PARTITIONS,
-            TRANSACTION_PARTITIONS,
-        ] {
-            key.check(&config)?;
+    /// Lays `overrides` over the `properties` of a broker's file, and checks the settings that this
+    /// tool uses. A topic's name for a setting counts only in `overrides`: a broker ignores it.
+    pub fn new(mut properties: Config, overrides: Config) -> Result<Self, BadSetting> {
+        let numbers = WHOLE_NUMBERS.iter().flat_map(ConfigKey::topic_names);
+        let flags = FLAGS.iter().flat_map(ConfigKey::topic_names);
+        let others = CLEANUP_POLICY.topic_names().iter();
+        let others = others.chain(MIN_CLEANABLE_DIRTY_RATIO.topic_names());
+        for name in numbers.chain(flags).chain(others) {
+            properties.remove(*name);
         }
-        CLEANUP_POLICY.check(&config)?;
-        MIN_CLEANABLE_DIRTY_RATIO.check(&config)?;
-        REMOTE_STORAGE_ENABLE.check(&config)?;
-        CLEANER_ENABLE.check(&config)?;
-        Ok(Self(config))
+        properties.extend(overrides);
+        WHOLE_NUMBERS.iter().try_for_each(|key| key.check(&properties))?;
+        FLAGS.iter().try_for_each(|key| key.check(&properties))?;
+        CLEANUP_POLICY.check(&properties)?;
+        MIN_CLEANABLE_DIRTY_RATIO.check(&properties)?;
+        Ok(Self(properties))
     }
 }

@@ -168,7 +168,7 @@ impl<'a> Settings<'a> {
             }?;
             T::parse(name, text).map(|value| Setting { value, source })
         });
-        found.unwrap_or(Setting::assumed(key.1))
+        found.unwrap_or(Setting::assumed(key.default))
     }
 }
 

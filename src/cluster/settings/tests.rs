@@ -38,6 +38,7 @@ fn image(settings: &[(u8, &str, &str, &str)]) -> Image {
 
 fn given(settings: &[(&str, &str)]) -> Result<StaticConfig, BadSetting> {
     StaticConfig::new(
+        Default::default(),
         settings
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))

@@ -24,6 +24,9 @@ static TRANSACTIONS: Layouts = layouts!("transactions.txt");
 static SHARE_STATE: Layouts = layouts!("share-state.txt");
 static CONTROL: Layouts = layouts!("control.txt");
 
+/// The fields of a classic group's member that hold the layouts of [`CONSUMER_PROTOCOL`].
+const MEMBER_FIELDS: [&str; 2] = ["subscription", "assignment"];
+
 const TRANSACTION_STATES: [&str; 8] = [
     "Empty",
     "Ongoing",
@@ -220,9 +223,8 @@ fn decode_consumer_protocol(group: &mut Struct) {
     };
     // One reader for all members, so that they share one limit on memory.
     let mut reader = LayoutReader::new();
-    let names = ["subscription", "assignment"];
     for member in members.iter_mut().filter_map(Value::try_as_struct_mut) {
-        for (name, layout) in names.into_iter().zip(CONSUMER_PROTOCOL.iter()) {
+        for (name, layout) in MEMBER_FIELDS.into_iter().zip(CONSUMER_PROTOCOL.iter()) {
             // Later versions only add fields at the end.
             if let Some(field) = member.get_mut(name)
                 && let Value::Bytes(bytes) = *field
@@ -233,6 +235,22 @@ fn decode_consumer_protocol(group: &mut Struct) {
             }
         }
     }
+}
+
+/// What a classic group's `member` has in its `subscription` or its `assignment`.
+///
+/// Sarama, kafka-go and KafkaJS have claimed a version whose fields they do not write. Like the
+/// coordinator, this reads such bytes as version 0, with which every version starts.
+pub fn with_member_field<T>(member: &Struct, name: &str, read: impl FnOnce(&Struct) -> T) -> Option<T> {
+    let bytes = match member.get(name)? {
+        Value::Struct(data) => return Some(read(data)),
+        other => other.try_as_bytes_ref()?,
+    };
+    let mut layouts = MEMBER_FIELDS.into_iter().zip(CONSUMER_PROTOCOL.iter());
+    let (_, layout) = layouts.find(|&(field, _)| field == name)?;
+    let (_version, body) = split_i16(bytes).ok()?;
+    let (data, _) = LayoutReader::new().read(body, &layout.value, 0, false).ok()?;
+    Some(read(&data))
 }
 
 fn name_transaction_status(transaction: &mut Struct) {

@@ -16,7 +16,8 @@ pub(super) fn inflate(input: &[u8], output: &mut InflateBuffer) -> Result<(), Fa
     }
     let cut_short = || bad_stream(Codec::Snappy, "it is cut short");
     let mut at = Cursor::new(input);
-    while !at.is_empty() {
+    // Like Java, this ignores a rest that is too short to be a length.
+    while at.rest().len() >= size_of::<u32>() {
         if at.rest().starts_with(XERIAL) {
             at.take(XERIAL_HEADER).ok_or_else(cut_short)?;
         } else {

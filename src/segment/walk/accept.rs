@@ -4,7 +4,7 @@
 //! that the cleaner left or a corrupt field, and what comes after it tells which.
 
 use super::Walk;
-use crate::segment::{Bounds, Fault, Header, Place};
+use crate::segment::{Bounds, Fault, Header, Place, Records};
 
 /// No real gap is this wide, but a base offset overwritten with noise nearly always is.
 const IMPLAUSIBLE_GAP: i64 = 1 << 40;
@@ -45,6 +45,9 @@ impl Walk<'_> {
                 Err(fault) => return Err(Refusal::Sound { header, end, fault }),
             }
         }
+        if header.base_offset < self.place.next_offset && self.overstates_its_span(position, &header) {
+            header = header.with_assigned_offsets();
+        }
         let jump = if !self.bounds.admit(&header, self.place.next_offset) {
             Jump::Refused
         } else if header.base_offset == likely_from {
@@ -64,6 +67,30 @@ impl Walk<'_> {
             None => Fault::Offset(header.base_offset),
         };
         Err(Refusal::Sound { header, end, fault })
+    }
+
+    /// Whether the batch at `position` reaches back into the one before it only because its
+    /// producer wrote too large a `lastOffsetDelta`. A thinned batch with a corrupt base offset looks
+    /// much the same, so the records must be consecutive and fill the room between its neighbours.
+    #[cold]
+    fn overstates_its_span(&mut self, position: usize, header: &Header) -> bool {
+        let end = position + header.size;
+        let is_followed = match self.peek(end) {
+            Some(next) => next.with_assigned_offsets().base_offset == header.next_offset(),
+            None => {
+                let known_end = self.bounds.limit.or(self.bounds.reached);
+                end == self.data.len() && known_end.is_none_or(|end| end <= header.next_offset())
+            }
+        };
+        let is_consecutive = |records: Records<'_>| {
+            let mut offsets = records.iter().zip(header.base_offset..=header.last_offset);
+            offsets.all(|(record, offset)| record.offset == offset)
+        };
+        is_followed
+            && header.magic == 2
+            && header.count > 0
+            && header.with_assigned_offsets().base_offset == self.place.next_offset
+            && self.decoder.decode(header, &self.data[position..end]).is_ok_and(is_consecutive)
     }
 
     /// Judges the batch at `position`, whose base offset is not `likely_from`.

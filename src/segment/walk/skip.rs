@@ -2,12 +2,11 @@
 
 use super::Walk;
 use super::accept::Refusal;
+use crate::segment::header::MAX_RECORDS_PER_BYTE;
 use crate::segment::{Fault, Header, Place, Skipped};
 
 /// The size of every COMMIT and ABORT batch.
 const MARKER_SIZE: usize = 78;
-/// Far more than any codec achieves, since each record has an offset of its own.
-const MAX_RECORDS_PER_BYTE: i64 = 16;
 
 impl Walk<'_> {
     /// Moves to the next batch that can be served.

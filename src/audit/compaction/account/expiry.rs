@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
+use super::overrides;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::pair::RecordDigest;
+use crate::cluster::keys;
 
 /// How long a broker may have gone on cleaning after the last entry in its metadata log.
 const SLACK_MS: i64 = 3_600_000;
-const DELETE_RETENTION_MS: &str = "delete.retention.ms";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expiry {
@@ -21,9 +22,9 @@ pub struct ExpiryClock {
     /// When the earlier copy was made.
     before: Option<i64>,
     /// The later copy was made no earlier than this.
-    after: Option<i64>,
+    pub after: Option<i64>,
     /// The cleaner last ran on the later copy no later than this.
-    latest: i64,
+    pub latest: i64,
     /// The least `delete.retention.ms` that applied between the copies.
     retention: i64,
     /// Whether `retention` is certain to exceed the time between the copies, so that no tombstone
@@ -43,7 +44,7 @@ impl ExpiryClock {
         let settings = [before, after].map(|copy| copy.rules.delete_retention_ms);
         let known = settings.iter().filter(|setting| !setting.is_assumed());
         let known = known.map(|setting| setting.value);
-        let changes = retention_changes(before, after);
+        let changes = overrides::between(before, after, keys::DELETE_RETENTION_MS);
         let least = known.chain(changes.iter().flatten().copied()).min();
         let retention = least.unwrap_or(settings[1].value);
 
@@ -92,21 +93,4 @@ fn written_up_to(copy: &PartitionCopy<'_>) -> Option<i64> {
         true => Some(last_ran),
         false => Some(copy.last_write()?.min(last_ran)),
     }
-}
-
-/// The values that the topic's `delete.retention.ms` was given between the copies. `None` where
-/// the later metadata log does not reach back that far, or the broker's default applied for a time.
-fn retention_changes(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>) -> Option<Vec<i64>> {
-    let since = before.disk.source.metadata_log()?.log_end_offset();
-    let later_log = after.disk.source.metadata_log();
-    later_log.filter(|log| log.local_start_offset() <= since)?;
-    let topics = &after.disk.cluster().image()?.topics;
-    let topic = topics.by_id(&after.replica.topic_id()?)?;
-    let changes = topic
-        .config_changes
-        .iter()
-        .filter(|change| change.name == DELETE_RETENTION_MS && change.at.offset >= since);
-    changes
-        .map(|change| change.new.as_ref()?.trim().parse().ok())
-        .collect()
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::expiry::ExpiryClock;
+use super::lag::CompactionLag;
 use super::totals::RemovalReason;
 use crate::audit::compaction::problem::Problem;
 use crate::audit::disk::PartitionCopy;
@@ -22,6 +23,7 @@ pub struct Interval {
     pub compacted: Compacted,
     is_same_broker: bool,
     pub clock: ExpiryClock,
+    pub lag: CompactionLag,
     /// What was written after the earlier copy.
     pub tail: Tail,
     /// The first absent offset in the active segment among those written after the earlier copy.
@@ -50,6 +52,7 @@ impl Interval {
             compacted: compacted_between(before, after),
             is_same_broker: brokers.is_none_or(|(before, after)| before == after),
             tail: Tail::read(after.log, earlier_end, !clock.outlasts_interval),
+            lag: CompactionLag::new(before, after, &clock),
             clock,
         }
     }

@@ -40,6 +40,11 @@ pub struct RemovalJudge<'a> {
 impl RemovalJudge<'_> {
     pub fn step(&mut self, step: Step<'_>, table: &mut KeyTable<KeyAccount>) -> Result<(), Full> {
         match step {
+            Step::Both([before, after])
+                if before.forks_from(after) && after.leader_epoch > before.leader_epoch =>
+            {
+                self.on_overwritten(before, after, table)
+            }
             Step::Both(both @ [before, after]) => {
                 if table.share().covers(before.key) {
                     self.compare(before, after);
@@ -63,15 +68,28 @@ impl RemovalJudge<'_> {
     /// Checks that a record which both copies have is unchanged.
     fn compare(&mut self, before: &RecordDigest, after: &RecordDigest) {
         let is_data = u64::from(before.kind != RecordKind::Control);
-        let problem = match before.content == after.content {
-            true if !before.forks_from(after) => return self.totals.account.kept += is_data,
-            _ if before.forks_from(after) && after.leader_epoch > before.leader_epoch => {
-                self.interval.truncation(before.offset)
-            }
-            _ => Problem::Altered,
-        };
+        if before.content == after.content && !before.forks_from(after) {
+            return self.totals.account.kept += is_data;
+        }
         self.totals.account.altered += is_data;
-        self.totals.problems.add(problem, before.offset);
+        self.totals.problems.add(Problem::Altered, before.offset);
+    }
+
+    /// Handles an offset that a later leader wrote again: one record is gone, and another is new.
+    fn on_overwritten(
+        &mut self,
+        before: &RecordDigest,
+        after: &RecordDigest,
+        table: &mut KeyTable<KeyAccount>,
+    ) -> Result<(), Full> {
+        if table.share().covers(before.key) {
+            self.on_missing(before, Absence::OVERWRITTEN, table)?;
+        }
+        if table.share().covers(after.key) {
+            self.totals.account.new += u64::from(after.kind != RecordKind::Control);
+            self.on_present(after, after.fate, table)?;
+        }
+        Ok(())
     }
 
     /// Handles a record that the later copy has.
@@ -106,7 +124,13 @@ impl RemovalJudge<'_> {
         table: &mut KeyTable<KeyAccount>,
     ) -> Result<(), Full> {
         let (offset, fate) = (record.offset, self.interval.tail.fate_of(record));
-        let outcome = match self.interval.outcome_without_cleaner(record, absence) {
+        let without_cleaner = self.interval.outcome_without_cleaner(record, absence);
+        if without_cleaner.is_none()
+            && let Some(problem) = self.interval.lag.problem_of_removal(record)
+        {
+            self.totals.problems.add(problem, offset);
+        }
+        let outcome = match without_cleaner {
             Some(outcome) => outcome,
             None if record.kind == RecordKind::Control => {
                 match self.interval.clock.expiry(record) {

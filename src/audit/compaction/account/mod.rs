@@ -3,6 +3,8 @@
 mod expiry;
 mod interval;
 mod judge;
+mod lag;
+mod overrides;
 mod totals;
 
 use crate::audit::disk::PartitionCopy;
