@@ -6,7 +6,10 @@ use serde::Serialize;
 
 use super::disk::PartitionCopy;
 use super::rules::{CleanupRules, stated};
-use crate::log::{ALL_OFFSETS, Depth, Event, Fate, FileKind, Gap, Isolation, Log, ReadOptions, Segment, describe_offsets};
+use crate::log::{
+    ALL_OFFSETS, Depth, Event, Fate, FileKind, Gap, Isolation, Log, ReadOptions, Segment,
+    describe_offsets,
+};
 use crate::segment::{BatchDecoder, Fault, Header};
 use crate::util::text;
 
@@ -193,7 +196,9 @@ impl CleanerPlan {
     /// start, checks no CRC, and fails at the first bytes that it cannot parse.
     pub(super) fn add_damage(&mut self, log: &Log, gaps: &[Gap]) {
         let reach = self.dirty_offsets().end;
-        let met = gaps.iter().filter(|gap| gap.damage.is_some() && gap.offsets.start < reach);
+        let met = gaps
+            .iter()
+            .filter(|gap| gap.damage.is_some() && gap.offsets.start < reach);
         let fatal = met.clone().find(|gap| !cleaner_can_parse(log, gap));
         self.has_fatal_damage = fatal.is_some();
         let outcome = match fatal {
@@ -213,7 +218,8 @@ impl CleanerPlan {
 
     /// The damage at which every pass fails.
     pub(super) fn fatal_damage(&self) -> Option<&Obstacle> {
-        self.obstacle(ObstacleKind::Damage).filter(|_| self.has_fatal_damage)
+        self.obstacle(ObstacleKind::Damage)
+            .filter(|_| self.has_fatal_damage)
     }
 
     pub fn obstacle(&self, kind: ObstacleKind) -> Option<&Obstacle> {

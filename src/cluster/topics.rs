@@ -97,8 +97,8 @@ pub struct Topics {
     by_id: HashMap<String, Topic>,
     /// The ids of the topics that are not deleted, by name.
     live: BTreeMap<String, String>,
-    /// Overrides for names that no topic has. Kafka keeps overrides by name, and the controller of
-    /// 3.3 wrote them ahead of the topic, even of one that it then failed to create.
+    /// Overrides for names that no topic has. Kafka keeps overrides by name, and early controllers
+    /// wrote them ahead of the topic, even of one that they then failed to create.
     awaiting_topic: HashMap<String, Config>,
 }
 
@@ -162,7 +162,11 @@ impl Topics {
     ) -> Option<()> {
         match self.live.get(topic) {
             Some(id) => self.by_id.get_mut(id)?.configure(name, new, at),
-            None => set(self.awaiting_topic.entry(topic.into()).or_default(), name, new),
+            None => set(
+                self.awaiting_topic.entry(topic.into()).or_default(),
+                name,
+                new,
+            ),
         }
         Some(())
     }

@@ -37,8 +37,8 @@ impl PayloadDecoder {
 
     /// Decodes a key or value, or gives `None` where its format is not known.
     pub fn decode(&self, hints: SchemaHints, bytes: &[u8]) -> Option<Payload> {
-        if let Some((key, message_indexes)) = hints.header.and_then(split_frame) {
-            return Some(self.decode_body(key, hints, &[message_indexes, bytes].concat()));
+        if let Some((key, _)) = hints.header.and_then(split_frame) {
+            return Some(self.decode_body(key, hints, bytes));
         }
         match split_frame(bytes) {
             // A small big-endian number starts the same way, and hardly any registry has an id 0.
@@ -78,7 +78,11 @@ impl PayloadDecoder {
                 .get_or_init(|| CompiledSchema::new(&self.registry, schema))
                 .as_ref()
                 .map_err(|reason| format!("{schema} cannot be used: {}", clip(reason)))?
-                .decode(body, hints.batch_records)
+                .decode(
+                    hints.header.and_then(split_frame).map(|(_, rest)| rest),
+                    body,
+                    hints.batch_records,
+                )
                 .map_err(|mismatch| mismatch.to_string()),
             #[cfg(not(feature = "schemas"))]
             format => {

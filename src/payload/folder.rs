@@ -7,6 +7,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Registry;
+use super::json::parse_schema;
 use super::schema::{Schema, SchemaType};
 use crate::storage::Location;
 
@@ -54,7 +55,7 @@ fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
     {
         return (answer, None);
     }
-    let json = serde_json::from_str::<Value>(&text).ok();
+    let json = parse_schema(&text).ok();
     let format = match (extension, &json) {
         ("avsc", _) => SchemaType::Avro,
         ("proto", _) | ("", None) => SchemaType::Protobuf,
@@ -71,8 +72,8 @@ fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
 
 /// Whether this can only be Avro. `{"type": "string"}` is a JSON Schema just as well.
 fn is_avro(json: &Value) -> bool {
-    const AVRO_ONLY: [&str; 9] = [
-        "record", "enum", "fixed", "map", "int", "long", "float", "double", "bytes",
+    const AVRO_ONLY: [&str; 10] = [
+        "record", "error", "enum", "fixed", "map", "int", "long", "float", "double", "bytes",
     ];
     json.is_string()
         || json.is_array()

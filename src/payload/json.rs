@@ -1,6 +1,11 @@
-//! Payloads that are JSON already, and the depth limit on all JSON that is decoded.
+//! Payloads and schemas that are JSON already, and the depth limit on all JSON that is decoded.
 
+use std::io::Read;
+
+use json_comments::StripComments;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 /// How deep decoded JSON may nest. It bounds our stack, and common parsers stop not far beyond.
 pub const MAX_DEPTH: usize = 100;
@@ -14,6 +19,39 @@ pub fn validate(bytes: &[u8]) -> Result<&str, String> {
     let text = simdutf8::basic::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| error.to_string())?;
     Ok(text)
+}
+
+/// Parses the text of a schema. As in Java's Avro, it may have comments, and may nest deeper than
+/// `serde_json` allows: each record in a union takes four levels.
+pub fn parse_schema(text: &str) -> Result<Value, String> {
+    const MAX_SCHEMA_DEPTH: usize = 4 * MAX_DEPTH;
+    let mut plain = String::new();
+    let stripped = StripComments::new(text.as_bytes()).read_to_string(&mut plain);
+    stripped.map_err(|_| "a string or a comment in it is malformed")?;
+    if depth(&plain) > MAX_SCHEMA_DEPTH {
+        return Err(format!("it nests more than {MAX_SCHEMA_DEPTH} levels deep"));
+    }
+    let mut parser = serde_json::Deserializer::from_str(&plain);
+    parser.disable_recursion_limit();
+    let json = Value::deserialize(&mut parser).and_then(|json| parser.end().map(|()| json));
+    json.map_err(|error| error.to_string())
+}
+
+/// How deep the brackets outside strings nest.
+fn depth(text: &str) -> usize {
+    let (mut open, mut most, mut is_in_string) = (0_usize, 0, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match (byte, is_in_string) {
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'{' | b'[', false) => open += 1,
+            (b'}' | b']', false) => open = open.saturating_sub(1),
+            _ => {}
+        }
+        most = most.max(open);
+    }
+    most
 }
 
 /// Puts a valid document on one line. Numbers, key order and repeated keys stay as they are.
@@ -54,6 +92,6 @@ fn copy_string<'a>(text: &'a str, line: &mut String) -> Result<&'a str, String> 
     let Some(Ok(string)) = strings.next() else {
         return Err("a string in it escapes half of a surrogate pair".into());
     };
-    line.push_str(&serde_json::Value::String(string).to_string());
+    line.push_str(&Value::String(string).to_string());
     Ok(&text[strings.byte_offset()..])
 }

@@ -1,6 +1,7 @@
 //! One schema, as a Schema Registry stores it.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 /// How many other schemas one may draw in. Following them recurses, so this bounds the stack.
 #[cfg(feature = "schemas")]
@@ -11,19 +12,41 @@ pub const MAX_REFERENCES: usize = 500;
 #[serde(rename_all = "camelCase")]
 pub struct Schema {
     pub id: Option<u32>,
+    /// Only in the REST API's answers.
     pub guid: Option<String>,
+    /// The GUID in base64. It is stored where encrypted metadata keeps it from being computed.
+    pub md5: Option<String>,
     pub subject: Option<String>,
-    #[cfg(feature = "schemas")]
     pub version: Option<i32>,
     pub schema_type: Option<SchemaType>,
     #[serde(rename = "schema")]
-    #[cfg_attr(not(feature = "schemas"), expect(dead_code))]
     pub text: String,
-    #[cfg(feature = "schemas")]
     pub references: Option<Vec<Reference>>,
+    #[serde(default)]
+    pub metadata: Value,
+    #[serde(default)]
+    pub rule_set: Value,
+    /// Whether this is the record of a soft delete.
+    pub deleted: Option<bool>,
     /// How many schemas were added to the registry before this one.
     #[serde(skip)]
     pub position: usize,
+    /// The position of the schema that held this id already, with the same text.
+    #[serde(skip)]
+    pub copy_of: Option<usize>,
+    #[serde(skip)]
+    pub standing: Standing,
+}
+
+/// What the registry made of a schema's record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Served,
+    /// Another schema held its id, so a registry ignores it. An old one gave the id to a producer.
+    Duplicate,
+    /// A duplicate that the registry took back.
+    RolledBack,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
@@ -39,7 +62,6 @@ pub enum SchemaType {
 }
 
 /// Another schema that this one uses.
-#[cfg(feature = "schemas")]
 #[derive(Debug, Deserialize)]
 pub struct Reference {
     /// An Avro type's full name, or the path in a Protobuf `import`.
@@ -59,8 +81,7 @@ impl Schema {
 
     /// The subject's context (`.` is the default one), and its name in there.
     pub fn context_and_subject(&self) -> (&str, &str) {
-        let subject = self.subject.as_deref().unwrap_or_default();
-        split_context(subject).unwrap_or((DEFAULT_CONTEXT, subject))
+        split_subject(self.subject.as_deref().unwrap_or_default())
     }
 }
 
@@ -74,6 +95,11 @@ impl std::fmt::Display for Schema {
 }
 
 pub const DEFAULT_CONTEXT: &str = ".";
+
+/// A subject's context, and its name in there.
+pub fn split_subject(subject: &str) -> (&str, &str) {
+    split_context(subject).unwrap_or((DEFAULT_CONTEXT, subject))
+}
 
 /// Splits a qualified subject such as `:.staging:orders-value`.
 pub fn split_context(subject: &str) -> Option<(&str, &str)> {

@@ -113,6 +113,7 @@ impl RecordDecoder {
 
 /// Adds the schemas at a `--schemas` path: from Kafka's logs if it has any, or else from files.
 fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result<()> {
+    registry.begin_source();
     let before = registry.len();
     let (options, diagnostics) = (beside.store().options(), beside.diagnostics());
     match Source::open(

@@ -7,6 +7,7 @@ descriptors.jsonl  its Protobuf schemas once more, as the base64 descriptors tha
 payloads.jsonl     payloads in hex, each with its schema id and the JSON that it stands for
 """
 
+import hashlib
 import importlib
 import json
 import sys
@@ -297,7 +298,6 @@ def schema_records(as_text: bool) -> Iterator[Row]:
             "subject": entry.subject,
             "version": entry.version,
             "id": entry.schema_id,
-            "guid": entry.guid,
         }
         if schema.schema_type != "AVRO":
             value["schemaType"] = schema.schema_type
@@ -320,6 +320,18 @@ def schema_records(as_text: bool) -> Iterator[Row]:
             yield {"key": key, "value": value}
 
 
+def with_real_guid(row: Row, schemas: list[Row]) -> Row:
+    """The in-memory client makes up a GUID. A registry's is the MD5 of the text and references."""
+    if "header" not in row:
+        return row
+    schema = next(s["value"] for s in schemas if s["value"]["id"] == row["id"])
+    md5 = hashlib.md5(schema["schema"].encode())
+    for reference in schema.get("references", []):
+        md5.update((reference["name"] + reference["subject"]).encode())
+        md5.update(reference["version"].to_bytes(4, "big"))
+    return row | {"header": row["header"][:2] + md5.hexdigest() + row["header"][34:]}
+
+
 def write(name: str, rows: list[Row]) -> None:
     lines = (
         json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n"
@@ -329,6 +341,8 @@ def write(name: str, rows: list[Row]) -> None:
 
 
 if __name__ == "__main__":
-    write("payloads.jsonl", [*avro_cases(), *protobuf_cases(), *json_cases()])
-    write("schemas.jsonl", list(schema_records(as_text=True)))
+    cases = [*avro_cases(), *protobuf_cases(), *json_cases()]
+    stored = list(schema_records(as_text=True))
+    write("payloads.jsonl", [with_real_guid(row, stored) for row in cases])
+    write("schemas.jsonl", stored)
     write("descriptors.jsonl", list(schema_records(as_text=False)))

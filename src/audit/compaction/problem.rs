@@ -169,10 +169,9 @@ impl Problem {
         match self {
             ValueLost | KeyResurrected | Altered | Added | NotCompacted | OutOfReach
             | MarkerLost | BeforeHorizon | Truncated | BeforeLag => Verdict::Violation,
-            Unreadable | UnseenWrites | ExpiryUnknown | LagUnknown | PolicyUnknown | TailTruncated
-            | StartUnexplained | ActiveGap | OtherReplica | DuplicateKey | Uncleaned => {
-                Verdict::Unprovable
-            }
+            Unreadable | UnseenWrites | ExpiryUnknown | LagUnknown | PolicyUnknown
+            | TailTruncated | StartUnexplained | ActiveGap | OtherReplica | DuplicateKey
+            | Uncleaned => Verdict::Unprovable,
             RemovedEarly => Verdict::Ok,
         }
     }

@@ -75,7 +75,8 @@ impl<'a> Forecaster<'a> {
     pub fn new(copy: PartitionCopy<'a>, gaps: &[Gap]) -> Self {
         let compacts = copy.rules.policy.value.compact;
         let mut plan = compacts.then(|| CleanerPlan::new(&copy));
-        plan.iter_mut().for_each(|plan| plan.add_damage(copy.log, gaps));
+        plan.iter_mut()
+            .for_each(|plan| plan.add_damage(copy.log, gaps));
         Self {
             copy,
             plan,
@@ -207,7 +208,10 @@ impl<'a> Forecaster<'a> {
             let age = stated(age, text::duration(age.value));
             let earlier = deciding.filter(|newest| newest.base_offset < segment.base_offset());
             let cause = earlier.map_or_else(String::new, |earlier| {
-                format!(", after a newer timestamp in segment {}", earlier.base_offset)
+                format!(
+                    ", after a newer timestamp in segment {}",
+                    earlier.base_offset
+                )
             });
             limits.push(match time {
                 Some(time) => format!("from {} (retention.ms {age}{cause})", text::time(time)),

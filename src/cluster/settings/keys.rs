@@ -70,7 +70,11 @@ pub struct ConfigKey<T> {
 type Names = &'static [&'static str];
 
 const fn key<T>(topic: Names, broker: Names, default: T) -> ConfigKey<T> {
-    ConfigKey { topic, broker, default }
+    ConfigKey {
+        topic,
+        broker,
+        default,
+    }
 }
 
 pub const CLEANUP_POLICY: ConfigKey<CleanupPolicy> = key(
@@ -83,20 +87,49 @@ pub const CLEANUP_POLICY: ConfigKey<CleanupPolicy> = key(
 );
 pub const RETENTION_MS: ConfigKey<i64> = key(
     &["retention.ms"],
-    &["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+    &[
+        "log.retention.ms",
+        "log.retention.minutes",
+        "log.retention.hours",
+    ],
     168 * HOUR,
 );
 pub const RETENTION_BYTES: ConfigKey<i64> = key(&["retention.bytes"], &["log.retention.bytes"], -1);
-pub const SEGMENT_MS: ConfigKey<i64> = key(&["segment.ms"], &["log.roll.ms", "log.roll.hours"], 168 * HOUR);
-pub const SEGMENT_BYTES: ConfigKey<i64> = key(&["internal.segment.bytes", "segment.bytes"], &["log.segment.bytes"], 1 << 30);
-pub const DELETE_RETENTION_MS: ConfigKey<i64> = key(&["delete.retention.ms"], &["log.cleaner.delete.retention.ms"], 24 * HOUR);
-pub const MIN_COMPACTION_LAG_MS: ConfigKey<i64> = key(&["min.compaction.lag.ms"], &["log.cleaner.min.compaction.lag.ms"], 0);
-pub const MAX_COMPACTION_LAG_MS: ConfigKey<i64> = key(&["max.compaction.lag.ms"], &["log.cleaner.max.compaction.lag.ms"], i64::MAX);
-pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = key(&["min.cleanable.dirty.ratio"], &["log.cleaner.min.cleanable.ratio"], 0.5);
+pub const SEGMENT_MS: ConfigKey<i64> = key(
+    &["segment.ms"],
+    &["log.roll.ms", "log.roll.hours"],
+    168 * HOUR,
+);
+pub const SEGMENT_BYTES: ConfigKey<i64> = key(
+    &["internal.segment.bytes", "segment.bytes"],
+    &["log.segment.bytes"],
+    1 << 30,
+);
+pub const DELETE_RETENTION_MS: ConfigKey<i64> = key(
+    &["delete.retention.ms"],
+    &["log.cleaner.delete.retention.ms"],
+    24 * HOUR,
+);
+pub const MIN_COMPACTION_LAG_MS: ConfigKey<i64> = key(
+    &["min.compaction.lag.ms"],
+    &["log.cleaner.min.compaction.lag.ms"],
+    0,
+);
+pub const MAX_COMPACTION_LAG_MS: ConfigKey<i64> = key(
+    &["max.compaction.lag.ms"],
+    &["log.cleaner.max.compaction.lag.ms"],
+    i64::MAX,
+);
+pub const MIN_CLEANABLE_DIRTY_RATIO: ConfigKey<f64> = key(
+    &["min.cleanable.dirty.ratio"],
+    &["log.cleaner.min.cleanable.ratio"],
+    0.5,
+);
 pub const REMOTE_STORAGE_ENABLE: ConfigKey<bool> = key(&["remote.storage.enable"], &[], false);
 pub const CLEANER_ENABLE: ConfigKey<bool> = key(&[], &["log.cleaner.enable"], true);
 pub const OFFSETS_PARTITIONS: ConfigKey<i64> = key(&[], &["offsets.topic.num.partitions"], 50);
-pub const TRANSACTION_PARTITIONS: ConfigKey<i64> = key(&[], &["transaction.state.log.num.partitions"], 50);
+pub const TRANSACTION_PARTITIONS: ConfigKey<i64> =
+    key(&[], &["transaction.state.log.num.partitions"], 50);
 
 const WHOLE_NUMBERS: [ConfigKey<i64>; 9] = [
     RETENTION_MS,
@@ -121,7 +154,10 @@ impl<T: ConfigValue> ConfigKey<T> {
     /// The key with only a broker's names. A broker stores a dynamic setting under a topic's name
     /// for it too, but ignores it.
     pub fn for_broker(&self) -> Self {
-        Self { topic: &[], ..*self }
+        Self {
+            topic: &[],
+            ..*self
+        }
     }
 
     /// The names under which a topic overrides the setting.
@@ -165,7 +201,9 @@ impl StaticConfig {
             properties.remove(*name);
         }
         properties.extend(overrides);
-        WHOLE_NUMBERS.iter().try_for_each(|key| key.check(&properties))?;
+        WHOLE_NUMBERS
+            .iter()
+            .try_for_each(|key| key.check(&properties))?;
         FLAGS.iter().try_for_each(|key| key.check(&properties))?;
         CLEANUP_POLICY.check(&properties)?;
         MIN_CLEANABLE_DIRTY_RATIO.check(&properties)?;

@@ -1,176 +1,153 @@
-//! Parses an Avro schema with its references, as leniently as registries have accepted them.
+//! Parses an Avro schema with its references, and resolves names as Java's parser does.
+//!
+//! Nothing is checked that has no bearing on the bytes. Registries hold many a default that does
+//! not fit its field, and connectors produce names such as `db-1.orders`.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Once;
 
-use apache_avro::error::Details;
-use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Name, Schema, UuidSchema};
-use apache_avro::{AvroResult, validator};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Avro;
-use crate::payload::Registry;
-use crate::payload::schema::{MAX_REFERENCES, Schema as StoredSchema};
+use super::types::Type;
+use crate::payload::schema::{MAX_REFERENCES, Schema};
+use crate::payload::{Registry, json};
 
 impl Avro {
-    pub fn compile(registry: &Registry, stored: &StoredSchema) -> Result<Self, String> {
-        accept_any_name();
-        let mut parts = SchemaParts {
-            registry,
-            seen: HashSet::new(),
-            in_order: Vec::new(),
-        };
-        parts.add(stored)?;
-        let mut fields = parts.parse()?;
-        let mut named = HashMap::new();
-        for field in &fields {
-            collect_named(field, &mut named);
+    pub fn compile(registry: &Registry, schema: &Schema) -> Result<Self, String> {
+        let mut parser = Parser::default();
+        for (_, reference) in registry.references(schema)? {
+            parser.document(reference?)?;
         }
-        let root = fields.pop().ok_or("it is empty")?;
+        let root = parser.document(schema)?;
+        let named = parser.finish(registry)?;
         Ok(Self { root, named })
     }
 }
 
-/// A schema and all that it refers to, each after those that it uses.
-struct SchemaParts<'a> {
-    registry: &'a Registry,
-    seen: HashSet<usize>,
-    in_order: Vec<Value>,
+#[derive(Default)]
+struct Parser {
+    named: Vec<Type>,
+    /// The index of each full name's first definition. A registry writes out again the types that
+    /// are nested in a reference, so a name can have several.
+    defined: HashMap<String, usize>,
+    /// The names that were used before any definition, each with the index kept for it.
+    awaited: Vec<(Name, usize)>,
 }
 
-impl SchemaParts<'_> {
-    fn add(&mut self, stored: &StoredSchema) -> Result<(), String> {
-        if !self.seen.insert(stored.position) {
-            return Ok(());
-        }
-        if self.seen.len() > MAX_REFERENCES {
-            return Err(format!("it refers to more than {MAX_REFERENCES} schemas"));
-        }
-        for reference in stored.references.iter().flatten() {
-            self.add(self.registry.resolve(stored, reference)?)?;
-        }
-        let json = parse_layout(&stored.text)
-            .map_err(|error| format!("the text of {stored} is not JSON: {error}"))?;
-        self.in_order.push(json);
-        Ok(())
+/// What a name may stand for: a type in the namespace around it, or else one in no namespace.
+type Name = [String; 2];
+
+impl Parser {
+    fn document(&mut self, schema: &Schema) -> Result<Type, String> {
+        let json = json::parse_schema(&schema.text)
+            .map_err(|error| format!("the text of {schema} is not JSON: {error}"))?;
+        self.parse(&json, "")
     }
 
-    /// Parses the parts as the fields of one record, which lets each use any type before it.
-    fn parse(&mut self) -> Result<Vec<Schema>, String> {
-        // Files in a folder do not list their references: each missing name leads to the next file.
-        let mut files: Vec<(String, Value)> = Vec::new();
-        for _ in 0..MAX_REFERENCES {
-            let from_files = files.iter().rev().map(|(_, json)| json);
-            let parts = from_files.chain(&self.in_order).enumerate();
-            let field = |(n, part): (usize, _)| json!({"name": n.to_string(), "type": part});
-            let fields = Vec::from_iter(parts.map(field));
-            let whole = json!({"type": "record", "name": "(whole)", "fields": fields});
-            let name = match Schema::parse(whole).map_err(apache_avro::Error::into_details) {
-                Ok(Schema::Record(whole)) => {
-                    return Ok(whole.fields.into_iter().map(|field| field.schema).collect());
+    fn parse(&mut self, json: &Value, namespace: &str) -> Result<Type, String> {
+        let kind = match json {
+            Value::Array(branches) => {
+                let branches = branches.iter().map(|branch| self.parse(branch, namespace));
+                let branches = branches.collect::<Result<Vec<_>, _>>()?;
+                // Decoding counts no level for a union, so nested ones could exhaust the stack.
+                return match branches
+                    .iter()
+                    .any(|branch| matches!(branch, Type::Union(_)))
+                {
+                    true => Err("a union holds another union".into()),
+                    false => Ok(Type::Union(branches)),
+                };
+            }
+            Value::String(name) => return Ok(self.find(name, json, namespace)),
+            Value::Object(_) => &json["type"],
+            _ => return Err("a type is missing or malformed".into()),
+        };
+        Ok(match kind.as_str() {
+            Some("array") => Type::Array(Box::new(self.parse(&json["items"], namespace)?)),
+            Some("map") => Type::Map(Box::new(self.parse(&json["values"], namespace)?)),
+            Some(kind @ ("record" | "error" | "enum" | "fixed")) => {
+                self.define(kind, json, namespace)?
+            }
+            Some(name) => self.find(name, json, namespace),
+            None => self.parse(kind, namespace)?,
+        })
+    }
+
+    fn define(&mut self, kind: &str, json: &Value, namespace: &str) -> Result<Type, String> {
+        let name = json["name"]
+            .as_str()
+            .ok_or_else(|| format!("a {kind} has no name"))?;
+        let full_name = qualify(name, json["namespace"].as_str().unwrap_or(namespace));
+        let lacks = |what| format!("{full_name:?} has no valid {what}");
+        let index = self.reserve();
+        self.defined.entry(full_name.clone()).or_insert(index);
+        self.named[index] = match kind {
+            "fixed" => Type::fixed(json).ok_or_else(|| lacks("size"))?,
+            "enum" => {
+                let symbols = serde_json::from_value(json["symbols"].clone());
+                Type::Enum(symbols.map_err(|_| lacks("symbols"))?)
+            }
+            _ => {
+                let (namespace, _) = full_name.rsplit_once('.').unwrap_or_default();
+                let mut fields = Vec::new();
+                for field in json["fields"].as_array().ok_or_else(|| lacks("fields"))? {
+                    let name = field["name"].as_str().ok_or_else(|| lacks("field name"))?;
+                    fields.push((name.to_owned(), self.parse(&field["type"], namespace)?));
                 }
-                Ok(_) => break,
-                Err(Details::ParsePrimitive(name)) => name,
-                Err(error) => return Err(error.to_string()),
-            };
-            let file = (self.registry.file_named(&name)?)
-                .ok_or_else(|| format!("it uses the type {name:?}, which is not defined"))?;
-            let json = parse_layout(&file.text).map_err(|error| error.to_string())?;
-            files.retain(|(other, _)| *other != name);
-            files.push((name, json));
-        }
-        Err("the files that it refers to form a cycle".into())
-    }
-}
-
-fn parse_layout(text: &str) -> serde_json::Result<Value> {
-    let mut json = serde_json::from_str(text)?;
-    keep_layout(&mut json);
-    Ok(json)
-}
-
-/// Drops all that has no bearing on the bytes. Above all, registries hold many a default that does
-/// not fit its field, which the parser would refuse.
-fn keep_layout(json: &mut Value) {
-    match json {
-        Value::Array(items) => items.iter_mut().for_each(keep_layout),
-        Value::Object(object) => object.retain(|key, value| match key.as_str() {
-            "type" | "fields" | "items" | "values" => {
-                keep_layout(value);
-                true
+                Type::Record { full_name, fields }
             }
-            "name" | "namespace" | "logicalType" => value.is_string(),
-            "symbols" | "size" | "precision" | "scale" => true,
-            _ => false,
-        }),
-        _ => {}
+        };
+        Ok(Type::Named(index))
     }
-}
 
-fn collect_named(schema: &Schema, named: &mut HashMap<Name, Schema>) {
-    let name = match schema {
-        Schema::Array(array) => return collect_named(&array.items, named),
-        Schema::Map(map) => return collect_named(&map.types, named),
-        Schema::Union(union) => {
-            for branch in union.variants() {
-                collect_named(branch, named);
+    /// The primitive or named type that `json` calls `name`.
+    fn find(&mut self, name: &str, json: &Value, namespace: &str) -> Type {
+        Type::primitive(name, json).unwrap_or_else(|| {
+            let name = [qualify(name, namespace), qualify(name, "")];
+            Type::Named(self.definition(&name).unwrap_or_else(|| {
+                let index = self.reserve();
+                self.awaited.push((name, index));
+                index
+            }))
+        })
+    }
+
+    fn definition(&self, name: &Name) -> Option<usize> {
+        name.iter().find_map(|name| self.defined.get(name).copied())
+    }
+
+    fn reserve(&mut self) -> usize {
+        self.named.push(Type::Null);
+        self.named.len() - 1
+    }
+
+    /// Resolves the names that were used before their definition. Files in a folder do not list
+    /// their references, so a name that is still missing leads to the next file.
+    fn finish(mut self, registry: &Registry) -> Result<Vec<Type>, String> {
+        let mut files = HashSet::new();
+        while let Some((name, index)) = self.awaited.pop() {
+            for candidate in &name {
+                if self.definition(&name).is_none()
+                    && let Some(file) = registry.file_named(candidate)?
+                    && files.insert(file.position)
+                {
+                    self.document(file)?;
+                }
             }
-            return;
-        }
-        Schema::Record(record) => {
-            for field in &record.fields {
-                collect_named(&field.schema, named);
+            if files.len() > MAX_REFERENCES {
+                return Err(format!("it refers to more than {MAX_REFERENCES} files"));
             }
-            &record.name
+            let undefined = || format!("it uses the type {:?}, which is not defined", name[0]);
+            self.named[index] = Type::Named(self.definition(&name).ok_or_else(undefined)?);
         }
-        Schema::Enum(symbols) => &symbols.name,
-        Schema::Fixed(fixed)
-        | Schema::Duration(fixed)
-        | Schema::Uuid(UuidSchema::Fixed(fixed))
-        | Schema::Decimal(DecimalSchema {
-            inner: InnerDecimalSchema::Fixed(fixed),
-            ..
-        }) => &fixed.name,
-        _ => return,
-    };
-    named.insert(name.clone(), schema.clone());
-}
-
-/// Java has long let names such as `db-1.orders` pass, and connectors produce them.
-struct AnyName;
-
-fn accept_any_name() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        // These fail only where a program that links us has set its own rules, which then hold.
-        _ = validator::set_schema_name_validator(Box::new(AnyName));
-        _ = validator::set_schema_namespace_validator(Box::new(AnyName));
-        _ = validator::set_enum_symbol_name_validator(Box::new(AnyName));
-        _ = validator::set_record_field_name_validator(Box::new(AnyName));
-    });
-}
-
-impl validator::SchemaNameValidator for AnyName {
-    /// Returns where the name starts, after its namespace.
-    fn validate(&self, name: &str) -> AvroResult<usize> {
-        Ok(name.rfind('.').map_or(0, |dot| dot + 1))
+        Ok(self.named)
     }
 }
 
-impl validator::SchemaNamespaceValidator for AnyName {
-    fn validate(&self, _: &str) -> AvroResult<()> {
-        Ok(())
-    }
-}
-
-impl validator::EnumSymbolNameValidator for AnyName {
-    fn validate(&self, _: &str) -> AvroResult<()> {
-        Ok(())
-    }
-}
-
-impl validator::RecordFieldNameValidator for AnyName {
-    fn validate(&self, _: &str) -> AvroResult<()> {
-        Ok(())
+/// A name with a dot is full already, and a leading dot stands for no namespace.
+fn qualify(name: &str, namespace: &str) -> String {
+    match name.rsplit_once('.').unwrap_or((namespace, name)) {
+        ("", name) => name.to_owned(),
+        (namespace, name) => format!("{namespace}.{name}"),
     }
 }

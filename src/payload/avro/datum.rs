@@ -3,65 +3,67 @@
 //! Every step writes something, so the builder's limits on length and depth also bound our time
 //! and stack.
 
-use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, Schema, UnionSchema, UuidSchema};
 use jiff::SignedDuration;
 use jiff::civil::Time;
 
 use super::Avro;
+use super::types::{Binary, TimeKind, Type};
 use crate::payload::builder::{JsonBuilder, instant, local};
 use crate::payload::mismatch::{ENDS_EARLY, Result, take, utf8, zigzag};
 use crate::util::Cursor;
 
-/// Nanoseconds in each unit of time.
-const DAY: i64 = 86_400_000_000_000;
-const MILLI: i64 = 1_000_000;
-const MICRO: i64 = 1_000;
-const NANO: i64 = 1;
-
 impl Avro {
-    pub(super) fn datum(
-        &self,
-        schema: &Schema,
-        input: &mut Cursor,
-        out: &mut JsonBuilder,
-    ) -> Result {
-        match self.definition(schema) {
-            Schema::Record(record) => {
+    pub(super) fn datum(&self, schema: &Type, input: &mut Cursor, out: &mut JsonBuilder) -> Result {
+        match schema {
+            Type::Named(index) => self.datum(&self.named[*index], input, out),
+            Type::Record { fields, .. } => {
                 out.begin(b'{')?;
-                for field in &record.fields {
-                    out.key(&field.name)?;
-                    self.datum(&field.schema, input, out)
-                        .map_err(|mismatch| mismatch.in_field(&field.name))?;
+                for (name, schema) in fields {
+                    out.key(name)?;
+                    self.datum(schema, input, out)
+                        .map_err(|mismatch| mismatch.in_field(name))?;
                 }
                 out.end(b'}')
             }
-            Schema::Array(array) => {
+            Type::Array(items) => {
                 out.begin(b'[')?;
-                for_each_item(input, |input| self.datum(&array.items, input, out))?;
+                for_each_item(input, |input| self.datum(items, input, out))?;
                 out.end(b']')
             }
-            Schema::Map(map) => {
+            Type::Map(values) => {
                 out.begin(b'{')?;
                 for_each_item(input, |input| {
                     out.key(utf8(bytes(input)?)?)?;
-                    self.datum(&map.types, input, out)
+                    self.datum(values, input, out)
                 })?;
                 out.end(b'}')
             }
-            Schema::Union(union) => self.union(union, input, out),
-            other => scalar(other, input, out),
+            Type::Union(branches) => self.union(branches, input, out),
+            Type::Null => out.null(),
+            Type::Boolean => match input.array().ok_or(ENDS_EARLY)? {
+                [byte @ (0 | 1)] => out.value(byte == 1),
+                [byte] => Err(format!("{byte} is not a boolean").into()),
+            },
+            Type::Int => out.value(int(input)?),
+            Type::Long => out.value(zigzag(input)?),
+            Type::Float => out.float(f32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
+            Type::Double => out.float(f64::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
+            Type::String => out.value(utf8(bytes(input)?)?),
+            Type::Bytes(meaning) => binary(*meaning, bytes(input)?, out),
+            Type::Fixed(size, meaning) => binary(*meaning, take(input, *size)?, out),
+            Type::Enum(symbols) => out.value(choose(symbols, input, "enum symbol")?),
+            Type::Time(kind, unit) => time(*kind, zigzag(input)?, *unit, out),
         }
     }
 
     /// A union is its bare value, unless only the type's name would tell two records apart.
-    fn union(&self, union: &UnionSchema, input: &mut Cursor, out: &mut JsonBuilder) -> Result {
-        let branches = union.variants();
-        let branch = self.definition(choose(branches, input, "union branch")?);
-        let is_record = |branch: &&Schema| matches!(self.definition(branch), Schema::Record(_));
-        match branch {
-            Schema::Record(record) if branches.iter().filter(is_record).nth(1).is_some() => {
+    fn union(&self, branches: &[Type], input: &mut Cursor, out: &mut JsonBuilder) -> Result {
+        let branch = choose(branches, input, "union branch")?;
+        let mut records = branches.iter().filter_map(|one| self.record_name(one));
+        match self.record_name(branch) {
+            Some(name) if records.nth(1).is_some() => {
                 out.begin(b'{')?;
-                out.key(&record.name.fullname(None))?;
+                out.key(name)?;
                 self.datum(branch, input, out)?;
                 out.end(b'}')
             }
@@ -69,43 +71,27 @@ impl Avro {
         }
     }
 
-    fn definition<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
+    fn record_name<'a>(&'a self, schema: &'a Type) -> Option<&'a str> {
         match schema {
-            Schema::Ref { name } => self.named.get(name).unwrap_or(schema),
-            _ => schema,
+            Type::Named(index) => self.record_name(&self.named[*index]),
+            Type::Record { full_name, .. } => Some(full_name),
+            _ => None,
         }
     }
 }
 
-fn scalar(schema: &Schema, input: &mut Cursor, out: &mut JsonBuilder) -> Result {
-    match schema {
-        Schema::Null => out.null(),
-        Schema::Boolean => match input.array().ok_or(ENDS_EARLY)? {
-            [byte @ (0 | 1)] => out.value(byte == 1),
-            [byte] => Err(format!("{byte} is not a boolean").into()),
-        },
-        Schema::Int => out.value(int(input)?),
-        Schema::Long => out.value(zigzag(input)?),
-        Schema::Float => out.float(f32::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
-        Schema::Double => out.float(f64::from_le_bytes(input.array().ok_or(ENDS_EARLY)?)),
-        Schema::String | Schema::Uuid(UuidSchema::String) => out.value(utf8(bytes(input)?)?),
-        Schema::Bytes => out.base64(bytes(input)?),
-        Schema::Fixed(fixed) => out.base64(take(input, fixed.size)?),
-        Schema::Enum(symbols) => out.value(choose(&symbols.symbols, input, "enum symbol")?),
-        Schema::Uuid(UuidSchema::Bytes) => uuid(bytes(input)?, out),
-        Schema::Uuid(UuidSchema::Fixed(fixed)) => uuid(take(input, fixed.size)?, out),
-        Schema::Decimal(DecimalSchema { inner, scale, .. }) => {
-            let unscaled = match inner {
-                InnerDecimalSchema::Bytes => bytes(input)?,
-                InnerDecimalSchema::Fixed(fixed) => take(input, fixed.size)?,
-            };
-            out.decimal(unscaled, i64::try_from(*scale).unwrap_or(i64::MAX))
+/// Writes the content of a `bytes` or `fixed`.
+pub(super) fn binary(meaning: Binary, content: &[u8], out: &mut JsonBuilder) -> Result {
+    let mut input = Cursor::new(content);
+    match meaning {
+        Binary::Decimal { scale } => out.decimal(content, scale),
+        Binary::BigDecimal => out.decimal(bytes(&mut input)?, zigzag(&mut input)?),
+        Binary::Uuid if content.len() == 16 => {
+            let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
+            out.value(groups.map(|group| hex::encode(&content[group])).join("-"))
         }
-        Schema::BigDecimal => {
-            let mut inner = Cursor::new(bytes(input)?);
-            out.decimal(bytes(&mut inner)?, zigzag(&mut inner)?)
-        }
-        Schema::Duration(_) => {
+        Binary::Plain | Binary::Uuid => out.base64(content),
+        Binary::Duration => {
             out.begin(b'{')?;
             for unit in ["months", "days", "milliseconds"] {
                 out.key(unit)?;
@@ -113,16 +99,6 @@ fn scalar(schema: &Schema, input: &mut Cursor, out: &mut JsonBuilder) -> Result 
             }
             out.end(b'}')
         }
-        Schema::Date => time(input, DAY, out, |since| Some(local(since)?.date())),
-        Schema::TimeMillis => time(input, MILLI, out, time_of_day),
-        Schema::TimeMicros => time(input, MICRO, out, time_of_day),
-        Schema::TimestampMillis => time(input, MILLI, out, instant),
-        Schema::TimestampMicros => time(input, MICRO, out, instant),
-        Schema::TimestampNanos => time(input, NANO, out, instant),
-        Schema::LocalTimestampMillis => time(input, MILLI, out, local),
-        Schema::LocalTimestampMicros => time(input, MICRO, out, local),
-        Schema::LocalTimestampNanos => time(input, NANO, out, local),
-        _ => Err("its type is not defined".into()),
     }
 }
 
@@ -159,28 +135,16 @@ fn for_each_item(input: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Result
     }
 }
 
-fn uuid(bytes: &[u8], out: &mut JsonBuilder) -> Result {
-    match apache_avro::Uuid::from_slice(bytes) {
-        Ok(uuid) => out.text(uuid),
-        Err(_) => out.base64(bytes),
-    }
-}
-
 /// Writes a count of `unit`s in ISO 8601, or as the bare number where no calendar reaches.
-fn time<T: std::fmt::Display>(
-    input: &mut Cursor,
-    unit: i64,
-    out: &mut JsonBuilder,
-    convert: impl Fn(SignedDuration) -> Option<T>,
-) -> Result {
-    let count = zigzag(input)?;
-    let nanos = i128::from(count) * i128::from(unit);
-    match SignedDuration::try_from_nanos_i128(nanos).and_then(convert) {
-        Some(time) => out.text(time),
-        None => out.value(count),
-    }
-}
-
-fn time_of_day(since_midnight: SignedDuration) -> Option<Time> {
-    Time::midnight().checked_add(since_midnight).ok()
+fn time(kind: TimeKind, count: i64, unit: i64, out: &mut JsonBuilder) -> Result {
+    let since = SignedDuration::try_from_nanos_i128(i128::from(count) * i128::from(unit));
+    let written = since.and_then(|since| {
+        Some(match kind {
+            TimeKind::Date => out.text(local(since)?.date()),
+            TimeKind::TimeOfDay => out.text(Time::midnight().checked_add(since).ok()?),
+            TimeKind::Instant => out.text(instant(since)?),
+            TimeKind::Local => out.text(local(since)?),
+        })
+    });
+    written.unwrap_or_else(|| out.value(count))
 }

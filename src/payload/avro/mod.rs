@@ -1,32 +1,28 @@
-//! Avro. `apache-avro` parses the schema, and we walk the data: its own decoder builds a tree of up
-//! to 512 MiB from six bytes, shuffles maps, and rejects a `uuid` string that Java lets through.
+//! Avro. The `apache-avro` crate is not used: it refuses many schemas that Java accepts, and its
+//! decoder builds a tree of up to 512 MiB from six bytes.
 
 mod compile;
 mod datum;
-
-use std::collections::HashMap;
-
-use apache_avro::schema::{InnerDecimalSchema, Name, Schema};
+mod types;
 
 use super::builder::JsonBuilder;
 use super::mismatch::Result;
 use crate::util::Cursor;
+use types::Type;
 
 /// An Avro schema, with those that it refers to.
 #[derive(Debug)]
 pub struct Avro {
-    root: Schema,
-    named: HashMap<Name, Schema>,
+    root: Type,
+    /// The records, enums and fixed types, and links to those that were used before their definition.
+    named: Vec<Type>,
 }
 
 impl Avro {
     pub fn decode(&self, body: &[u8], mut out: JsonBuilder) -> Result<String> {
-        // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
         match &self.root {
-            Schema::Bytes => out.base64(body)?,
-            Schema::Decimal(decimal) if matches!(decimal.inner, InnerDecimalSchema::Bytes) => {
-                out.decimal(body, i64::try_from(decimal.scale).unwrap_or(i64::MAX))?;
-            }
+            // Where the whole schema is `bytes`, Confluent's serializers leave out the length.
+            Type::Bytes(meaning) => datum::binary(*meaning, body, &mut out)?,
             root => {
                 let mut input = Cursor::new(body);
                 self.datum(root, &mut input, &mut out)?;

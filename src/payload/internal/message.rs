@@ -241,7 +241,11 @@ fn decode_consumer_protocol(group: &mut Struct) {
 ///
 /// Sarama, kafka-go and KafkaJS have claimed a version whose fields they do not write. Like the
 /// coordinator, this reads such bytes as version 0, with which every version starts.
-pub fn with_member_field<T>(member: &Struct, name: &str, read: impl FnOnce(&Struct) -> T) -> Option<T> {
+pub fn with_member_field<T>(
+    member: &Struct,
+    name: &str,
+    read: impl FnOnce(&Struct) -> T,
+) -> Option<T> {
     let bytes = match member.get(name)? {
         Value::Struct(data) => return Some(read(data)),
         other => other.try_as_bytes_ref()?,
@@ -249,7 +253,9 @@ pub fn with_member_field<T>(member: &Struct, name: &str, read: impl FnOnce(&Stru
     let mut layouts = MEMBER_FIELDS.into_iter().zip(CONSUMER_PROTOCOL.iter());
     let (_, layout) = layouts.find(|&(field, _)| field == name)?;
     let (_version, body) = split_i16(bytes).ok()?;
-    let (data, _) = LayoutReader::new().read(body, &layout.value, 0, false).ok()?;
+    let (data, _) = LayoutReader::new()
+        .read(body, &layout.value, 0, false)
+        .ok()?;
     Some(read(&data))
 }
 

@@ -8,7 +8,10 @@ mod value;
 mod wire;
 
 pub use json::{RecordJson, decode_control, decode_record};
-pub use message::{Coordinator, DecodeError, Message, control, control_type, metadata, remote_log, with_member_field};
+pub use message::{
+    Coordinator, DecodeError, Message, control, control_type, metadata, remote_log,
+    with_member_field,
+};
 pub use secrets::{REDACTED, is_secret_config, redact};
 pub use value::{Struct, UnknownTags, Value};
 

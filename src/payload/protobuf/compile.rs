@@ -1,193 +1,136 @@
-//! Links a Protobuf schema with its imports.
+//! Gathers a Protobuf schema's imports, and links each file after those that it imports.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::DescriptorPool;
 use prost_reflect::prost::Message;
-use prost_reflect::prost_types::{
-    DescriptorProto, EnumDescriptorProto, EnumOptions, FieldDescriptorProto, FileDescriptorProto,
-    MessageOptions,
-};
-use protox::file::{File, FileResolver, GoogleFileResolver};
+use prost_reflect::prost_types::FileDescriptorProto;
 
-use super::{Protobuf, built_in};
+use super::link::{Symbols, link};
+use super::types::Types;
+use super::{Protobuf, built_in, text};
 use crate::payload::Registry;
 use crate::payload::schema::{MAX_REFERENCES, Schema};
 
-/// The schema's own file name, which no import can have.
-const ROOT: &str = "/";
 /// How long a chain of imports may be. Each link takes a large stack frame.
 const MAX_IMPORT_DEPTH: usize = 50;
 
 impl Protobuf {
     pub fn compile(registry: &Registry, schema: &Schema) -> Result<Self, String> {
-        let mut linker = Linker {
+        let mut imports = Imports {
             registry,
-            pool: DescriptorPool::new(),
-            seen: HashSet::new(),
+            references: registry.references(schema)?.into_iter().collect(),
+            types: Types::default(),
+            files: Vec::new(),
+            by_name: HashMap::new(),
             missing: Vec::new(),
         };
-        let root = parse(&schema.text)?;
-        let mut implied_types = Vec::new();
-        if root.source_code_info.is_some() {
-            find_implied_types(root.package(), &root.message_type, &mut implied_types);
-        }
-        let linked = linker.link(ROOT, root, &[schema]);
-        linked.map_err(|error| match linker.missing.as_slice() {
+        let root = imports.link(&parse(&schema.text)?, 0);
+        let root = root.map_err(|error| match imports.missing.as_slice() {
             [] => error,
             missing => format!("{error} ({})", missing.join("; ")),
         })?;
-        let file = linker.pool.get_file_by_name(ROOT).ok_or("it is empty")?;
         Ok(Self {
-            file,
-            implied_types,
+            outermost: imports.files.swap_remove(root).outermost,
+            types: imports.types,
         })
     }
 }
 
-struct Linker<'a> {
+struct Imports<'a> {
     registry: &'a Registry,
-    pool: DescriptorPool,
-    seen: HashSet<String>,
+    references: HashMap<&'a str, Result<&'a Schema, String>>,
+    types: Types,
+    files: Vec<LinkedFile>,
+    /// The index of each import in `files`; `None` while it is being linked.
+    by_name: HashMap<String, Option<usize>>,
     /// For each missing import, which was linked as an empty file, why it was not found.
     missing: Vec<String>,
 }
 
-impl<'a> Linker<'a> {
-    /// Adds a file to the pool after its imports. `importers` are the schemas that led to it.
-    fn link(
-        &mut self,
-        name: &str,
-        mut file: FileDescriptorProto,
-        importers: &[&'a Schema],
-    ) -> Result<(), String> {
-        if importers.len() > MAX_IMPORT_DEPTH || self.seen.len() > MAX_REFERENCES {
+struct LinkedFile {
+    symbols: Symbols,
+    /// The messages at which message indexes start.
+    outermost: Vec<usize>,
+    /// The other files that an import of this one brings along, by `import public`.
+    exported: Vec<usize>,
+}
+
+impl Imports<'_> {
+    /// Returns the file's index.
+    fn link(&mut self, file: &FileDescriptorProto, depth: usize) -> Result<usize, String> {
+        if depth >= MAX_IMPORT_DEPTH || self.by_name.len() > MAX_REFERENCES {
             return Err("it has too many imports".into());
         }
-        for import in &file.dependency {
-            if self.seen.insert(import.clone()) {
-                self.import(import, importers)?;
-            } else if self.pool.get_file_by_name(import).is_none() {
-                return Err(format!("{import:?} imports itself"));
+        let (mut visible, mut exported) = (Vec::new(), Vec::new());
+        for (position, name) in (0..).zip(&file.dependency) {
+            let import = self.import(name, depth + 1)?;
+            let is_public = file.public_dependency.contains(&position);
+            for &index in [&import].into_iter().chain(&self.files[import].exported) {
+                if !visible.contains(&index) {
+                    visible.push(index);
+                }
+                if is_public && !exported.contains(&index) {
+                    exported.push(index);
+                }
             }
         }
-        file.name = Some(name.to_owned());
-        keep_layout(&mut file);
-        self.pool
-            .add_file_descriptor_proto(file)
-            .map_err(|error| error.to_string())
+        let imported = Vec::from_iter(visible.iter().map(|&index| &self.files[index].symbols));
+        let (symbols, mut outermost) = link(&mut self.types, file, &imported)?;
+        // The registry takes a file with nothing but one `import public` for the file it imports.
+        if let ([_], [only, ..]) = (&file.dependency[..], &exported[..])
+            && symbols.is_empty()
+        {
+            outermost.clone_from(&self.files[*only].outermost);
+        }
+        self.files.push(LinkedFile {
+            symbols,
+            outermost,
+            exported,
+        });
+        Ok(self.files.len() - 1)
     }
 
-    fn import(&mut self, name: &str, importers: &[&'a Schema]) -> Result<(), String> {
-        let stored = self.find(name, importers);
-        if let Ok(schema) = stored {
-            let file = parse(&schema.text).map_err(|error| format!("in {name:?}: {error}"))?;
-            return self.link(name, file, &[importers, &[schema]].concat());
+    fn import(&mut self, name: &str, depth: usize) -> Result<usize, String> {
+        if let Some(index) = self.by_name.get(name) {
+            return index.ok_or_else(|| format!("{name:?} imports itself"));
         }
-        let google = GoogleFileResolver::new().open_file(name);
-        let file = match (built_in::source(name), google) {
-            (Some(source), _) => parse(&source)?,
-            (None, Ok(file)) => file.into(),
-            // Many imports only declare options. If a type is needed from it, linking says so.
-            (None, Err(_)) => {
-                self.missing.extend(stored.err());
-                FileDescriptorProto::default()
+        self.by_name.insert(name.to_owned(), None);
+        let file = self.open(name)?;
+        let index = self.link(&file, depth)?;
+        self.by_name.insert(name.to_owned(), Some(index));
+        Ok(index)
+    }
+
+    /// Looks among the references, then the schema files, and then what a registry has built in.
+    fn open(&mut self, name: &str) -> Result<FileDescriptorProto, String> {
+        let stored = self.references.get(name).cloned().unwrap_or_else(|| {
+            let file = self.registry.file_named(name)?;
+            file.ok_or_else(|| format!("the import {name:?} is missing"))
+        });
+        let why_missing = match stored {
+            Ok(schema) => {
+                return parse(&schema.text).map_err(|error| format!("in {name:?}: {error}"));
             }
+            Err(why) => why,
         };
-        self.link(name, file, importers)
-    }
-
-    /// Looks among the references of the importing schema, then of those above it, then for a file.
-    fn find(&self, name: &str, importers: &[&'a Schema]) -> Result<&'a Schema, String> {
-        for schema in importers.iter().rev() {
-            let mut references = schema.references.iter().flatten();
-            if let Some(reference) = references.find(|reference| reference.name == name) {
-                return self.registry.resolve(schema, reference);
-            }
+        if let Some(source) = built_in::source(name) {
+            return parse(&source);
         }
-        (self.registry.file_named(name)?).ok_or_else(|| format!("the import {name:?} is missing"))
+        if let Some(well_known) = DescriptorPool::global().get_file_by_name(name) {
+            return Ok(well_known.file_descriptor_proto().clone());
+        }
+        // Many imports only declare options. If a type is needed from it, linking says so.
+        self.missing.push(why_missing);
+        Ok(FileDescriptorProto::default())
     }
 }
 
 /// Reads `.proto` text, or the base64 descriptor that some clients register.
-fn parse(text: &str) -> Result<FileDescriptorProto, String> {
-    if let Ok(bytes) = BASE64_STANDARD.decode(text.trim()) {
-        let mut file = FileDescriptorProto::decode(&*bytes).map_err(|error| error.to_string())?;
-        file.source_code_info = None;
-        return Ok(file);
+fn parse(source: &str) -> Result<FileDescriptorProto, String> {
+    match BASE64_STANDARD.decode(source.trim()) {
+        Ok(bytes) => FileDescriptorProto::decode(&*bytes).map_err(|error| error.to_string()),
+        Err(_) => text::parse(source),
     }
-    File::from_source(ROOT, text)
-        .map(Into::into)
-        .map_err(|error| error.to_string())
-}
-
-fn find_implied_types(scope: &str, messages: &[DescriptorProto], found: &mut Vec<String>) {
-    for message in messages {
-        let name = format!("{scope}.{}", message.name());
-        let name = name.trim_start_matches('.');
-        // The parser sets this for `map<..>`, and leaves a spelt-out option uninterpreted.
-        let options = message.options.as_ref();
-        if options.is_some_and(MessageOptions::map_entry) {
-            found.push(name.to_owned());
-        }
-        find_implied_types(name, &message.nested_type, found);
-    }
-}
-
-/// Drops all that has no bearing on the bytes, so that it cannot stand in the way of decoding.
-fn keep_layout(file: &mut FileDescriptorProto) {
-    // The linker panics on `editions`, whose descriptors read just like those of proto2.
-    file.syntax.take_if(|syntax| syntax != "proto3");
-    file.options = None;
-    file.source_code_info = None;
-    file.service.clear();
-    file.extension.retain(|field| !extends_options(field));
-    file.extension.iter_mut().for_each(keep_field_layout);
-    file.enum_type.iter_mut().for_each(keep_enum_layout);
-    file.message_type.iter_mut().for_each(keep_message_layout);
-}
-
-fn keep_message_layout(message: &mut DescriptorProto) {
-    let is_map_entry = message.options.take().is_some_and(|options| {
-        options.map_entry()
-            || options.uninterpreted_option.iter().any(|option| {
-                let name = option.name.iter().map(|part| &part.name_part);
-                option.identifier_value() == "true" && name.eq(["map_entry"])
-            })
-    });
-    message.options = is_map_entry.then(|| MessageOptions {
-        map_entry: Some(true),
-        ..MessageOptions::default()
-    });
-    message.extension.retain(|field| !extends_options(field));
-    message.extension.iter_mut().for_each(keep_field_layout);
-    message.field.iter_mut().for_each(keep_field_layout);
-    for oneof in &mut message.oneof_decl {
-        oneof.options = None;
-    }
-    for range in &mut message.extension_range {
-        range.options = None;
-    }
-    message.enum_type.iter_mut().for_each(keep_enum_layout);
-    message.nested_type.iter_mut().for_each(keep_message_layout);
-}
-
-fn keep_field_layout(field: &mut FieldDescriptorProto) {
-    field.options = None;
-    field.default_value = None;
-}
-
-fn keep_enum_layout(symbols: &mut EnumDescriptorProto) {
-    symbols.options = Some(EnumOptions {
-        allow_alias: Some(true),
-        ..EnumOptions::default()
-    });
-    for value in &mut symbols.value {
-        value.options = None;
-    }
-}
-
-fn extends_options(extension: &FieldDescriptorProto) -> bool {
-    extension.extendee().contains("google.protobuf.")
 }

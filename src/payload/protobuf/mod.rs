@@ -1,49 +1,64 @@
-//! Protobuf. `protox` parses the schema and `prost-reflect` links it, and we walk the data: their
-//! own JSON recurses without limit through `Any`, drops unknown fields and shuffles maps.
+//! Protobuf. The Rust crates hold a schema to `protoc`'s rules, which a registry does not, and their
+//! JSON recurses without limit through `Any`, drops unknown fields and shuffles maps. So only their
+//! descriptors are used.
 
 mod built_in;
 mod compile;
+mod link;
 mod message;
+mod text;
+mod tokens;
+mod types;
 mod well_known;
 mod wire;
-
-use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 use super::builder::JsonBuilder;
 use super::json::MAX_DEPTH;
 use super::mismatch::{Result, zigzag};
 use crate::util::Cursor;
 use message::MessagePrinter;
+use types::{MessageType, Types};
 
 /// A `.proto` file, linked with its imports.
 #[derive(Debug)]
 pub struct Protobuf {
-    file: FileDescriptor,
-    /// The entry types of `map<..>` fields, which a descriptor lists but the text does not.
-    implied_types: Vec<String>,
+    types: Types,
+    /// The messages at the top of the file, in order.
+    outermost: Vec<usize>,
 }
 
 impl Protobuf {
-    /// Decodes the message indexes and the message after them.
-    pub fn decode(&self, body: &[u8], out: JsonBuilder) -> Result<String> {
+    /// Decodes a message. Its message indexes are `in_header`, or else start `body`.
+    pub fn decode(
+        &self,
+        in_header: Option<&[u8]>,
+        body: &[u8],
+        out: JsonBuilder,
+    ) -> Result<String> {
         let mut input = Cursor::new(body);
-        let path = message_indexes(&mut input)?;
+        let path = match in_header {
+            Some([]) => vec![0],
+            Some(indexes) => message_indexes(&mut Cursor::new(indexes))?,
+            None => message_indexes(&mut input)?,
+        };
         // Java counts the messages in the schema's text. Other clients count those in their
         // descriptor, which can reach further.
-        let message = (self.message_at(&path, &self.implied_types))
-            .or_else(|| self.message_at(&path, &[]))
+        let message = (self.message_at(&path, |message| !message.is_implied))
+            .or_else(|| self.message_at(&path, |_| true))
             .ok_or_else(|| format!("there is no message at the indexes {path:?}"))?;
-        MessagePrinter::decode(&message, input.rest(), out)
+        MessagePrinter::decode(&self.types, message, input.rest(), out)
     }
 
-    fn message_at(&self, path: &[usize], skipped: &[String]) -> Option<MessageDescriptor> {
-        let (first, nested) = path.split_first()?;
-        let outermost = self.file.messages().nth(*first)?;
-        nested.iter().try_fold(outermost, |parent, &index| {
-            let counts =
-                |child: &MessageDescriptor| !skipped.iter().any(|name| name == child.full_name());
-            parent.child_messages().filter(counts).nth(index)
-        })
+    fn message_at(&self, path: &[usize], counts: fn(&MessageType) -> bool) -> Option<&MessageType> {
+        let (mut siblings, mut found) = (&self.outermost, None);
+        for &index in path {
+            let messages = siblings
+                .iter()
+                .map(|&sibling| &self.types.messages[sibling]);
+            let message = messages.filter(|message| counts(message)).nth(index)?;
+            (siblings, found) = (&message.nested, Some(message));
+        }
+        found
     }
 }
 

@@ -1,9 +1,9 @@
 //! The messages that have a JSON form of their own.
 
 use jiff::SignedDuration;
-use prost_reflect::MessageDescriptor;
 
 use super::message::{MessagePrinter, occurrences};
+use super::types::MessageType;
 use super::wire::WireFields;
 use crate::payload::builder::instant;
 use crate::payload::mismatch::{Result, utf8};
@@ -20,8 +20,8 @@ enum Form {
     Decimal,
 }
 
-fn form(message: &MessageDescriptor) -> Option<Form> {
-    let name = message.full_name();
+fn form(message: &MessageType) -> Option<Form> {
+    let name = &message.full_name;
     if name == "confluent.type.Decimal" {
         return Some(Form::Decimal);
     }
@@ -37,27 +37,28 @@ fn form(message: &MessageDescriptor) -> Option<Form> {
     })
 }
 
-impl MessagePrinter {
+impl MessagePrinter<'_> {
     /// Writes the message in its own form. Gives `None` where it has none or does not fit that
     /// form, so that it is shown field by field.
     pub(super) fn well_known(
         &mut self,
-        message: &MessageDescriptor,
+        message: &MessageType,
         fields: &WireFields,
     ) -> Option<Result> {
         let form = form(message)?;
         let mut numbers = fields.by_number().map(|(number, _)| number);
-        if numbers.any(|number| message.get_field(number).is_none()) {
+        if numbers.any(|number| !message.fields.contains_key(&number)) {
             return None;
         }
         Some(match form {
             Form::Wrapper => {
-                let field = message.get_field(1)?;
-                self.field(&field, occurrences(&field, fields))
+                let field = message.fields.get(&1)?;
+                self.field(field, occurrences(message, field, fields))
             }
             Form::Value => {
-                let field = (message.fields()).find(|f| !occurrences(f, fields).is_empty())?;
-                self.field(&field, occurrences(&field, fields))
+                let field = (message.fields.values())
+                    .find(|f| !occurrences(message, f, fields).is_empty())?;
+                self.field(field, occurrences(message, field, fields))
             }
             Form::Timestamp => self.out.value(instant(duration(fields)?)?),
             Form::Duration => self.out.value(seconds(duration(fields)?)),
@@ -69,8 +70,8 @@ impl MessagePrinter {
             Form::Any => {
                 let url = fields.bytes(1).and_then(utf8).ok()?;
                 let name = url.rsplit('/').next()?;
-                let inner = message.parent_pool().get_message_by_name(name)?;
-                self.any(url, &inner, fields)
+                let inner = &self.types.messages[*self.types.by_name.get(name)?];
+                self.any(url, inner, fields)
             }
             Form::Decimal => {
                 let scale = fields.varint(3).ok()? as i32;
@@ -79,7 +80,7 @@ impl MessagePrinter {
         })
     }
 
-    fn any(&mut self, url: &str, inner: &MessageDescriptor, fields: &WireFields) -> Result {
+    fn any(&mut self, url: &str, inner: &MessageType, fields: &WireFields) -> Result {
         let found = fields.all(2);
         let packed = &found[found.len().saturating_sub(1)..];
         self.out.begin(b'{')?;

@@ -13,7 +13,8 @@ fn record(name: &str, field: Value) -> Value {
 }
 
 fn stored(id: u32, subject: &str, schema: Value, uses: Option<&str>) -> Value {
-    let references = uses.map(|subject| json!([{"name": "", "subject": subject, "version": 1}]));
+    let references =
+        uses.map(|subject| json!([{"name": subject, "subject": subject, "version": 1}]));
     json!({"id": id, "subject": subject, "version": 1, "schema": schema.to_string(), "references": references})
 }
 
@@ -26,8 +27,9 @@ fn logical_types_that_python_does_not_write() {
     let json = avro(duration, &[1, 0, 0, 0, 2, 0, 0, 0, 0, 1, 0, 0]).unwrap();
     assert_eq!(json, r#"{"months":1,"days":2,"milliseconds":256}"#);
     let big = || json!({"type": "bytes", "logicalType": "big-decimal"});
-    assert_eq!(avro(big(), &[6, 2, 123, 2]).unwrap(), r#""12.3""#);
-    assert_eq!(avro(big(), &[6, 2, 123, 3]).unwrap(), r#""123E+2""#);
+    assert_eq!(avro(big(), &[2, 123, 2]).unwrap(), r#""12.3""#);
+    let json = avro(record("R", big()), &[6, 2, 123, 3]).unwrap();
+    assert_eq!(json, r#"{"f":"123E+2"}"#);
     let uuid = json!({"type": "fixed", "name": "U", "size": 16, "logicalType": "uuid"});
     let json = avro(uuid, &[0xab; 16]).unwrap();
     assert_eq!(json, r#""abababab-abab-abab-abab-abababababab""#);
@@ -108,7 +110,8 @@ fn broken_references_are_errors() {
         stored(2, "b", record("B", json!("A")), Some("a")),
         stored(3, "c", record("C", json!("D")), Some("d")),
     ]);
-    assert_fails(decode(&cycle, 1, b""), "not defined");
+    assert_fails(decode(&cycle, 1, b""), "levels deep");
+    assert_fails(avro(record("A", json!("B")), b""), "not defined");
     assert_fails(decode(&cycle, 3, b""), r#"version 1 of subject "d""#);
     let link = |id: u32| {
         let next = (id + 1).to_string();
@@ -170,4 +173,102 @@ fn the_records_of_a_large_batch_share_one_limit() {
 fn a_decimal_on_its_own_has_no_length() {
     let decimal = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2});
     assert_eq!(avro(decimal, &[0x04, 0xd2]).unwrap(), r#""12.34""#);
+}
+
+fn record_of(name: &str, fields: Value) -> Value {
+    let fields = fields.as_object().unwrap().iter();
+    let fields = fields.map(|(name, kind)| json!({"name": name, "type": kind}));
+    json!({"type": "record", "name": name, "fields": Vec::from_iter(fields)})
+}
+
+#[test]
+fn names_resolve_as_in_java() {
+    let symbol = |name: &str, namespace: &str, symbol: &str| json!({"type": "enum", "name": name, "namespace": namespace, "symbols": [symbol]});
+    let fields = json!({
+        "bare": symbol("E", "", "none"),
+        "falls back": "E",
+        "inner": symbol("E", "n", "n"),
+        "nearest": "E",
+        "leading dot": ".E",
+        "in an object": {"type": "n.E"},
+        "ahead": "Later",
+        "later": symbol("n.Later", "ignored", "later"),
+    });
+    let expected = r#"{"bare":"none","falls back":"none","inner":"n","nearest":"n","leading dot":"none","in an object":"n","ahead":"later","later":"later"}"#;
+    assert_eq!(avro(record_of("n.R", fields), &[0; 8]).unwrap(), expected);
+}
+
+#[test]
+fn an_error_is_a_record() {
+    let error = json!({"type": "error", "name": "E", "fields": [{"name": "m", "type": "int"}]});
+    assert_eq!(avro(record("R", error), &[2]).unwrap(), r#"{"f":{"m":1}}"#);
+}
+
+#[test]
+fn a_logical_type_that_does_not_fit_is_ignored() {
+    let fields = json!({
+        "a": {"type": "int", "logicalType": "timestamp-millis"},
+        "b": {"type": "bytes", "logicalType": "decimal", "precision": 1, "scale": 2},
+        "c": {"type": "bytes", "logicalType": "decimal"},
+        "d": {"type": "fixed", "name": "D", "size": 1, "logicalType": "duration"},
+        "e": {"type": "string", "logicalType": 7},
+    });
+    let json = avro(record_of("R", fields), b"\x02\x02\0\x02\0\0\x02x").unwrap();
+    assert_eq!(json, r#"{"a":1,"b":"AA==","c":"AA==","d":"AA==","e":"x"}"#);
+}
+
+#[test]
+fn a_schema_may_have_comments_and_nest_deeply() {
+    let text = "/* licence */ {\"type\": \"int\", \"doc\": \"http://x\"} // end";
+    let decoder = decoder_of([json!({"id": 1, "schema": text})]);
+    assert_eq!(decode(&decoder, 1, &[2]).unwrap(), "1");
+    let nest = |inner, level| record(&format!("R{level}"), json!(["null", inner]));
+    let deep = (0..99).fold(json!("int"), nest);
+    assert_eq!(avro(deep, &[2, 0]).unwrap(), r#"{"f":{"f":null}}"#);
+}
+
+#[test]
+fn a_type_may_be_written_out_again_beside_its_reference() {
+    let money = record("Money", json!("int"));
+    let order = record_of(
+        "Order",
+        json!({"line": "Line", "total": money, "tax": "Money"}),
+    );
+    let decoder = decoder_of([
+        stored(1, "line", record("Line", money.clone()), None),
+        stored(2, "order", order, Some("line")),
+    ]);
+    let expected = r#"{"line":{"f":{"f":1}},"total":{"f":2},"tax":{"f":3}}"#;
+    assert_eq!(decode(&decoder, 2, &[2, 4, 6]).unwrap(), expected);
+}
+
+#[test]
+fn the_first_reference_with_a_name_decides_for_all() {
+    let reference =
+        |name, subject, version| json!({"name": name, "subject": subject, "version": version});
+    let mut newer = stored(2, "money", record("Money", json!("string")), None);
+    newer["version"] = 2.into();
+    let mut line = stored(3, "line", record("Line", json!("Money")), None);
+    line["references"] = json!([reference("Money", "money", 1)]);
+    let mut order = stored(4, "order", record("Order", json!("Line")), None);
+    order["references"] = json!([reference("Money", "money", 2), reference("Line", "line", 1)]);
+    let older = stored(1, "money", record("Money", json!("int")), None);
+    let decoder = decoder_of([older, newer, line, order]);
+    assert_eq!(decode(&decoder, 3, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
+    assert_eq!(
+        decode(&decoder, 4, &[0]).unwrap(),
+        r#"{"f":{"f":{"f":""}}}"#
+    );
+}
+
+#[test]
+fn a_reference_is_sought_in_its_own_context_and_from_the_default_in_all() {
+    let outer = |id, subject| stored(id, subject, record("Outer", json!("Inner")), Some("inner"));
+    let decoder = decoder_of([
+        stored(1, ":.a:inner", record("Inner", json!("int")), None),
+        outer(2, "outer"),
+        outer(3, ":.b:outer"),
+    ]);
+    assert_eq!(decode(&decoder, 2, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
+    assert_fails(decode(&decoder, 3, &[0]), "which is missing");
 }

@@ -17,6 +17,14 @@ fn schemas(file: &str) -> Vec<Value> {
     records.map(|mut record| record["value"].take()).collect()
 }
 
+/// The stored schemas, with `replacements` in the place of those that have their ids.
+fn decoder_with(replacements: &[Value]) -> PayloadDecoder {
+    decoder_of(schemas("schemas").into_iter().map(|schema| {
+        let replacement = replacements.iter().find(|one| one["id"] == schema["id"]);
+        replacement.cloned().unwrap_or(schema)
+    }))
+}
+
 fn decoder_of_folder(folder: &std::path::Path) -> PayloadDecoder {
     let mut registry = Registry::default();
     registry.add_folder(folder).unwrap();
@@ -56,8 +64,9 @@ fn with_schemas_as_text() {
 
 #[test]
 fn with_schemas_as_descriptors() {
-    let both = [schemas("schemas"), schemas("descriptors")].concat();
-    assert_decodes(&decoder_of(both), |_| true);
+    // A GUID is that of the text.
+    let decoder = decoder_with(&schemas("descriptors"));
+    assert_decodes(&decoder, |case| case["header"].is_null());
 }
 
 #[test]
@@ -135,7 +144,7 @@ fn damaged_payloads_give_json_or_an_error() {
 fn damaged_schemas_give_json_or_an_error() {
     use base64::prelude::{BASE64_STANDARD, Engine};
 
-    let (sound, cases) = (schemas("schemas"), lines("payloads"));
+    let cases = lines("payloads");
     let mut random = fastrand::Rng::with_seed(1);
     for schema in [schemas("schemas"), schemas("descriptors")].concat() {
         let text = schema["schema"].as_str().unwrap();
@@ -148,7 +157,7 @@ fn damaged_schemas_give_json_or_an_error() {
                 Some(_) => BASE64_STANDARD.encode(source).into(),
                 None => String::from_utf8_lossy(&source).into(),
             };
-            let decoder = decoder_of(sound.iter().cloned().chain([damaged]));
+            let decoder = decoder_with(&[damaged]);
             for case in cases.iter().filter(|case| case["id"] == schema["id"]) {
                 assert_json_or_error(decode_case(&decoder, case, &bytes(&case["hex"]).unwrap()));
             }

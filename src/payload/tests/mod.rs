@@ -7,6 +7,8 @@ mod avro;
 mod confluent;
 #[cfg(feature = "schemas")]
 mod protobuf;
+#[cfg(feature = "schemas")]
+mod registry;
 
 use serde_json::{Value, json};
 

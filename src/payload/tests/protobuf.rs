@@ -157,6 +157,123 @@ fn broken_imports_are_errors() {
     let cycle = decoder_of([importing(1, "a", "b"), importing(2, "b", "a")]);
     assert_fails(decode(&cycle, 1, b"\0"), "imports itself");
     let link = |id: u32| importing(id, &id.to_string(), &(id + 1).to_string());
-    let chain = decoder_of((1..1000).map(link));
+    let chain = decoder_of((1..100).map(link));
     assert_fails(decode(&chain, 1, b"\0"), "too many imports");
+}
+
+#[test]
+fn schemas_that_java_accepts_and_protoc_does_not() {
+    for (text, expected) in [
+        (
+            "message M { int32 _id = 1; int32 id = 2; }",
+            r#"{"_id":1,"id":0}"#,
+        ),
+        (
+            "message M { A a = 1; } enum A { NONE = 0; X = 1; } enum B { NONE = 0; }",
+            r#"{"a":"X"}"#,
+        ),
+        (
+            "message M { A a = 1; } enum A { X = 1; Y = 1; }",
+            r#"{"a":"X"}"#,
+        ),
+        (
+            "message M { int32 a = 1; reserved 1; reserved \"a\"; oneof o {} }",
+            r#"{"a":1}"#,
+        ),
+        (
+            "message M { int32 a = 1 [default = 5]; int32 b = 19000; }",
+            r#"{"a":1,"b":0}"#,
+        ),
+        (
+            "package db-1.2024; message M { .db-1.2024.E a = 1; } enum E { a-b = 0x1; }",
+            r#"{"a":"a-b"}"#,
+        ),
+        (
+            "option (x) = [1, {a: \"};\"}]; message M { int32 a = 1 [(y) = [\"]\"]]; }",
+            r#"{"a":1}"#,
+        ),
+        (
+            "service S { rpc F (In) returns (Out) {} } message M { /* } */ int32 a = 1; }",
+            r#"{"a":1}"#,
+        ),
+    ] {
+        assert_eq!(
+            protobuf(text, b"\0\x08\x01").as_deref(),
+            Ok(expected),
+            "{text}"
+        );
+    }
+    assert_fails(protobuf("\nmessage M { int32 a = x; }", b"\0"), "line 2");
+    assert_fails(
+        protobuf("message M { int32 a = 1; int32 b = 1; }", b"\0"),
+        "two fields",
+    );
+}
+
+#[test]
+fn an_edition_and_a_group_that_is_used_by_name() {
+    let decoded = |text: &str, body: &[u8]| {
+        let schema = json!({"id": 1, "schemaType": "PROTOBUF", "schema": text});
+        decode(&decoder_of([schema]), 1, body).unwrap()
+    };
+    let edition = r#"edition = "2023"; message M { int32 a = 1; int32 b = 2; }"#;
+    assert_eq!(decoded(edition, b"\0\x08\x07"), r#"{"a":7}"#);
+    let group =
+        "message M { optional group G = 1 { optional int32 a = 1; } optional G again = 2; }";
+    let json = decoded(group, b"\0\x0b\x08\x01\x0c\x12\x02\x08\x02");
+    assert_eq!(json, r#"{"g":{"a":1},"again":{"a":2}}"#);
+}
+
+/// `text`, with a reference to the subject of each import's name.
+fn with_imports(id: u32, subject: &str, text: &str, imports: &[&str]) -> Value {
+    let mut schema = stored(id, subject, text);
+    let reference = |name| json!({"name": name, "subject": name, "version": 1});
+    schema["references"] = imports.iter().map(reference).collect();
+    schema
+}
+
+#[test]
+fn files_may_declare_the_same_name() {
+    let root = r#"import "a"; import "b"; message M { A a = 1; B b = 2; Id id = 3; } message Id { int32 m = 1; }"#;
+    let decoder = decoder_of([
+        stored(
+            1,
+            "a",
+            "message A { Id id = 1; } message Id { int32 a = 1; }",
+        ),
+        stored(
+            2,
+            "b",
+            "message B { Id id = 1; } message Id { int32 b = 1; }",
+        ),
+        with_imports(3, "root", root, &["a", "b"]),
+    ]);
+    let json = decode(&decoder, 3, b"\0\x0a\x02\x0a\0\x12\x02\x0a\0\x1a\0");
+    let expected = r#"{"a":{"id":{"a":0}},"b":{"id":{"b":0}},"id":{"m":0}}"#;
+    assert_eq!(json.unwrap(), expected);
+}
+
+#[test]
+fn a_public_import_passes_its_types_on() {
+    let decoder = decoder_of([
+        stored(1, "a", "message A { int32 a = 1; }"),
+        with_imports(2, "b", r#"import public "a";"#, &["a"]),
+        with_imports(3, "c", r#"import "b"; message C { A c = 1; }"#, &["b"]),
+    ]);
+    assert_eq!(decode(&decoder, 2, b"\0").unwrap(), r#"{"a":0}"#);
+    assert_eq!(
+        decode(&decoder, 3, b"\0\x0a\0").unwrap(),
+        r#"{"c":{"a":0}}"#
+    );
+}
+
+#[test]
+fn a_header_without_indexes_takes_none_from_the_payload() {
+    let decoder = decoder_of([stored(1, "s", "message M { int32 a = 1; }")]);
+    let hints = SchemaHints {
+        header: Some(&framed(1, b"")),
+        ..SchemaHints::default()
+    };
+    let payload = decoder.decode(hints, b"\x08\x07").unwrap();
+    assert_eq!(payload.json.unwrap(), r#"{"a":7}"#);
 }

@@ -45,7 +45,9 @@ impl Walk<'_> {
                 Err(fault) => return Err(Refusal::Sound { header, end, fault }),
             }
         }
-        if header.base_offset < self.place.next_offset && self.overstates_its_span(position, &header) {
+        if header.base_offset < self.place.next_offset
+            && self.overstates_its_span(position, &header)
+        {
             header = header.with_assigned_offsets();
         }
         let jump = if !self.bounds.admit(&header, self.place.next_offset) {
@@ -90,7 +92,10 @@ impl Walk<'_> {
             && header.magic == 2
             && header.count > 0
             && header.with_assigned_offsets().base_offset == self.place.next_offset
-            && self.decoder.decode(header, &self.data[position..end]).is_ok_and(is_consecutive)
+            && self
+                .decoder
+                .decode(header, &self.data[position..end])
+                .is_ok_and(is_consecutive)
     }
 
     /// Judges the batch at `position`, whose base offset is not `likely_from`.

@@ -23,15 +23,19 @@ pub struct CompactionLag {
 
 impl CompactionLag {
     pub fn new(before: &PartitionCopy<'_>, after: &PartitionCopy<'_>, clock: &ExpiryClock) -> Self {
-        let knows_overrides = |copy: &PartitionCopy<'_>| {
-            copy.replica.settings(copy.disk.cluster()).knows_overrides()
-        };
+        let knows_overrides =
+            |copy: &PartitionCopy<'_>| copy.replica.settings(copy.disk.cluster()).knows_overrides();
         let copies = [before, after];
-        let known = copies.into_iter().filter(|copy| knows_overrides(copy) || !copy.rules.min_lag_ms.is_assumed());
+        let known = copies
+            .into_iter()
+            .filter(|copy| knows_overrides(copy) || !copy.rules.min_lag_ms.is_assumed());
         let known = known.map(|copy| copy.rules.min_lag_ms.value);
         let changes = overrides::between(before, after, keys::MIN_COMPACTION_LAG_MS);
         Self {
-            least: known.chain(changes.iter().flatten().copied()).min().unwrap_or(0),
+            least: known
+                .chain(changes.iter().flatten().copied())
+                .min()
+                .unwrap_or(0),
             // Without a metadata log the lag is the one that the user gave.
             is_certain: changes.is_some() || !copies.into_iter().any(knows_overrides),
             first_dirty: before.log.checkpoints().first_dirty.unwrap_or(0),
