@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::oracle::{Broker, Message, Setup, dump_log, java};
 use crate::support::files::{Scratch, files_ending, patch, set_len};
 use crate::support::run::{run, same_lines};
+use crate::support::writer::Batch;
 use serde_json::{Value, json};
 
 fn items(value: &Value) -> &[Value] {
@@ -359,4 +360,20 @@ fn the_suggested_command_frees_a_hanging_transaction() {
     assert_eq!(kafka.offsets("orders", 0).last_stable_offset, 3);
     kafka.kill();
     assert_eq!(run("txns").arg(&dir).report(0)["open"], json!([]));
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn wrong_offset_deltas_are_dumped_as_they_are_stored() {
+    let dir = Scratch::empty();
+    let batches = [
+        Batch::of(0..3).encode_with_deltas(0, |index| index),
+        Batch::of(3..6).encode_with_deltas(3, |index| index),
+        Batch::of(6..9).encode_with_deltas(2, |_| 0),
+    ];
+    let segment = dir.join("00000000000000000000.log");
+    std::fs::write(&segment, batches.concat()).unwrap();
+    let args = ["--files", segment.to_str().unwrap(), "--print-data-log"];
+    let theirs = String::from_utf8(dump_log(&dir, &args).stdout).unwrap();
+    same_lines(run("dump").args(args).exits(0).text(), &theirs);
 }

@@ -9,6 +9,7 @@ mod support;
 mod compaction;
 mod follow;
 mod internals;
+mod layouts;
 mod read;
 mod recovery;
 mod regenerate;

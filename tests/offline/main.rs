@@ -22,6 +22,7 @@ mod lost_markers;
 mod mount;
 #[cfg(feature = "schemas")]
 mod payloads;
+mod producers;
 mod read;
 mod recipes;
 mod released_api;

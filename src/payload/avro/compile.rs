@@ -124,8 +124,9 @@ impl Parser {
     /// Resolves the names that were used before their definition. Files in a folder do not list
     /// their references, so a name that is still missing leads to the next file.
     fn finish(mut self, registry: &Registry) -> Result<Vec<Type>, String> {
-        let mut files = HashSet::new();
-        while let Some((name, index)) = self.awaited.pop() {
+        let (mut files, mut sought) = (HashSet::new(), 0);
+        while let Some((name, _)) = self.awaited.get(sought).cloned() {
+            sought += 1;
             for candidate in &name {
                 if self.definition(&name).is_none()
                     && let Some(file) = registry.file_named(candidate)?
@@ -137,8 +138,10 @@ impl Parser {
             if files.len() > MAX_REFERENCES {
                 return Err(format!("it refers to more than {MAX_REFERENCES} files"));
             }
+        }
+        for (name, index) in &self.awaited {
             let undefined = || format!("it uses the type {:?}, which is not defined", name[0]);
-            self.named[index] = Type::Named(self.definition(&name).ok_or_else(undefined)?);
+            self.named[*index] = Type::Named(self.definition(name).ok_or_else(undefined)?);
         }
         Ok(self.named)
     }

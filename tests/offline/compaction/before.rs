@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::script::log;
 use super::{COMPACT, brief, consumed, dir, is_same_partition, items};
+use crate::internals::records::{ORDERS, ORDERS_ID, metadata_log, partition, topic, topic_config};
 use crate::support::files::{Scratch, testdata};
 use crate::support::run::run;
 use crate::support::writer::{Batch, Log, Message};
@@ -426,4 +427,56 @@ fn a_partition_with_no_counterpart_is_unprovable() {
         "topic-recreated, no-later-copy, no-earlier-copy"
     );
     audit().words("-t new --strict").exits(1);
+}
+
+#[test]
+fn a_fork_counts_as_records_removed_and_records_new() {
+    let before = dir("a=1 | b=1 c=1 d=1 e=1 f=1");
+    let after = dir("a=1 | b=1 x=1#1 y=1#1 z=1#1");
+    let row = account(&before, &after, COMPACT);
+    let counts = ["records_before", "kept", "altered", "new", "removed"].map(|name| &row[name]);
+    assert_eq!(counts, [6, 2, 0, 3, 4]);
+    assert_eq!(row["reasons"], json!(["log-truncated"]));
+}
+
+#[test]
+fn a_removal_is_checked_against_the_compaction_lag() {
+    // The records are a second apart, and the last one dates the later copy.
+    for (lag, before, want) in [
+        ("2000", "a=1 a=2 | z=1", "ok"),
+        ("2001", "a=1 a=2 | z=1", "unprovable lag-unknown 0"),
+        (
+            "9000000000000",
+            "a=1 a=2 | z=1",
+            "violation removed-before-lag 0",
+        ),
+        ("9000000000000", "a=1 | ^ a=2 | z=1", "ok"),
+    ] {
+        let flags = format!("{COMPACT} --config min.compaction.lag.ms={lag}");
+        judge(&flags, &[(before, "_ a=2 | z=1", want)]);
+    }
+}
+
+#[test]
+fn a_compaction_lag_that_was_lowered_for_a_time_excuses_a_removal() {
+    let lag = |value| topic_config("orders", "min.compaction.lag.ms", value);
+    let created = [
+        topic("orders", ORDERS),
+        topic_config("orders", "cleanup.policy", "compact"),
+        lag("9000000000000"),
+        partition(ORDERS, 1),
+    ];
+    let copy = |script, changes: &[Vec<u8>]| {
+        let orders = Log {
+            topic_id: ORDERS_ID.into(),
+            ..log(script)
+        };
+        Scratch::with_logs(&[&orders, &metadata_log(&[&created, changes].concat())])
+    };
+    let verdict = |changes: &[Vec<u8>]| {
+        let (before, after) = (copy("a=1 a=2 | z=1", &[]), copy("_ a=2 | z=1", changes));
+        summary(&account(&before, &after, "-t orders"))
+    };
+    assert_eq!(verdict(&[]), "violation removed-before-lag 0");
+    assert_eq!(verdict(&[lag("0"), lag("9000000000000")]), "ok");
 }

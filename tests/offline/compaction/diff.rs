@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::script::log;
 use super::{COMPACT, brief, dir, items};
+use crate::internals::records::{ORDERS, ORDERS_ID, metadata_log, partition, topic};
 use crate::support::files::{Scratch, testdata};
 use crate::support::run::run;
 use crate::support::writer::{Codec, Log};
@@ -272,4 +273,19 @@ fn a_renamed_folder_is_compared_with_the_other() {
         brief(&rows, &["topic", "verdict", "first_difference"]),
         "orders diverged 1"
     );
+}
+
+#[test]
+fn the_policy_is_asked_for_only_where_no_metadata_log_has_the_topic() {
+    let metadata = metadata_log(&[topic("orders", ORDERS), partition(ORDERS, 1)]);
+    for (others, asks) in [(&[][..], true), (&[&metadata], false)] {
+        let [a, b] = ["a=1 b=1 | c=1", "a=1 _ | c=1"].map(|script| {
+            let mut orders = log(script);
+            orders.topic_id = ORDERS_ID.into();
+            Scratch::with_logs(&[&[&orders], others].concat())
+        });
+        let row = &run("diff").arg(&a).arg(&b).words("-t orders").report(1)["partitions"][0];
+        assert_eq!(row["reason"], "missing_record");
+        assert_eq!(row["message"].as_str().unwrap().contains("--config"), asks);
+    }
 }

@@ -227,3 +227,17 @@ fn it_takes_exactly_one_key() {
         .exits(2)
         .says("one key");
 }
+
+#[test]
+fn retention_waits_for_a_newer_timestamp_in_an_earlier_segment() {
+    const YEAR_2099: i64 = 4_070_908_800_000;
+    let removable_from = |checkpointed_start| {
+        let mut log = log("b=1 | c=1 | a=1 | z=1");
+        log.segments[0].batches[0].messages[0].timestamp = YEAR_2099;
+        log.checkpointed_start = checkpointed_start;
+        let flags = "--config cleanup.policy=delete --config retention.ms=5";
+        history(&Scratch::with_log(&log).0, flags, 0)["versions"][0]["removable_from"].clone()
+    };
+    assert_eq!(removable_from(None), YEAR_2099 + 5);
+    assert_eq!(removable_from(Some(1)), EPOCH + 2000 + 5);
+}

@@ -272,3 +272,17 @@ fn bad_arguments_exit_2() {
             .says(words);
     }
 }
+
+#[test]
+fn the_cleaner_gives_up_only_on_damage_that_it_cannot_parse() {
+    // In the first batch, byte 68 is the record's value, and byte 61 its length.
+    for (byte, words) in [(68, "gets a valid CRC"), (61, "gives up")] {
+        let (dir, written) = Scratch::with_log(&log("a=1 a=2 | z=1"));
+        written.batch_at(0).flip(byte, 0x40);
+        let report = run("compaction").arg(&dir).words(COMPACT).report(1);
+        let message = report["partitions"][0]["obstacles"][0]["message"]
+            .as_str()
+            .unwrap();
+        assert!(message.contains(words), "{message}");
+    }
+}

@@ -102,3 +102,47 @@ fn commits_lost_from_the_end_of_the_log_are_mentioned() {
         .exits(0)
         .says("__consumer_offsets-0: missing offset 1");
 }
+
+#[test]
+fn a_member_is_read_whatever_version_it_claims() {
+    let (one, null) = (1_i32.to_be_bytes().to_vec(), vec![0xff; 4]);
+    let sized = |bytes: Vec<u8>| [(bytes.len() as i32).to_be_bytes().to_vec(), bytes].concat();
+    let group = |protocol_type: &str, version: i16| {
+        // The fields of version 0 only: the topics or their partitions, and no user data.
+        let orders = [
+            version.to_be_bytes().to_vec(),
+            one.clone(),
+            classic("orders"),
+        ]
+        .concat();
+        let subscription = sized([orders.clone(), null.clone()].concat());
+        let assignment = sized([orders, one.clone(), one.clone(), null.clone()].concat());
+        let member = [
+            classic("m"),
+            classic("client"),
+            classic("/host"),
+            one.clone(),
+            subscription,
+            assignment,
+        ];
+        let head = [
+            vec![0, 0],
+            classic(protocol_type),
+            one.clone(),
+            classic("range"),
+            classic("m"),
+            one.clone(),
+        ];
+        let record = Message::at(0).key([vec![0, 2], classic("g")].concat());
+        let record = record.value([head.concat(), member.concat()].concat());
+        let dir =
+            Scratch::with_logs(&[&Log::new("__consumer_offsets", 0).with(Batch::new([record]))]);
+        let member = &run("groups").arg(&dir).report(0)["groups"][0]["members"][0];
+        json!([member["subscription"], member["assignment"]])
+    };
+    for version in [0, 1, 3, 99, -1] {
+        let expected = json!([["orders"], [{"topic": "orders", "partition": 1}]]);
+        assert_eq!(group("consumer", version), expected, "version {version}");
+    }
+    assert_eq!(group("connect", 0), json!([[], []]));
+}

@@ -220,3 +220,49 @@ fn naming_a_partition_does_not_shrink_its_topic() {
     assert_eq!(rows.next(), None);
     metadata("-t orders -p 3").exits(2).says("no partition 3");
 }
+
+#[test]
+fn overrides_may_come_before_their_topic() {
+    let dir = Scratch::with_logs(&[&metadata_log(&[
+        topic_config("orders", "cleanup.policy", "compact"),
+        topic_config("never-created", "retention.ms", "1"),
+        topic("orders", ORDERS),
+        partition(ORDERS, 1),
+        record(9, &[&ORDERS]),
+        topic("orders", [2; 16]),
+    ])]);
+    let at = |offset| run("metadata").arg(&dir).args(["--at", offset]).report(0);
+    let created = at("3");
+    assert_eq!(
+        column(&created["topics"], "config"),
+        json!([{"cleanup.policy": "compact"}])
+    );
+    assert_eq!(created["topics"][0]["config_changes"], json!([]));
+    assert_eq!(created["warnings"], json!([]));
+    assert_eq!(column(&at("5")["topics"], "config"), json!([{}]));
+}
+
+#[test]
+fn a_topics_name_for_a_setting_counts_only_with_config() {
+    let dir = Scratch::with_logs(&[&Log::of([Batch::of(0..1)])]);
+    let file = dir.beside("server.properties");
+    fs::write(
+        &file,
+        "log.retention.hours=1\nretention.ms=5\ncleanup.policy=compact\nsegment.ms=?",
+    )
+    .unwrap();
+    let settings = |flags| {
+        let report = run("ls")
+            .arg(&dir)
+            .arg("--server-properties")
+            .arg(&file)
+            .words(flags)
+            .report(0);
+        json!([
+            report["topics"][0]["retention_ms"],
+            report["topics"][0]["cleanup_policy"]
+        ])
+    };
+    assert_eq!(settings(""), json!([3_600_000, "delete"]));
+    assert_eq!(settings("--config retention.ms=7"), json!([7, "delete"]));
+}

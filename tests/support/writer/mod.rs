@@ -4,6 +4,7 @@
 //! other. It stands alone: unit tests include it with `#[path]`.
 
 mod batch;
+mod careless;
 mod codec;
 mod disk;
 mod log;
