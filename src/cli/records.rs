@@ -145,6 +145,13 @@ pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
             "hid {records} whose transaction marker may be lost"
         ));
     }
+    if tally.renumbered > 0 {
+        output::warn(format!(
+            "{done} {} with the offsets that the broker assigned; their producer wrote wrong offset \
+             deltas, so consumers may see other offsets or skip some",
+            count(tally.renumbered, "record")
+        ));
+    }
     if tally.undecoded > 0 {
         let records = count(tally.undecoded, "record");
         output::warn(format!(

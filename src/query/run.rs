@@ -40,6 +40,8 @@ pub struct Tally {
     pub withheld: u64,
     /// Records with a key or value that should have decoded, whether or not they were wanted.
     pub undecoded: u64,
+    /// Records whose producer wrote wrong offset deltas.
+    pub renumbered: u64,
 }
 
 impl Tally {
@@ -51,6 +53,7 @@ impl Tally {
         self.leftovers += other.leftovers;
         self.withheld += other.withheld;
         self.undecoded += other.undecoded;
+        self.renumbered += other.renumbered;
     }
 
     fn count(&mut self, batch: &BatchInfo<'_>) {
@@ -244,6 +247,7 @@ impl Query {
             if passes_pattern(found.pattern.as_ref(), row.shown_value()) {
                 visit(&mut found.output, &row);
                 found.tally.count(info);
+                found.tally.renumbered += u64::from(batch.records.is_renumbered);
                 if found.tally.records == limit {
                     return;
                 }

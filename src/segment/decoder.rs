@@ -45,6 +45,7 @@ impl BatchDecoder {
         numbering: Numbering,
     ) -> Result<Records<'a>, Fault> {
         self.slots.clear();
+        let mut is_renumbered = false;
         let bytes = if header.magic == 2 {
             let limit = self.inflater.limit();
             let stored = &batch[V2_RECORDS_AT..];
@@ -53,13 +54,19 @@ impl BatchDecoder {
                 0 if header.is_compressed() => &[],
                 _ => self.inflater.inflate(header.codec()?, 2, stored)?,
             };
-            read_v2(header, bytes, numbering, limit, &mut self.slots)?;
+            let follows_deltas = read_v2(header, bytes, numbering, limit, &mut self.slots)?;
+            is_renumbered =
+                !follows_deltas || !batch.starts_with(&header.base_offset.to_be_bytes());
             bytes
         } else {
             legacy::read_all(header, batch, &mut self.inflater, &mut self.slots)?
         };
         let slots = &self.slots;
-        Ok(Records { bytes, slots })
+        Ok(Records {
+            bytes,
+            slots,
+            is_renumbered,
+        })
     }
 
     /// Completes a legacy wrapper's header from its messages. A wrapper that does not decode gets
@@ -111,14 +118,15 @@ impl Numbering {
 /// The fewest bytes that a record takes: a length, attributes, two deltas, two lengths and a count.
 const SMALLEST_RECORD: usize = 7;
 
-/// Fills `slots` with the records of a magic 2 batch, whose inflated bytes are `bytes`.
+/// Fills `slots` with the records of a magic 2 batch, whose inflated bytes are `bytes`. Returns
+/// whether each has the offset that its delta gives.
 fn read_v2(
     header: &Header,
     bytes: &[u8],
     numbering: Numbering,
     limit: usize,
     slots: &mut Vec<RecordSlot>,
-) -> Result<(), Fault> {
+) -> Result<bool, Fault> {
     const WRONG_COUNT: Fault = Fault::Records("the record count does not fit the bytes");
     let count = usize::try_from(header.count)
         .ok()
@@ -129,17 +137,20 @@ fn read_v2(
     }
     let appended = header.timestamp_type() == TimestampType::LogAppend;
     let mut at = Cursor::new(bytes);
-    let mut least = header.base_offset;
+    let (mut least, mut follows_deltas) = (header.base_offset, true);
     for _ in 0..count {
         let Some(mut slot) = read_record(&mut at) else {
             return Err(Fault::Records("a record is malformed or missing"));
         };
-        slot.offset = match numbering {
-            Numbering::Consecutive => least,
-            _ => header.base_offset.saturating_add(slot.offset),
-        };
-        if numbering == Numbering::Rising && !(least..=header.last_offset).contains(&slot.offset) {
-            return Err(Fault::Records("a record's offset is out of order"));
+        slot.offset = header.base_offset.saturating_add(slot.offset);
+        match numbering {
+            Numbering::Consecutive if slot.offset != least => {
+                (slot.offset, follows_deltas) = (least, false)
+            }
+            Numbering::Rising if !(least..=header.last_offset).contains(&slot.offset) => {
+                return Err(Fault::Records("a record's offset is out of order"));
+            }
+            _ => {}
         }
         least = slot.offset.saturating_add(1);
         slot.timestamp = match appended {
@@ -148,5 +159,5 @@ fn read_v2(
         };
         slots.push(slot);
     }
-    at.is_empty().then_some(()).ok_or(WRONG_COUNT)
+    at.is_empty().then_some(follows_deltas).ok_or(WRONG_COUNT)
 }

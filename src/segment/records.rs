@@ -96,6 +96,9 @@ pub(super) struct RecordSlot {
 pub struct Records<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) slots: &'a [RecordSlot],
+    /// Whether the producer wrote wrong offset deltas. The records have the offsets that the broker
+    /// assigned, but a consumer goes by the deltas, and so sees others and may skip records.
+    pub is_renumbered: bool,
 }
 
 impl<'a> Records<'a> {
@@ -147,6 +150,7 @@ impl<'a> Records<'a> {
         OwnedRecords {
             bytes: self.bytes.into(),
             slots: self.slots.into(),
+            is_renumbered: self.is_renumbered,
         }
     }
 }
@@ -156,6 +160,7 @@ impl<'a> Records<'a> {
 pub struct OwnedRecords {
     bytes: Box<[u8]>,
     slots: Box<[RecordSlot]>,
+    is_renumbered: bool,
 }
 
 impl OwnedRecords {
@@ -163,6 +168,7 @@ impl OwnedRecords {
         Records {
             bytes: &self.bytes,
             slots: &self.slots,
+            is_renumbered: self.is_renumbered,
         }
     }
 

@@ -131,14 +131,9 @@ fn a_bad_compressed_stream_or_codec_under_a_valid_crc() {
 }
 
 #[test]
-fn records_outside_their_batch_or_out_of_order_under_a_valid_crc() {
-    for inner in [
-        [5, 6, 7, 8, 11],
-        [4, 6, 7, 8, 9],
-        [5, 7, 6, 8, 9],
-        [5, 6, 6, 8, 9],
-    ] {
-        let mut bad = Batch::of(5..10);
+fn records_outside_their_thinned_batch_or_out_of_order_under_a_valid_crc() {
+    for inner in [[5, 6, 7, 11], [4, 6, 7, 8], [5, 7, 6, 8], [5, 6, 6, 8]] {
+        let mut bad = Batch::of(5..10).retain(|message| message.offset < 9);
         for (message, offset) in bad.messages.iter_mut().zip(inner) {
             message.offset = offset;
         }

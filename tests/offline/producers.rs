@@ -62,6 +62,20 @@ fn wrong_offset_deltas() {
 }
 
 #[test]
+fn renumbered_records_are_counted_in_a_warning() {
+    let dir = stored(&batches(2, Codec::None), |batch| match batch.base_offset {
+        0 => batch.encode_with_deltas(0, |index| index),
+        7 => batch.encode_with_deltas(4, |index| 4 - index),
+        _ => batch.encode(),
+    });
+    run("cat")
+        .arg(&dir)
+        .exits(0)
+        .says("8 records with the offsets that the broker assigned");
+    run("cat").arg(&dir).words("-o 3:7").exits(0).quiet();
+}
+
+#[test]
 fn batches_with_a_wrong_last_offset_delta_are_found_after_damage() {
     let dir = stored(&batches(2, Codec::None), |batch| {
         let mut bytes = batch.encode_with_deltas(0, |index| index);
