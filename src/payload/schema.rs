@@ -7,6 +7,18 @@ use serde_json::Value;
 #[cfg(feature = "schemas")]
 pub const MAX_REFERENCES: usize = 500;
 
+/// Refuses a type name that no real schema has. Each type inside it would get a copy.
+#[cfg(feature = "schemas")]
+pub fn check_length(full_name: &str) -> Result<(), String> {
+    const MAX_NAME_BYTES: usize = 2048;
+    match full_name.len() {
+        ..=MAX_NAME_BYTES => Ok(()),
+        _ => Err(format!(
+            "a type's name is longer than {MAX_NAME_BYTES} bytes"
+        )),
+    }
+}
+
 /// A schema in the JSON of both the `_schemas` topic and the registry's REST API.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]

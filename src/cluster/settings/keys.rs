@@ -151,13 +151,14 @@ impl<T: ConfigValue> ConfigKey<T> {
         names.find_map(|&name| Some((name, config.get(name)?.trim())))
     }
 
-    /// The key with only a broker's names. A broker stores a dynamic setting under a topic's name
-    /// for it too, but ignores it.
-    pub fn for_broker(&self) -> Self {
-        Self {
-            topic: &[],
-            ..*self
-        }
+    /// The key with only the name under which a broker takes a dynamic default for topics. It
+    /// ignores the others, such as `retention.ms` and `log.retention.hours`, though they get stored.
+    pub fn dynamic(&self) -> Self {
+        let broker = match (self.topic, self.broker) {
+            ([_, ..], [first, ..]) => std::slice::from_ref(first),
+            _ => &[],
+        };
+        key(&[], broker, self.default)
     }
 
     /// The names under which a topic overrides the setting.

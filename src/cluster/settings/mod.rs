@@ -164,7 +164,7 @@ impl<'a> Settings<'a> {
         let found = layers.into_iter().find_map(|(source, config)| {
             let (name, text) = match source {
                 SettingSource::Topic | SettingSource::Given => key.find(config?),
-                _ => key.for_broker().find(config?),
+                _ => key.dynamic().find(config?),
             }?;
             T::parse(name, text).map(|value| Setting { value, source })
         });

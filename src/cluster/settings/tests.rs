@@ -58,6 +58,7 @@ fn each_source_hides_the_weaker_ones() {
         (BROKER, "", "log.retention.ms", "3"),
         (BROKER, "2", "log.retention.ms", "9"),
         (BROKER, "1", "retention.ms", "9"),
+        (BROKER, "1", "log.retention.hours", "9"),
     ];
     let hours = given(&[("log.retention.hours", "2")]).unwrap();
     let expected = [

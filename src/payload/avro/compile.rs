@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Avro;
 use super::types::Type;
-use crate::payload::schema::{MAX_REFERENCES, Schema};
+use crate::payload::schema::{MAX_REFERENCES, Schema, check_length};
 use crate::payload::{Registry, json};
 
 impl Avro {
@@ -78,6 +78,7 @@ impl Parser {
             .as_str()
             .ok_or_else(|| format!("a {kind} has no name"))?;
         let full_name = qualify(name, json["namespace"].as_str().unwrap_or(namespace));
+        check_length(&full_name)?;
         let lacks = |what| format!("{full_name:?} has no valid {what}");
         let index = self.reserve();
         self.defined.entry(full_name.clone()).or_insert(index);

@@ -12,6 +12,7 @@ use prost_reflect::prost_types::{
 
 use super::text::IMPLIED;
 use super::types::{EnumType, Field, Kind, MessageType, Scalar, Types};
+use crate::payload::schema::check_length;
 
 /// Messages and enums by full name.
 pub type Symbols = HashMap<String, Kind>;
@@ -30,7 +31,7 @@ pub fn link(
         own: Symbols::new(),
         declared: Vec::new(),
     };
-    let outermost = linker.declare(file.package(), &file.message_type, &file.enum_type);
+    let outermost = linker.declare(file.package(), &file.message_type, &file.enum_type)?;
     linker.extend(file.package(), &file.extension);
     for (index, message) in std::mem::take(&mut linker.declared) {
         linker.define(index, message)?;
@@ -54,7 +55,8 @@ impl<'a> Linker<'a> {
         scope: &str,
         messages: &'a [DescriptorProto],
         enums: &[EnumDescriptorProto],
-    ) -> Vec<usize> {
+    ) -> Result<Vec<usize>, String> {
+        check_length(scope)?;
         for symbols in enums {
             let full_name = join(scope, symbols.name());
             self.own
@@ -67,7 +69,7 @@ impl<'a> Linker<'a> {
         }
         let declare = |message: &'a DescriptorProto| {
             let full_name = join(scope, message.name().trim_start_matches(IMPLIED));
-            let nested = self.declare(&full_name, &message.nested_type, &message.enum_type);
+            let nested = self.declare(&full_name, &message.nested_type, &message.enum_type)?;
             let index = self.types.messages.len();
             self.own.insert(full_name.clone(), Kind::Message(index));
             self.types.by_name.insert(full_name.clone(), index);
@@ -79,7 +81,7 @@ impl<'a> Linker<'a> {
                 ..MessageType::default()
             });
             self.declared.push((index, message));
-            index
+            Ok(index)
         };
         messages.iter().map(declare).collect()
     }

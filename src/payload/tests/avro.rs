@@ -272,3 +272,11 @@ fn a_reference_is_sought_in_its_own_context_and_from_the_default_in_all() {
     assert_eq!(decode(&decoder, 2, &[0]).unwrap(), r#"{"f":{"f":0}}"#);
     assert_fails(decode(&decoder, 3, &[0]), "which is missing");
 }
+
+#[test]
+fn a_name_of_any_length_is_not_copied_into_each_type() {
+    assert_fails(
+        avro(record(&"n.".repeat(5000), json!("int")), &[0]),
+        "longer than 2048",
+    );
+}

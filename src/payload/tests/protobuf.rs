@@ -138,6 +138,8 @@ fn recursion_is_cut_off() {
     assert_fails(protobuf(text, &anys), "levels deep");
     let groups = [vec![0], vec![0x0b; 100_000]].concat();
     assert_fails(protobuf("message M {}", &groups), "ends too early");
+    let package = format!("package {}n; message M {{}}", "n.".repeat(5000));
+    assert_fails(protobuf(&package, b"\0"), "longer than 2048");
     let nested = "message M {".repeat(100_000);
     assert_fails(protobuf(&nested, b"\0"), "cannot be used");
 }
