@@ -26,7 +26,26 @@ impl BatchDecoder {
         header: &Header,
         batch: &'a [u8],
     ) -> Result<Records<'a>, Fault> {
+        self.read(header, batch, Numbering::of(header))
+    }
+
+    /// Like [`Self::decode`], but with the offsets that the records claim, even out of order.
+    pub fn decode_as_stored<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+    ) -> Result<Records<'a>, Fault> {
+        self.read(header, batch, Numbering::AsStored)
+    }
+
+    fn read<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+        numbering: Numbering,
+    ) -> Result<Records<'a>, Fault> {
         self.slots.clear();
+        let mut is_renumbered = false;
         let bytes = if header.magic == 2 {
             let limit = self.inflater.limit();
             let stored = &batch[V2_RECORDS_AT..];
@@ -35,19 +54,29 @@ impl BatchDecoder {
                 0 if header.is_compressed() => &[],
                 _ => self.inflater.inflate(header.codec()?, 2, stored)?,
             };
-            read_v2(header, bytes, limit, &mut self.slots)?;
+            let follows_deltas = read_v2(header, bytes, numbering, limit, &mut self.slots)?;
+            is_renumbered =
+                !follows_deltas || !batch.starts_with(&header.base_offset.to_be_bytes());
             bytes
         } else {
             legacy::read_all(header, batch, &mut self.inflater, &mut self.slots)?
         };
         let slots = &self.slots;
-        Ok(Records { bytes, slots })
+        Ok(Records {
+            bytes,
+            slots,
+            is_renumbered,
+        })
     }
 
     /// Completes a legacy wrapper's header from its messages. A wrapper that does not decode gets
-    /// a count of 0, and fails when it is opened.
+    /// a count of 0, and fails when it is opened. A batch with more records than offsets gets the
+    /// offsets that the broker assigned.
     #[inline]
     pub(super) fn complete_header(&mut self, header: Header, batch: &[u8]) -> Header {
+        if i64::from(header.count) > header.span() && header.check_crc(batch).is_ok() {
+            return header.with_assigned_offsets();
+        }
         if !header.is_wrapper() {
             return header;
         }
@@ -66,16 +95,38 @@ impl BatchDecoder {
     }
 }
 
+/// How the records of a magic 2 batch get their offsets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Numbering {
+    /// One after another, as the broker assigned them. It does not check the offset deltas of an
+    /// uncompressed batch, so they can be anything.
+    Consecutive,
+    /// By their offset deltas, which must rise within the batch: the cleaner has thinned it.
+    Rising,
+    AsStored,
+}
+
+impl Numbering {
+    fn of(header: &Header) -> Self {
+        match i64::from(header.count) == header.span() {
+            true => Self::Consecutive,
+            false => Self::Rising,
+        }
+    }
+}
+
 /// The fewest bytes that a record takes: a length, attributes, two deltas, two lengths and a count.
 const SMALLEST_RECORD: usize = 7;
 
-/// Fills `slots` with the records of a magic 2 batch, whose inflated bytes are `bytes`.
+/// Fills `slots` with the records of a magic 2 batch, whose inflated bytes are `bytes`. Returns
+/// whether each has the offset that its delta gives.
 fn read_v2(
     header: &Header,
     bytes: &[u8],
+    numbering: Numbering,
     limit: usize,
     slots: &mut Vec<RecordSlot>,
-) -> Result<(), Fault> {
+) -> Result<bool, Fault> {
     const WRONG_COUNT: Fault = Fault::Records("the record count does not fit the bytes");
     let count = usize::try_from(header.count)
         .ok()
@@ -86,14 +137,20 @@ fn read_v2(
     }
     let appended = header.timestamp_type() == TimestampType::LogAppend;
     let mut at = Cursor::new(bytes);
-    let mut least = header.base_offset;
+    let (mut least, mut follows_deltas) = (header.base_offset, true);
     for _ in 0..count {
         let Some(mut slot) = read_record(&mut at) else {
             return Err(Fault::Records("a record is malformed or missing"));
         };
         slot.offset = header.base_offset.saturating_add(slot.offset);
-        if slot.offset < least || slot.offset > header.last_offset {
-            return Err(Fault::Records("a record's offset is out of order"));
+        match numbering {
+            Numbering::Consecutive if slot.offset != least => {
+                (slot.offset, follows_deltas) = (least, false)
+            }
+            Numbering::Rising if !(least..=header.last_offset).contains(&slot.offset) => {
+                return Err(Fault::Records("a record's offset is out of order"));
+            }
+            _ => {}
         }
         least = slot.offset.saturating_add(1);
         slot.timestamp = match appended {
@@ -102,5 +159,5 @@ fn read_v2(
         };
         slots.push(slot);
     }
-    at.is_empty().then_some(()).ok_or(WRONG_COUNT)
+    at.is_empty().then_some(follows_deltas).ok_or(WRONG_COUNT)
 }

@@ -10,6 +10,7 @@ mod compaction;
 mod follow;
 pub mod incident;
 mod internals;
+mod layouts;
 mod read;
 mod rebuild;
 mod recovery;

@@ -38,6 +38,7 @@ fn image(settings: &[(u8, &str, &str, &str)]) -> Image {
 
 fn given(settings: &[(&str, &str)]) -> Result<StaticConfig, BadSetting> {
     StaticConfig::new(
+        Default::default(),
         settings
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
@@ -57,6 +58,7 @@ fn each_source_hides_the_weaker_ones() {
         (BROKER, "", "log.retention.ms", "3"),
         (BROKER, "2", "log.retention.ms", "9"),
         (BROKER, "1", "retention.ms", "9"),
+        (BROKER, "1", "log.retention.hours", "9"),
     ];
     let hours = given(&[("log.retention.hours", "2")]).unwrap();
     let expected = [
