@@ -208,7 +208,7 @@ fn next_step(source: &Source, options: &Options, report: &Report) -> &'static st
     {
         "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
     } else {
-        "on each of those brokers, while it is stopped: move the partition's folder out of log.dirs, put the copy in \
-         its place, and give it to the broker's user (chown -R)"
+        "on each broker that a partition goes on, while it is stopped: put the copy's folder in place of the one of the \
+         same name, keep that outside log.dirs, and give the copy to the broker's user (chown -R)"
     }
 }

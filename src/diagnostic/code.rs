@@ -23,6 +23,7 @@ pub enum Code {
     TruncatedSegment,
     UnloadableSegment,
     Unreadable,
+    WrongOffsetDeltas,
     ZeroTail,
 
     // Offsets that are absent, and what follows from that.

@@ -146,6 +146,19 @@ impl Log {
     }
 }
 
+/// A scan's visitor. It is not generic, as a scan of this log starts scans of the others.
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Event<'_>) -> ControlFlow<()>;
+
+/// Lends a generic visitor to `work`, and gives back the value with which it broke.
+pub(super) fn with_visitor<B>(
+    visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
+    work: impl FnOnce(Visit<'_>) -> ControlFlow<()>,
+) -> ControlFlow<B> {
+    let mut value = None;
+    let _ = work(&mut |event| visit(event).map_break(|broke| value = Some(broke)));
+    value.map_or(ControlFlow::Continue(()), ControlFlow::Break)
+}
+
 /// A scan's request for the part of a gap that lies in its `offsets`.
 pub(super) struct Request<'a> {
     pub log: &'a Log,
@@ -156,25 +169,25 @@ pub(super) struct Request<'a> {
 impl Donors {
     /// Visits batches from the donors in the gap's place, and what is left of the gap. If `visit`
     /// breaks, `place` says where [`Self::resume`] is to go on.
-    pub fn fill<B>(
+    pub fn fill(
         &self,
         request: &Request<'_>,
         gap: Gap,
         segment: Option<&Segment>,
         place: &mut Option<Interrupted>,
-        visit: &mut dyn FnMut(Event<'_>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+        visit: Visit<'_>,
+    ) -> ControlFlow<()> {
         let start = gap.offsets.start.max(request.offsets.start);
         let repair = Arc::new(self.prepare(gap, segment));
         self.run(request, &repair, start, place, visit)
     }
 
-    pub fn resume<B>(
+    pub fn resume(
         &self,
         request: &Request<'_>,
         place: &mut Option<Interrupted>,
-        visit: &mut dyn FnMut(Event<'_>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+        visit: Visit<'_>,
+    ) -> ControlFlow<()> {
         let Some(at) = place.take() else {
             return ControlFlow::Continue(());
         };
@@ -182,21 +195,21 @@ impl Donors {
         self.run(request, &repair, at.next_offset, place, visit)
     }
 
-    fn run<B>(
+    fn run(
         &self,
         request: &Request<'_>,
         repair: &Arc<Repair>,
         start: i64,
         place: &mut Option<Interrupted>,
-        visit: &mut dyn FnMut(Event<'_>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+        visit: Visit<'_>,
+    ) -> ControlFlow<()> {
         let mut filling = Filling {
             donors: self,
             request,
             repair,
             told: start,
             tried: start,
-            visit,
+            visit: &mut *visit,
         };
         let flow = filling.run();
         let gap = &repair.gap.offsets;
@@ -300,7 +313,7 @@ fn size_at(log: &Log, offsets: &Range<i64>) -> Option<usize> {
 }
 
 /// One pass over a gap.
-struct Filling<'a, B> {
+struct Filling<'a> {
     donors: &'a Donors,
     request: &'a Request<'a>,
     repair: &'a Repair,
@@ -308,18 +321,18 @@ struct Filling<'a, B> {
     told: i64,
     /// No donor has those from `told` to this.
     tried: i64,
-    visit: &'a mut dyn FnMut(Event<'_>) -> ControlFlow<B>,
+    visit: Visit<'a>,
 }
 
 /// Why the reading of one donor ends.
-enum Stop<B> {
-    Visitor(B),
+enum Stop {
+    Visitor,
     /// It has nothing to give below this offset.
     LacksUntil(i64),
 }
 
-impl<B> Filling<'_, B> {
-    fn run(&mut self) -> ControlFlow<B> {
+impl Filling<'_> {
+    fn run(&mut self) -> ControlFlow<()> {
         let (repair, gap_end) = (self.repair, self.repair.gap.offsets.end);
         let end = gap_end.min(self.request.offsets.end);
         while self.tried < end {
@@ -327,7 +340,7 @@ impl<B> Filling<'_, B> {
             for (log, trust) in &repair.trusts {
                 let scan = log.scan(start..end).depth(self.request.depth);
                 match scan.run(|event| self.take(event, *trust)) {
-                    Some(Stop::Visitor(value)) => return ControlFlow::Break(value),
+                    Some(Stop::Visitor) => return ControlFlow::Break(()),
                     Some(Stop::LacksUntil(offset)) => next_chance = next_chance.min(offset),
                     None => {}
                 }
@@ -342,7 +355,7 @@ impl<B> Filling<'_, B> {
         self.tell_loss()
     }
 
-    fn take(&mut self, event: Event<'_>, trust: Trust) -> ControlFlow<Stop<B>> {
+    fn take(&mut self, event: Event<'_>, trust: Trust) -> ControlFlow<Stop> {
         let (event, end) = match event {
             Event::Batch(batch) if batch.header.base_offset > self.tried => {
                 return ControlFlow::Break(Stop::LacksUntil(batch.header.base_offset));
@@ -367,9 +380,9 @@ impl<B> Filling<'_, B> {
             }
             Event::Gap(gap) => return ControlFlow::Break(Stop::LacksUntil(gap.offsets.end)),
         };
-        self.tell_loss().map_break(Stop::Visitor)?;
+        self.tell_loss().map_break(|()| Stop::Visitor)?;
         (self.told, self.tried) = (end, end);
-        (self.visit)(event).map_break(Stop::Visitor)
+        (self.visit)(event).map_break(|()| Stop::Visitor)
     }
 
     /// Whether this replica held the donor's batch.
@@ -399,7 +412,7 @@ impl<B> Filling<'_, B> {
     }
 
     /// Visits the offsets that no donor has had since the last batch, as what is left of the gap.
-    fn tell_loss(&mut self) -> ControlFlow<B> {
+    fn tell_loss(&mut self) -> ControlFlow<()> {
         let offsets = std::mem::replace(&mut self.told, self.tried)..self.tried;
         if offsets.is_empty() {
             return ControlFlow::Continue(());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::gap::{Gap, overlap};
 use super::local_log::Log;
-use super::mend::{Interrupted, Request};
+use super::mend::{Interrupted, Request, with_visitor};
 use super::names::FileKind;
 use super::segment::Segment;
 use super::tracker::Fate;
@@ -288,7 +288,9 @@ impl<'a> Scan<'a> {
         visit: &mut impl FnMut(Event<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         if let Some(donors) = &self.log.donors {
-            donors.resume(&self.request(), &mut progress.mending, visit)?;
+            with_visitor(visit, |visit| {
+                donors.resume(&self.request(), &mut progress.mending, visit)
+            })?;
             if progress.ran_out {
                 return ControlFlow::Continue(());
             }
@@ -397,9 +399,9 @@ impl<'a> Scan<'a> {
             gap.filter(|gap| self.touches(&gap.offsets)),
             &self.log.donors,
         ) {
-            (Some(gap), Some(donors)) if self.log.may_mend(&gap) => {
+            (Some(gap), Some(donors)) if self.log.may_mend(&gap) => with_visitor(visit, |visit| {
                 donors.fill(&self.request(), gap, segment, mending, visit)
-            }
+            }),
             (Some(gap), _) => visit(Event::Gap(gap)),
             (None, _) => ControlFlow::Continue(()),
         }

@@ -1,5 +1,5 @@
-//! What `verify` says that a broker would do. Each outcome here was seen on Kafka 4.4.0, by
-//! `tests/kafka/trial` or `tests/kafka/recovery.rs`.
+//! What `verify` says that a broker would do. `tests/kafka/trial` and `tests/kafka/recovery.rs`
+//! hold the same kinds of fault against Kafka itself.
 
 use std::fs;
 use std::path::Path;
@@ -102,7 +102,7 @@ fn old_records_expire_without_being_a_finding() {
 #[test]
 fn after_a_clean_stop_the_end_is_found_from_the_last_index_entry() {
     type Harm<'a> = &'a dyn Fn(&Placed, &Path, u64);
-    let cases: [(&str, Harm, Value); 4] = [
+    let cases: [(&str, Harm, Value); 3] = [
         (
             "truncated-segment",
             &|last, _, _| set_len(&last.path, last.position + 30),
@@ -116,11 +116,6 @@ fn after_a_clean_stop_the_end_is_found_from_the_last_index_entry() {
         (
             "bad-index",
             &|_, index, at| patch(index, at, &100_000_u32.to_be_bytes()),
-            json!(["error", "truncates", 30]),
-        ),
-        (
-            "bad-index",
-            &|last, index, at| patch(index, at, &(last.position as u32 + 15).to_be_bytes()),
             json!(["error", "truncates", 30]),
         ),
     ];

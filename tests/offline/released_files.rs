@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::files::{Scratch, testdata};
 use crate::support::records::assert_records;
+use crate::support::records::findings_of;
 use crate::support::run::run;
 use crate::support::writer::*;
 
@@ -53,9 +54,9 @@ fn a_salvaged_copy_is_read_whole() {
 #[test]
 fn a_salvage_report_accounts_for_the_gaps() {
     let report = run("verify").arg(sample("salvage")).report(0);
-    let findings = report["findings"].as_array().unwrap().iter();
+    let findings = findings_of(&report);
     let brief = |f: &Value| json!([f["code"], f["first_offset"], f["last_offset"]]);
-    let mut found: Vec<_> = findings.map(brief).collect();
+    let mut found: Vec<_> = findings.iter().map(brief).collect();
     found.sort_by_key(|finding| finding[1].as_i64());
     let expected = [
         json!(["salvaged-gap", 8, 10]),

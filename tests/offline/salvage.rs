@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::support::files::{Scratch, files_ending, fingerprint, set_len, testdata, tree};
+use crate::support::records::findings_of;
 use crate::support::records::{assert_records, offsets};
 use crate::support::run::{run, run_after};
 use crate::support::writer::*;
@@ -28,8 +29,8 @@ fn dropped(first: i64, last: i64, may_hold_marker: bool) -> Value {
 
 fn codes(dir: &Path) -> Vec<String> {
     let report = run("verify").arg(dir).report(0);
-    let findings = report["findings"].as_array().unwrap().iter();
-    findings
+    findings_of(&report)
+        .iter()
         .map(|finding| finding["code"].as_str().unwrap().to_owned())
         .collect()
 }

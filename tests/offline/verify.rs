@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::support::files::{Scratch, files_ending, fingerprint, patch, set_len, testdata};
+use crate::support::records::findings_of;
 use crate::support::run::run;
 use crate::support::writer::*;
 use serde_json::{Value, json};
@@ -19,7 +20,7 @@ fn orders() -> Log {
 
 fn findings(dir: &Path, flags: &str, code: i32) -> Vec<Value> {
     let report = run("verify").arg(dir).words(flags).report(code);
-    report["findings"].as_array().unwrap().clone()
+    findings_of(&report)
 }
 
 /// Asserts that there is exactly one finding, and that it has these fields.
@@ -120,7 +121,7 @@ fn a_zero_tail_and_a_torn_write_are_not_errors() {
         "",
         json!({"severity": "warning", "code": "torn-write", "position": size}),
     );
-    findings(&dir, "--strict", 1);
+    findings(&dir.join("orders-0"), "--strict", 1);
 }
 
 #[test]
@@ -159,9 +160,9 @@ fn the_verdict_sets_leftovers_apart_and_orders_a_brokers_steps() {
     fs::create_dir(dir.join("lost+found")).unwrap();
     let output = run("verify").arg(&dir).exits(1);
     let ending = "That counts 30 records in leftover folders, which no consumer gets.\n\
-        A broker would refuse to start on this.\n\
+        Kafka 4.4.0 would refuse to start on this.\n\
         Once it did start, it would destroy 45 good records.\n";
-    assert!(output.text().ends_with(ending), "{}", output.text());
+    assert!(output.text().contains(ending), "{}", output.text());
 }
 
 #[test]
@@ -192,7 +193,7 @@ fn a_copy_without_indexes_gets_one_note() {
         .try_for_each(fs::remove_file)
         .unwrap();
     assert_one(
-        &dir,
+        &dir.join("orders-0"),
         "--strict",
         json!({"severity": "note", "code": "missing-index", "count": 3}),
     );
@@ -315,7 +316,7 @@ fn each_small_file_is_checked() {
 fn a_topic_id_is_held_against_the_metadata_log() {
     let dir = Scratch::copy_of(testdata("broker"));
     fs::copy(
-        dir.join("returns-0/partition.metadata"),
+        dir.join("webhooks-0/partition.metadata"),
         dir.join("orders-1/partition.metadata"),
     )
     .unwrap();

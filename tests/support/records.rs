@@ -87,3 +87,13 @@ pub fn assert_records(got: &[Record], want: &[Record], what: &str) {
         format!("{:?}", want.get(same)),
     );
 }
+
+/// A report's findings, less the one that every directory from the tests' writer gets for having no
+/// metadata log.
+pub fn findings_of(report: &serde_json::Value) -> Vec<serde_json::Value> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings
+        .filter(|it| it["code"] != "missing-metadata-log")
+        .cloned()
+        .collect()
+}

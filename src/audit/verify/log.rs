@@ -51,6 +51,7 @@ pub enum Scanned {
         position: usize,
         header: Header,
         marker: Option<Marker>,
+        is_renumbered: bool,
     },
     Gap(Gap),
 }
@@ -63,6 +64,7 @@ impl From<Event<'_>> for Scanned {
                 position: batch.position,
                 header: *batch.header,
                 marker: batch.marker(),
+                is_renumbered: batch.records.is_renumbered,
             },
             Event::Gap(gap) => Self::Gap(gap),
         }
@@ -95,6 +97,8 @@ pub struct LogCheck<'a> {
     /// The findings about offsets that are absent though no bytes are damaged.
     missing: Vec<Diagnostic>,
     may_lack_markers: bool,
+    /// One finding for all the batches whose records have wrong offset deltas.
+    renumbered: Option<Diagnostic>,
     epochs: EpochCheck<'a>,
     aborts: AbortCheck<'a>,
     census: Census<'a>,
@@ -124,6 +128,7 @@ impl<'a> LogCheck<'a> {
             segment: None,
             missing: Vec::new(),
             may_lack_markers: false,
+            renumbered: None,
             epochs: EpochCheck::new(log),
             aborts: AbortCheck::new(log),
             census: Census::new(log),
@@ -153,7 +158,11 @@ impl<'a> LogCheck<'a> {
                     position,
                     header,
                     marker,
+                    is_renumbered,
                 } => {
+                    if *is_renumbered {
+                        self.renumbered(segment, *position, header);
+                    }
                     check.indexes.batch(*position, header);
                     self.epochs.batch(*position, header);
                     self.aborts.batch(header, *marker);
@@ -181,6 +190,19 @@ impl<'a> LogCheck<'a> {
             damage_count: 0,
             missing_count: 0,
         }
+    }
+
+    #[cold]
+    fn renumbered(&mut self, segment: &Segment, position: usize, header: &Header) {
+        let first = self.renumbered.get_or_insert_with(|| {
+            let message = "a producer numbered this batch's records wrongly; they are intact, but a consumer may see other offsets or skip some";
+            let finding = Diagnostic::warning(Code::WrongOffsetDeltas, segment.path(), message);
+            Diagnostic {
+                count: 0,
+                ..finding.bytes(position..position + header.size).offsets(header.base_offset..header.next_offset())
+            }
+        });
+        first.count += 1;
     }
 
     fn gap(&mut self, check: &mut SegmentCheck, gap: &Gap) {
@@ -251,6 +273,7 @@ impl<'a> LogCheck<'a> {
             );
         }
         findings.extend(self.missing);
+        findings.extend(self.renumbered);
         findings.extend(log.start_beyond_end());
         let (epoch_findings, wrong_epochs, top_epoch) = self
             .epochs

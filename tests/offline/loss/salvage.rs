@@ -50,7 +50,10 @@ fn an_empty_segment_named_inside_another_hides_no_batch() {
         assert_eq!(ranges(&output.json()["dropped"]), [], "stray {stray}");
         let records = run("cat").arg(&copy).records(0);
         assert_records(&records, &forty().records(), "the copy");
-        run("verify").arg(&copy).arg("--strict").exits(0);
+        run("verify")
+            .arg(copy.join("orders-0"))
+            .arg("--strict")
+            .exits(0);
 
         let cat = on_orders(&dir, &format!("cat -o {}:{}", stray + 1, stray + 3));
         let shown = offsets(&cat.records());
