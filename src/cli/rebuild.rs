@@ -150,6 +150,14 @@ fn render(report: &Report, options: &Options) -> String {
     }
     let mut out = table.render() + "\n" + &findings::render(&report.findings);
 
+    if !report.renames.is_empty() {
+        let mut table = Table::new(&["BROKER", "FOLDER", "NEW NAME"]);
+        for it in &report.renames {
+            table.row([&it.broker.to_string(), &it.from, &it.to]);
+        }
+        out += &(table.render() + "\n");
+    }
+
     let quorum = match options.voters.is_empty() {
         true => "static (controller.quorum.voters)".to_owned(),
         false => format!(
@@ -177,7 +185,6 @@ fn render(report: &Report, options: &Options) -> String {
         ("Old metadata", old),
         ("Leader epoch", report.leader_epoch.to_string()),
         ("Next producer id", report.next_producer_id.to_string()),
-        ("Folders to rename", report.renames.len().to_string()),
     ] {
         let _ = writeln!(out, "{name:<18} {}", escape(value));
     }

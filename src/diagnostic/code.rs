@@ -71,6 +71,7 @@ pub enum Code {
     ReplicaSetAside,
     StrayRestored,
     TopicLeftOut,
+    TopicMayBeDeleted,
 
     // `compaction`.
     CheckpointBeyondEnd,

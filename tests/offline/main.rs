@@ -23,6 +23,7 @@ mod mount;
 #[cfg(feature = "schemas")]
 mod payloads;
 mod read;
+mod rebuild;
 mod recipes;
 mod released_api;
 mod released_files;

@@ -1,5 +1,7 @@
 //! The log directories that were given, and whose they are.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::old_metadata::is_metadata_log;
@@ -19,23 +21,26 @@ pub(super) struct Disk<'a> {
 impl<'a> Disk<'a> {
     /// Leaves out a folder that only holds a copy of a metadata log.
     pub fn list(source: &'a Source) -> Result<Vec<Self>> {
-        let mut disks: Vec<Self> = Vec::new();
-        for log_dir in source.log_dirs() {
+        let has_data = |log_dir: &&Arc<LogDir>| {
             let mut replicas = source.replicas().iter();
-            let has_data = replicas.any(|it| is_in(log_dir, it) && !is_metadata_log(it));
+            replicas.any(|it| is_in(log_dir, it) && !is_metadata_log(it))
+        };
+        let (with_data, others): (Vec<_>, Vec<_>) = source.log_dirs().iter().partition(has_data);
+        let mut disks: Vec<Self> = Vec::new();
+        for log_dir in with_data {
             let path = log_dir.path().display();
-            let disk = match Self::of(log_dir) {
-                Ok(disk) => disk,
-                Err(_) if !has_data => continue,
-                Err(error) => bail!("{path}: {error}"),
-            };
-            match disks.iter().find(|other| other.id == disk.id) {
-                Some(other) if has_data => bail!(
+            let disk = Self::of(log_dir).with_context(|| path.to_string())?;
+            if let Some(other) = disks.iter().find(|other| other.id == disk.id) {
+                bail!(
                     "{} and {path} are copies of one log directory; name only the one that the broker will start on",
                     other.log_dir.path().display()
-                ),
-                Some(_) => {}
-                None => disks.push(disk),
+                );
+            }
+            disks.push(disk);
+        }
+        for disk in others.into_iter().filter_map(|it| Self::of(it).ok()) {
+            if disks.iter().all(|other| other.id != disk.id) {
+                disks.push(disk);
             }
         }
         Ok(disks)

@@ -36,7 +36,16 @@ pub(super) struct Witnesses<'a> {
 impl Witnesses<'_> {
     /// Reports what is missing, and adds the absent partitions to their topics.
     pub fn check(&self, topics: &mut [PlacedTopic<'_>], findings: &mut Findings) -> Result<()> {
-        self.check_brokers(topics, findings);
+        let folders = topics.iter().flat_map(|it| &it.topic.folders);
+        let brokers = BTreeSet::from_iter(folders.map(|it| it.disk.node));
+        self.check_brokers(topics, &brokers, findings);
+        let is_known = |it: &PlacedTopic<'_>| {
+            self.old
+                .is_some_and(|old| old.image().topics.by_id(it.topic.id).is_some())
+        };
+        if !topics.iter().any(is_known) {
+            self.check_node_ids(&brokers, findings);
+        }
         let mut counts = self.check_checkpoints(findings);
         self.check_absent_topics(topics, findings);
         for placed in topics {
@@ -48,7 +57,12 @@ impl Witnesses<'_> {
     }
 
     /// The old metadata names each replica's broker and directory.
-    fn check_brokers(&self, topics: &[PlacedTopic<'_>], findings: &mut Findings) {
+    fn check_brokers(
+        &self,
+        topics: &[PlacedTopic<'_>],
+        brokers: &BTreeSet<i32>,
+        findings: &mut Findings,
+    ) {
         let Some(old) = self.old else { return };
         let by_id = BTreeMap::from_iter(topics.iter().map(|it| (it.topic.id, it)));
         let mut absent = BTreeMap::new();
@@ -61,7 +75,7 @@ impl Witnesses<'_> {
                     let directory = old.cluster.directory_id(&topic.id, number, broker);
                     let what = match directory.filter(|id| is_usable_id(id)) {
                         _ if holders.iter().any(|it| it.node == broker) => continue,
-                        _ if self.disks.iter().all(|it| it.node != broker) => {
+                        _ if !brokers.contains(&broker) => {
                             format!("broker {broker}")
                         }
                         Some(id) if self.disks.iter().all(|it| it.id != id) => {
@@ -80,6 +94,27 @@ impl Witnesses<'_> {
                 "{what} is missing: the metadata log has replicas there, such as {example}"
             );
             findings.add_gap(gap(Code::MissingReplica, &what, message));
+        }
+    }
+
+    /// With no metadata to go by, a small hole in the node ids is all that may be left of a broker.
+    fn check_node_ids(&self, brokers: &BTreeSet<i32>, findings: &mut Findings) {
+        const WIDEST_HOLE: i32 = 2;
+        for (&low, &high) in brokers.iter().zip(brokers.iter().skip(1)) {
+            let hole = (low + 1..high).take_while(|_| high - low <= WIDEST_HOLE + 1);
+            for id in hole.filter(|&id| self.disks.iter().all(|it| it.node != id)) {
+                let what = format!("broker {id}");
+                let message =
+                    format!("{what} seems to be missing: brokers {low} and {high} are here");
+                findings.add_gap(gap(Code::MissingReplica, &what, message));
+            }
+        }
+        if let [only] = Vec::from_iter(brokers)[..] {
+            let message = format!(
+                "broker {only} is the only one here, and nothing shows whether the cluster had others"
+            );
+            let path = self.disks[0].log_dir.path();
+            findings.add(Diagnostic::warning(Code::MissingReplica, path, message).remedy(FIND_IT));
         }
     }
 

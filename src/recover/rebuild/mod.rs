@@ -43,7 +43,7 @@ use features::Features;
 use findings::Findings;
 use folder::Folder;
 use missing::Witnesses;
-use old_metadata::{Copies, OldMetadata, is_metadata_log};
+use old_metadata::{Copies, METADATA_TOPIC_ID, OldMetadata, is_metadata_log};
 use placement::PlacedTopic;
 use records::Records;
 use report::{OldMetadataReport, TopicReport};
@@ -51,8 +51,6 @@ use settings::TopicSettings;
 use snapshot::SnapshotWriter;
 
 pub const REPORT_NAME: &str = "rebuild-report.json";
-/// Kafka's `partition.metadata` for its metadata log, by which our own commands know the folder.
-const METADATA_TOPIC_ID: &str = "version: 0\ntopic_id: AAAAAAAAAAAAAAAAAAAAAQ";
 
 pub struct Options {
     pub release: Release,
@@ -150,14 +148,13 @@ pub fn plan(source: &Source, options: &Options, progress: impl Fn(u64)) -> Resul
     let mut coverage = Coverage::default();
     coverage.extend(&all);
     verify::arrange(&mut all);
-    let old_metadata = old.map(OldMetadataReport::of);
     let report = Report {
         cluster_id: disks[0].cluster_id.to_owned(),
-        set_again: set_again::list(&placed, &topics, old_metadata.as_ref(), &features),
+        set_again: set_again::list(&placed, &topics, old, &features),
         features: features.levels,
         leader_epoch: ceilings.safe_leader_epoch(),
         next_producer_id: ceilings.safe_producer_id(),
-        old_metadata,
+        old_metadata: old.map(OldMetadataReport::of),
         topics,
         renames,
         findings: all,
@@ -232,7 +229,11 @@ fn metadata_files(
             folder.join(snapshot::file_name(id)),
             writer.finish(&records.0)?,
         ),
-        (folder.join(PARTITION_METADATA), METADATA_TOPIC_ID.into()),
+        // Kafka would write this itself. It lets the other commands find the folder in OUT.
+        (
+            folder.join(PARTITION_METADATA),
+            format!("version: 0\ntopic_id: {METADATA_TOPIC_ID}").into(),
+        ),
     ];
     if options.release.is_3_x() {
         // What a controller starts from if its log is empty. The old one has no topics.

@@ -9,8 +9,9 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::log::{Event, Log};
 use crate::payload::internal;
 use crate::segment::Record;
-use crate::source::{METADATA_TOPIC, QUORUM_STATE, Replica, Source};
+use crate::source::{METADATA_TOPIC, Replica, Source};
 
+pub(super) const METADATA_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAQ";
 /// A damaged copy is taken over an intact one only if it is this much newer.
 const HOUR_MS: i64 = 3_600_000;
 
@@ -18,7 +19,7 @@ const HOUR_MS: i64 = 3_600_000;
 pub(super) fn is_metadata_log(replica: &Replica) -> bool {
     replica.name().topic == METADATA_TOPIC
         || snapshot_id(replica).is_some()
-        || (replica.is_renamed() && replica.path().join(QUORUM_STATE).is_file())
+        || (replica.is_renamed() && replica.topic_id().as_deref() == Some(METADATA_TOPIC_ID))
 }
 
 fn snapshot_id(replica: &Replica) -> Option<SnapshotId> {

@@ -28,7 +28,7 @@ restore() {
 }
 
 [ $# -eq 1 ] && [ -f "$1/meta.properties" ] || fail "usage: sh rename-folders LOG_DIR"
-cd "$1"
+cd -- "$1"
 
 case $(sed -n 's/^directory\.id=//p' meta.properties | tr -d '\r') in
 # CASES

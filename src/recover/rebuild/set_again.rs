@@ -1,9 +1,10 @@
 //! The list of what the user must set again once the cluster runs.
 
 use super::features::Features;
+use super::old_metadata::OldMetadata;
 use super::placement::PlacedTopic;
 use super::release::ELR_VERSION;
-use super::report::{OldMetadataReport, TopicReport};
+use super::report::{PartitionReport, TopicReport};
 use crate::util::text::{self, count};
 
 const ON_NO_DISK: &str = "ACLs, SCRAM credentials, delegation tokens, quotas, and the dynamic settings of brokers and groups";
@@ -11,13 +12,13 @@ const ON_NO_DISK: &str = "ACLs, SCRAM credentials, delegation tokens, quotas, an
 pub(super) fn list(
     placed: &[PlacedTopic<'_>],
     topics: &[TopicReport],
-    old: Option<&OldMetadataReport>,
+    old: Option<&OldMetadata<'_>>,
     features: &Features,
 ) -> Vec<String> {
-    let mut list = vec![match old.and_then(|it| it.last_timestamp) {
-        None => format!("{ON_NO_DISK}: all are lost."),
+    let mut list = vec![match old.and_then(|it| it.cluster.last_timestamp()) {
+        None => format!("All {ON_NO_DISK}."),
         Some(time) => format!(
-            "{ON_NO_DISK}, and the settings of topics: every change after {} is lost. Access that was revoked since then is granted again.",
+            "Every change after {} to the settings of topics, {ON_NO_DISK}. Access that was revoked since then is granted again.",
             text::time(time)
         ),
     }];
@@ -42,16 +43,29 @@ pub(super) fn list(
                 "Topic {name} had {known}, which is not safe to start with."
             ));
         }
-        let is_temporary = |setting: &str| topic.temporary_config.contains_key(setting);
         let mut folders = placed.topic.folders.iter();
-        if is_temporary("cleanup.policy") && folders.any(|it| it.survey.shows_compaction) {
+        let compacts = topic
+            .config
+            .get("cleanup.policy")
+            .is_some_and(|it| it.contains("compact"));
+        if !compacts && folders.any(|it| it.survey.shows_compaction) {
             list.push(format!(
                 "Topic {name} has been compacted. Set its cleanup.policy before you change its retention."
             ));
         }
-        if is_temporary("min.compaction.lag.ms") {
+        if topic.temporary_config.contains_key("min.compaction.lag.ms") {
             list.push(format!(
                 "Topic {name} has records that are newer than its settings, so its compaction is paused."
+            ));
+        }
+        let before = old.and_then(|it| it.image().topics.by_id(&topic.id));
+        let has_shrunk = |now: &PartitionReport| {
+            let before = before.and_then(|it| it.partitions.get(&now.partition));
+            before.is_some_and(|it| it.replicas.len() > now.replicas.len())
+        };
+        if topic.partitions.iter().any(has_shrunk) {
+            list.push(format!(
+                "Topic {name} has fewer replicas than the old metadata gave it."
             ));
         }
     }

@@ -85,21 +85,24 @@ impl TopicSettings {
         }
     }
 
-    /// An old limit that would delete records at once may have been raised since, so it waits too.
+    /// An old limit waits too if it would delete records at once, as it may have been raised since,
+    /// or if the topic has been compacted against its old policy.
     fn hold_retention(&mut self, topic: &Topic<'_>, now: i64) {
-        if self
-            .get(CLEANUP_POLICY)
-            .is_some_and(|policy| !policy.delete)
-        {
+        let policy = self.get(CLEANUP_POLICY).unwrap_or(CLEANUP_POLICY.1);
+        if !policy.delete {
             return;
         }
-        let folders = || topic.folders.iter();
-        let expires =
-            |ms: i64| ms >= 0 && folders().any(|it| has_expired(it, now.saturating_sub(ms)));
+        let any = |test: &dyn Fn(&Folder<'_>) -> bool| {
+            topic
+                .folders
+                .iter()
+                .any(|it| test(it) || (it.survey.shows_compaction && !policy.compact))
+        };
+        let expires = |ms: i64| ms >= 0 && any(&|it| has_expired(it, now.saturating_sub(ms)));
         if self.get(RETENTION_MS).is_none_or(expires) {
             self.hold("retention.ms", "-1");
         }
-        let overflows = |bytes: i64| bytes >= 0 && folders().any(|it| it.log.size() > bytes as u64);
+        let overflows = |bytes: i64| bytes >= 0 && any(&|it| it.log.size() > bytes as u64);
         if self.get(RETENTION_BYTES).is_none_or(overflows) {
             self.hold("retention.bytes", "-1");
         }

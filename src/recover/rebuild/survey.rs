@@ -5,6 +5,10 @@ use std::convert::Infallible;
 use super::ceilings::Ceilings;
 use crate::log::{ALL_OFFSETS, Depth, Event, Gap, Log, Output, scan_all};
 
+/// Bounds memory, as every gap of a compacted topic with no settings may be in doubt. Further gaps
+/// are only counted, by the last one like them.
+const MOST_GAPS: usize = 100;
+
 #[derive(Default)]
 pub(super) struct Survey {
     pub ceilings: Ceilings,
@@ -67,11 +71,21 @@ impl Survey {
 
     fn merge(&mut self, part: Self) {
         self.ceilings.merge(part.ceilings);
-        self.gaps.extend(part.gaps);
+        part.gaps.into_iter().for_each(|gap| self.keep(gap));
         part.times
             .into_iter()
             .for_each(|times| self.see_times(times));
         self.shows_compaction |= part.shows_compaction;
+    }
+
+    fn keep(&mut self, gap: Gap) {
+        let kind = |it: &Gap| (it.is_lost(), it.damage.is_some());
+        let is_full = self.gaps.len() >= MOST_GAPS;
+        let mut newest_first = self.gaps.iter_mut().rev();
+        match newest_first.find(|it| is_full && kind(it) == kind(&gap)) {
+            Some(like) => like.diagnostic.iter_mut().for_each(|it| it.count += 1),
+            None => self.gaps.push(gap),
+        }
     }
 
     /// The first stretch of bad bytes, at which a broker may cut the log.

@@ -81,7 +81,7 @@ impl<'f> Topic<'f> {
     fn supersedes(&self, other: &Self) -> bool {
         let is_later = match (self.times(), other.times()) {
             (Some((first, _)), Some((_, last))) => first > last,
-            (ours, _) => ours.is_some(),
+            (_, theirs) => theirs.is_none(),
         };
         is_later && self.brokers().len() > other.brokers().len()
     }
@@ -148,25 +148,37 @@ pub(super) fn identify<'f>(
     Ok(kept.collect())
 }
 
-/// Warns of each topic of which only `-delete` folders are left. Returns the ids in all such folders.
-fn report_deleted_folders<T>(
+/// Warns of each topic that a broker has only `-delete` folders of. Returns the ids in all such folders.
+fn report_deleted_folders(
     source: &Source,
-    kept: &BTreeMap<&str, T>,
+    kept: &BTreeMap<&str, Vec<&Folder<'_>>>,
     findings: &mut Findings,
 ) -> BTreeSet<String> {
     let mut ids = BTreeSet::new();
     for replica in source.replicas().iter().filter(|it| is_deleted(it)) {
-        if let Some(id) = replica.topic_id()
-            && ids.insert(id.clone())
-            && !kept.contains_key(id.as_str())
-        {
-            let name = &replica.name().topic;
-            let message = format!(
-                "topic {name} with id {id} was deleted, and is left out; a broker removes its -delete folders soon after it starts"
-            );
-            let finding = Diagnostic::warning(Code::TopicLeftOut, replica.path(), message);
-            findings.add(finding.remedy("If you want its records, copy those folders first."));
+        let Some(id) = replica.topic_id() else {
+            continue;
+        };
+        let (topic, folders) = (&replica.name().topic, kept.get(id.as_str()));
+        // A reassignment leaves such a folder too.
+        let is_still_here = |it: &&Folder<'_>| Some(it.disk.node) == replica.broker_id();
+        if folders.is_some_and(|it| it.iter().any(is_still_here)) || !ids.insert(id.clone()) {
+            continue;
         }
+        let (code, fate, remedy) = match folders {
+            None => (
+                Code::TopicLeftOut,
+                "was deleted, and is left out; a broker removes its -delete folders soon after it starts",
+                "If you want its records, copy those folders first.",
+            ),
+            Some(_) => (
+                Code::TopicMayBeDeleted,
+                "was deleted or moved away from this broker, and another broker still has it",
+                "If it was deleted, delete it again once the cluster runs.",
+            ),
+        };
+        let message = format!("topic {topic} with id {id} {fate}");
+        findings.add(Diagnostic::warning(code, replica.path(), message).remedy(remedy));
     }
     ids
 }

@@ -112,7 +112,7 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     let open = kafka.producer(&[("transactional.id", "interrupted")]);
     open.begin();
     open.send(PAYMENTS, 0, &[Message::new("key", "never committed")]);
-    let before = Contents::of(&cluster);
+    let (before, features) = (Contents::of(&cluster), kafka.cluster()["features"].clone());
     cluster.kill_all();
     lose_every_metadata_log(&cluster);
     patch(
@@ -121,7 +121,8 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
         b"rot",
     );
 
-    let report = Recipe::new(None).follow(&mut cluster, 1);
+    let recipe = Recipe::new(None);
+    let report = recipe.follow(&mut cluster, 1);
     assert_eq!(
         codes(&report),
         ["replica-set-aside", "topic-left-out"].into()
@@ -132,6 +133,7 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
         .producer(&[("transactional.id", "interrupted")]);
     incident::assert_recovered(&mut cluster, &before);
     assert_eq!(consume_as_group(&cluster, "moved", 1), "new idempotent\n");
+    assert_eq!(cluster.any_broker().cluster()["features"], features);
     cluster.kill_all();
     let replicas = [1, 2, 3].map(|id| root.join(format!("{id}/0/orders-1")));
     for other in &replicas[1..] {
