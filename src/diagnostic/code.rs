@@ -84,6 +84,7 @@ pub enum Code {
     ReplicaSetAside,
     StrayRestored,
     TopicLeftOut,
+    TopicMayBeDeleted,
 
     // `compaction`.
     CheckpointBeyondEnd,

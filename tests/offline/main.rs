@@ -25,6 +25,7 @@ mod mount;
 mod payloads;
 mod producers;
 mod read;
+mod rebuild;
 mod recipes;
 mod released_api;
 mod released_files;
