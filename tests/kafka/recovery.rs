@@ -4,8 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::oracle::{Broker, Isolation, Message, Setup};
-use crate::support::files::{Scratch, copy_tree, files_ending, patch, testdata};
+use crate::oracle::{Broker, Isolation, Loaded, Loader, Message, Setup};
+use crate::support::files::{
+    Scratch, copy_tree, files_ending, names, patch, remove_batches, testdata,
+};
 use crate::support::run::run;
 use serde_json::Value;
 
@@ -112,93 +114,104 @@ fn recovery_destroys_as_many_records_as_foretold() {
     }
 }
 
-/// Starts a broker, and gives it the time to take a directory offline and halt.
-fn serves(dirs: &[&Path]) -> Result<(), String> {
-    let kafka = Setup::existing(dirs).try_start()?;
-    kafka
-        .try_consume("orders", 0, Isolation::ReadUncommitted)
-        .map(drop)
-}
-
+/// The faults that the random trial does not make.
 #[test]
 #[ignore = "needs Java and Maven"]
-fn a_broker_refuses_to_start_where_foretold() {
-    let garble = |file: &'static str| {
-        move |dir: &Path| fs::write(dir.join(file), "0\n2\nnonsense\n").unwrap()
+fn a_whole_node_does_as_foretold() {
+    const SNAPSHOT: &str = "__cluster_metadata-0/00000000000000000099-0000000002.checkpoint";
+    let write = |file: &'static str, text: &'static str| {
+        move |dir: &Path| fs::write(dir.join(file), text).unwrap()
     };
-    let harms: [(&str, Harm); 11] = [
-        ("foreign-folder", &|dir| {
+    let leftover = |suffix: &'static str| {
+        move |dir: &Path| {
+            let folder = dir.join(format!("orders-0.{}-{suffix}", "7".repeat(32)));
+            copy_tree(&dir.join("orders-0"), &folder);
+            fs::write(folder.join("leader-epoch-checkpoint"), [0; 8]).unwrap();
+        }
+    };
+    let id_of = |other: &'static str| {
+        move |dir: &Path| {
+            _ = fs::copy(
+                dir.join(other).join("partition.metadata"),
+                dir.join("orders-1/partition.metadata"),
+            )
+        }
+    };
+    let refuses = "refuses_to_start";
+    let cases: [(&str, &str, Harm); 13] = [
+        ("foreign-folder", refuses, &|dir| {
             fs::create_dir(dir.join("lost+found")).unwrap()
         }),
         (
             "foreign-file",
-            &garble("orders-0/._00000000000000000000.log"),
+            refuses,
+            &write("orders-0/._00000000000000000000.log", ""),
         ),
-        ("bad-meta-properties", &garble("meta.properties")),
-        ("bad-checkpoint", &garble("replication-offset-checkpoint")),
+        (
+            "bad-metadata-snapshot",
+            refuses,
+            &write("bootstrap.checkpoint", ""),
+        ),
+        ("bad-checkpoint", refuses, &leftover("stray")),
+        ("bad-checkpoint", refuses, &leftover("future")),
         (
             "bad-checkpoint",
-            &garble("recovery-point-offset-checkpoint"),
+            refuses,
+            &write("replication-offset-checkpoint", "0\n1\norders 0 2x0\n"),
         ),
-        ("bad-checkpoint", &garble("log-start-offset-checkpoint")),
-        ("bad-checkpoint", &garble("cleaner-offset-checkpoint")),
         (
             "bad-checkpoint",
-            &garble("orders-0/leader-epoch-checkpoint"),
+            "starts",
+            &write("recovery-point-offset-checkpoint", "0\n1\norders 0 2x0\n"),
         ),
         (
-            "bad-partition-metadata",
-            &garble("orders-0/partition.metadata"),
+            "bad-checkpoint",
+            "starts",
+            &write("cleaner-offset-checkpoint", "0\n1\norders 0 2x0\n"),
         ),
+        ("bad-metadata-log", refuses, &|dir| {
+            fs::remove_file(dir.join(SNAPSHOT)).unwrap();
+            remove_batches(
+                &dir.join("__cluster_metadata-0/00000000000000000000.log"),
+                b"\x07orders",
+            );
+        }),
+        ("topic-id-mismatch", "sets_aside", &id_of("webhooks-0")),
+        ("missing-metadata-log", "sets_aside", &|dir| {
+            fs::remove_dir_all(dir.join("__cluster_metadata-0")).unwrap()
+        }),
         (
-            "bad-quorum-state",
-            &garble("__cluster_metadata-0/quorum-state"),
+            "start-beyond-end",
+            "truncates",
+            &write("log-start-offset-checkpoint", "0\n1\norders 1 900\n"),
         ),
-        ("hole", &|dir| {
-            let last = batch_at(dir, "orders", 0, 239);
-            patch(&last.path, last.position, &[0; 40]);
+        ("missing-meta-properties", refuses, &|dir| {
+            fs::remove_file(dir.join("meta.properties")).unwrap()
         }),
     ];
-    serves(&[&Scratch::copy_of(testdata("broker"))]).unwrap();
-    let mut surprises = Vec::new();
-    for (code, harm) in harms {
+    let mut loader = Loader::default();
+    for (code, action, harm) in cases {
         let dir = Scratch::copy_of(testdata("broker"));
         harm(&dir);
-        let error = errors(&[&dir]).remove(0);
-        assert_eq!(error["code"], code);
-        assert_eq!(error["broker"]["action"], "refuses_to_start", "{error:#}");
-        surprises.extend(serves(&[&dir]).is_ok().then_some(error));
+        let verify = run("verify")
+            .arg(&dir)
+            .words("--json --config controller.quorum.voters=1@127.0.0.1:9093");
+        let report = verify.output().json();
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        assert!(
+            findings.any(|it| it["code"] == code && it["broker"]["action"] == action),
+            "{code}: {report:#}"
+        );
+        let real = match loader.boot(&Setup::existing(&[&dir])) {
+            Loaded::Refused(_) => refuses,
+            Loaded::Logs(_) if names(&dir).iter().any(|it| it.starts_with("orders-1.")) => {
+                "sets_aside"
+            }
+            Loaded::Logs(logs) if logs["orders-1"].start > 0 => "truncates",
+            Loaded::Logs(_) => "starts",
+        };
+        assert_eq!(real, action, "{code}");
     }
-    assert_eq!(surprises, [] as [Value; 0], "the broker ran");
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn one_partition_on_two_disks_stops_a_broker() {
-    let disks = [Scratch::empty(), Scratch::empty()];
-    let kafka = Setup::fresh(&disks).start();
-    kafka.create_topic("orders", 4, &[]);
-    kafka
-        .producer(&[])
-        .send("orders", 0, &[Message::keyless("only")]);
-    let setup = kafka.stop();
-    run("verify").args(&disks).arg("--strict").exits(0);
-
-    let [first, second] = [0, 1].map(|disk| disks[disk].join("orders-0"));
-    if first.exists() {
-        copy_tree(&first, &second)
-    } else {
-        copy_tree(&second, &first)
-    }
-    assert_eq!(
-        errors(&[&disks[0], &disks[1]])[0]["code"],
-        "duplicate-partition"
-    );
-    assert!(
-        setup
-            .try_start()
-            .is_err_and(|why| why.contains("Duplicate log directories"))
-    );
 }
 
 #[test]
@@ -286,54 +299,4 @@ fn a_broker_serves_all_that_was_salvaged() {
     assert_eq!(kafka.offsets("search-queries", 0).log_start_offset, 125);
     kafka.stop();
     run("verify").arg(&out).exits(0);
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn a_broker_serves_a_restored_topic() {
-    let dir = Scratch::empty();
-    let keep_deleted = [("log.segment.delete.delay.ms", "86400000")];
-    let mut kafka = Setup::fresh(&[&dir]).with(&keep_deleted).start();
-    kafka.create_topic("orders", 1, &[]);
-    kafka
-        .producer(&[])
-        .send("orders", 0, &[Message::keyless("first")]);
-    // The restart raises the leader epoch above that of a new topic.
-    kafka = kafka.stop().start();
-    kafka
-        .producer(&[])
-        .send("orders", 0, &[Message::keyless("second")]);
-    kafka.delete_topic("orders");
-    kafka.wait_until("the folder is renamed", || !dir.join("orders-0").exists());
-    kafka.create_topic("restored", 1, &[]);
-    let topics = kafka.topics();
-    let id = &topics
-        .iter()
-        .find(|topic| topic["topic"] == "restored")
-        .unwrap()["topic_id"];
-    let setup = kafka.stop();
-
-    let out = dir.beside("out");
-    let flags = format!(
-        "-t orders --as restored --topic-id {}",
-        id.as_str().unwrap()
-    );
-    run("salvage").arg(&dir).arg(&out).words(&flags).exits(0);
-    fs::remove_dir_all(dir.join("restored-0")).unwrap();
-    fs::rename(out.join("restored-0"), dir.join("restored-0")).unwrap();
-
-    let kafka = setup.start();
-    kafka
-        .producer(&[])
-        .send("restored", 0, &[Message::keyless("third")]);
-    let values = kafka
-        .records("restored", 0)
-        .into_iter()
-        .map(|record| record.value.unwrap());
-    assert_eq!(Vec::from_iter(values), [&b"first"[..], b"second", b"third"]);
-    kafka.stop();
-    run("verify")
-        .arg(&dir)
-        .words("-t restored --strict")
-        .exits(0);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::files::{Scratch, copy_tree, files_ending, patch, set_len, testdata};
+use crate::support::files::{Scratch, files_ending, patch, remove_batches, set_len, testdata};
 use crate::support::run::run;
 use crate::support::writer::*;
 
@@ -483,20 +483,11 @@ fn salvage_writes_no_metadata_log_with_a_hole() {
 #[test]
 fn a_metadata_log_that_lacks_a_topics_creation_halts_the_node() {
     let dir = broker();
-    let (folder, copy) = (dir.join(METADATA), dir.beside("log"));
     fs::remove_file(dir.join(SNAPSHOT)).unwrap();
-    copy_tree(&folder, &copy);
-    let bytes = fs::read(copy.join("00000000000000000000.log")).unwrap();
-    let (mut rest, mut kept) = (&bytes[..], Vec::new());
-    while !rest.is_empty() {
-        let batch;
-        (batch, rest) =
-            rest.split_at(12 + u32::from_be_bytes(rest[8..12].try_into().unwrap()) as usize);
-        if !batch.windows(7).any(|it| it == b"\x07orders") {
-            kept.extend(batch);
-        }
-    }
-    fs::write(folder.join("00000000000000000000.log"), kept).unwrap();
+    remove_batches(
+        &dir.join(METADATA).join("00000000000000000000.log"),
+        b"\x07orders",
+    );
     assert_eq!(foretold(&verify(&dir, ""), "bad-metadata-log"), refusal());
 }
 

@@ -73,6 +73,10 @@ fn renumbered_records_are_counted_in_a_warning() {
         .exits(0)
         .says("8 records with the offsets that the broker assigned");
     run("cat").arg(&dir).words("-o 3:7").exits(0).quiet();
+    let report = run("verify").arg(&dir).report(0);
+    let mut findings = report["findings"].as_array().unwrap().iter();
+    let found = findings.find(|it| it["code"] == "wrong-offset-deltas");
+    assert_eq!(found.unwrap()["count"], 2);
 }
 
 #[test]

@@ -149,3 +149,18 @@ pub fn suffixed(path: &Path, suffix: &str) -> PathBuf {
     name.push(suffix);
     name.into()
 }
+
+/// Cuts out of a segment every batch that has these bytes in it.
+pub fn remove_batches(segment: &Path, mention: &[u8]) {
+    let bytes = fs::read(segment).unwrap();
+    let (mut rest, mut kept) = (&bytes[..], Vec::new());
+    while !rest.is_empty() {
+        let batch;
+        let length = u32::from_be_bytes(rest[8..12].try_into().unwrap());
+        (batch, rest) = rest.split_at(12 + length as usize);
+        if !batch.windows(mention.len()).any(|it| it == mention) {
+            kept.extend(batch);
+        }
+    }
+    fs::write(segment, kept).unwrap();
+}
