@@ -42,7 +42,10 @@ fn in_other_replicas(finding: &Diagnostic) -> Option<String> {
         .map(|it| describe_offsets(&(it.first_offset..it.last_offset + 1)));
     Some(match (&whole[..], &Vec::from_iter(lost)[..]) {
         ([], []) => "intact in the other replicas taken together".to_owned(),
-        ([], lost) => format!("lost in every replica given: {}", lost.join(", ")),
+        ([], lost) => format!(
+            "lost everywhere: no replica given can supply {}",
+            lost.join(", ")
+        ),
         (whole, _) => format!("intact in {}", whole.join(" and ")),
     })
 }

@@ -114,6 +114,9 @@ fn foretold(forecast: &Forecast, names_node: bool) -> String {
         (false, 0) if forecast.action == BrokerAction::SetsAside => {
             format!("{kafka} would start on {place}, and set partitions aside.\n")
         }
+        (false, 0) if forecast.action == BrokerAction::Truncates => {
+            format!("{kafka} would start on {place}, and cut off what is damaged.\n")
+        }
         (false, 0) => format!("{kafka} would start on {place}.\n"),
     };
     if let expired @ 1.. = forecast.records_expired {

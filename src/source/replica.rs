@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::log_dir::LogDir;
 use super::names::{FolderName, PARTITION_METADATA};
+use super::salvage_report::SalvageReport;
 use super::unread::UnreadFiles;
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::log::checkpoint::{Parsed, parse_partition_metadata, read_parsed};
@@ -197,10 +198,18 @@ impl Replica {
     fn evidence(&self) -> Evidence {
         let is_leftover = self.leftover().is_some();
         // Checkpoints go by name, so they describe the live folder alone.
-        let checkpoints = match is_leftover || self.is_renamed() {
+        let mut checkpoints = match is_leftover || self.is_renamed() {
             true => Checkpoints::default(),
             false => self.log_dir.checkpoints(self.name()),
         };
+        if let Ok(Some(own)) = read_parsed(
+            &self.path.join(SalvageReport::FILE_NAME),
+            SalvageReport::parse,
+        ) {
+            let mut dropped = own.dropped_from(self.name());
+            dropped.retain(|gap| !checkpoints.salvaged.contains(gap));
+            checkpoints.salvaged.extend(dropped);
+        }
         let (policy_of, topic) = (self.policy_of.clone(), self.name().topic.clone());
         let (folder, log_dir) = (self.path.clone(), Arc::clone(&self.log_dir));
         let policy = move || match &policy_of {

@@ -28,6 +28,12 @@ pub struct Dropped {
     pub may_hold_marker: bool,
 }
 
+impl Dropped {
+    fn is_from(&self, name: &TopicPartition) -> bool {
+        self.partition == name.partition && self.topic == name.topic
+    }
+}
+
 impl SalvageReport {
     pub const FILE_NAME: &str = "salvage-report.json";
     /// The folder in which the output is written, until it is complete.
@@ -38,14 +44,32 @@ impl SalvageReport {
         serde_json::from_str(&decode_text(bytes)).map_err(|error| Malformed(error.to_string()))
     }
 
+    /// The part that goes into a partition's own folder, and so stays with it when that is moved.
+    pub fn of_partition(&self, name: &TopicPartition) -> Option<Self> {
+        let dropped = Vec::from_iter(self.dropped.iter().filter(|it| it.is_from(name)).cloned());
+        let fates_known = self
+            .fates_known
+            .iter()
+            .filter(|&it| *it == name.to_string());
+        (!dropped.is_empty()).then(|| Self {
+            format_version: self.format_version,
+            dropped,
+            fates_known: fates_known.cloned().collect(),
+            unread: Vec::new(),
+        })
+    }
+
     pub(super) fn dropped_from(&self, name: &TopicPartition) -> Vec<SalvagedGap> {
-        let is_here = |d: &&Dropped| d.partition == name.partition && d.topic == name.topic;
         let fates_known = self.fates_known.contains(&name.to_string());
         let gap = |d: &Dropped| SalvagedGap {
             offsets: d.first_offset..d.last_offset.saturating_add(1),
             may_hold_marker: d.may_hold_marker,
             fates_known,
         };
-        self.dropped.iter().filter(is_here).map(gap).collect()
+        self.dropped
+            .iter()
+            .filter(|it| it.is_from(name))
+            .map(gap)
+            .collect()
     }
 }

@@ -138,7 +138,15 @@ fn a_whole_node_does_as_foretold() {
         }
     };
     let refuses = "refuses_to_start";
-    let cases: [(&str, &str, Harm); 13] = [
+    let cases: [(&str, &str, Harm); 14] = [
+        (
+            "foreign-file",
+            refuses,
+            &write(
+                "__cluster_metadata-0/._00000000000000000000-0000000000.checkpoint",
+                "",
+            ),
+        ),
         ("foreign-folder", refuses, &|dir| {
             fs::create_dir(dir.join("lost+found")).unwrap()
         }),

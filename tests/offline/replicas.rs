@@ -240,3 +240,18 @@ fn a_restored_topic_has_no_old_producer_and_no_open_transaction() {
     ]);
     assert_eq!(Value::from_iter(rows), want);
 }
+
+#[test]
+fn a_salvaged_folder_takes_the_list_of_its_gaps_with_it() {
+    let (dir, written) = broker(1, &orders());
+    written.batch_at(40).corrupt();
+    salvage(&dir, &[]).exits(1);
+    fs::remove_dir_all(&written.folder).unwrap();
+    fs::rename(dir.beside("out/orders-0"), &written.folder).unwrap();
+    let report = run("verify")
+        .arg(&dir)
+        .words("--config cleanup.policy=delete")
+        .report(0);
+    let gap = json!([{"topic": "orders", "partition": 0, "first_offset": 40, "last_offset": 44}]);
+    assert_eq!(report["coverage"]["in_doubt"], gap);
+}

@@ -7,12 +7,12 @@ use super::effects::Effects;
 use super::log::{self, Given, TxnIndexCheck};
 use super::node::{Mode, Node, is_metadata_log};
 use super::ownership::Written;
-use super::{retention, text};
+use super::{retention, snapshot, text};
 use crate::cluster::{Settings, keys};
 use crate::diagnostic::{Broker, BrokerAction, Code, Diagnostic, Severity};
 use crate::log::checkpoint::{Malformed, read_parsed};
 use crate::log::{Compacted, FileKind, LEADER_EPOCH_CHECKPOINT, Log, Segment, describe_offsets};
-use crate::source::{PARTITION_METADATA, Replica};
+use crate::source::{METADATA_TOPIC, PARTITION_METADATA, Replica};
 use crate::storage::EntryKind;
 
 /// The metadata log's topic id.
@@ -72,11 +72,14 @@ impl Node<'_> {
             .iter()
             .filter(|entry| entry.kind == EntryKind::File);
         let mut foreign = Vec::from_iter(files.map(|entry| &entry.name));
-        foreign.retain(|name| log::is_foreign(&name.to_string_lossy()));
+        let is_foreign = |name: &str| {
+            log::is_foreign(name) || (is_metadata_log(replica) && snapshot::is_foreign(name))
+        };
+        foreign.retain(|name| is_foreign(&name.to_string_lossy()));
         foreign.sort_unstable();
         let foreign = foreign.into_iter().map(|name| {
             let message =
-                "it ends like a segment's file, but is not named by an offset; it was not read";
+                "it ends like one of Kafka's files, but is not named by an offset; it was not read";
             Diagnostic::refusal(Code::ForeignFile, &log.folder().join(name), message)
                 .remedy("Move it out of log.dirs.")
         });
@@ -127,7 +130,9 @@ impl Node<'_> {
             reach: is_served.then(|| Reach::new(census, log.local_start_offset())),
         };
         let mut records_expired = 0;
-        let is_loaded = !is_metadata_log(replica) || self.mode != Mode::ZooKeeper;
+        // `LogManager` passes over the metadata topic, and KRaft opens just one folder of it.
+        let is_loaded = replica.name().topic != METADATA_TOPIC
+            || (is_metadata_log(replica) && self.mode != Mode::ZooKeeper);
         if !replica.is_whole() || replica.is_renamed() {
             let unknown = || {
                 Broker::new(

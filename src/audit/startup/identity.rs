@@ -63,16 +63,20 @@ fn parse(bytes: &[u8], mode: Mode) -> Result<MetaProperties, Malformed> {
 fn voters_directory_id(node: &Node<'_>, dir: &LogDir) -> Option<u128> {
     let holds_log = std::ptr::eq(node.metadata_folders.first()?.log_dir(), dir);
     let quorum = &node.metadata_log().filter(|_| holds_log)?.quorum;
-    quorum.directory_id(node.id().or(quorum.only_voter())?)
+    quorum.directory_id(node.id()?)
 }
 
 fn rewrite(node: &Node<'_>, dir: &LogDir) -> String {
     let metas = node.source.log_dirs().iter().filter_map(|dir| dir.meta());
     let cluster_id = metas.filter_map(|meta| meta.cluster_id.as_deref()).next();
     let cluster_id = cluster_id.unwrap_or("<as on the cluster's other disks>");
-    let only_voter = || node.metadata_log()?.quorum.only_voter();
     let id = node.configured_id().or(node.id());
-    let id = id.or_else(|| only_voter().filter(|_| node.standing() == Standing::OnlyVoter));
+    let unknown_voter = match id.is_none() && node.metadata_log().is_some() {
+        true => {
+            " A controller needs its old directory.id too, which this names once it has --config node.id=N."
+        }
+        false => "",
+    };
     let id = id.map_or("<as in server.properties>".to_owned(), |id| id.to_string());
     let directory_id = voters_directory_id(node, dir).or_else(|| {
         text::uuid(dir.meta()?.directory_id.as_ref()?).filter(|&id| id >= FIRST_DIRECTORY_ID)
@@ -83,7 +87,7 @@ fn rewrite(node: &Node<'_>, dir: &LogDir) -> String {
         Mode::Kraft | Mode::Unknown => (1, "node.id"),
     };
     format!(
-        "Write it anew with the lines `version={version}`, `{id_name}={id}`, `cluster.id={cluster_id}`{}. Do not format the directory.",
+        "Write it anew with the lines `version={version}`, `{id_name}={id}`, `cluster.id={cluster_id}`{}. Do not format the directory.{unknown_voter}",
         directory_id.unwrap_or_default()
     )
 }

@@ -63,6 +63,12 @@ impl MetadataLog {
         }
     }
 
+    /// Whether the node would start with less than the log's intact batches and snapshots hold.
+    pub fn is_shortened(&self) -> bool {
+        let is_partial = self.reading.extent() == Some(Extent::NoFooter);
+        self.own.is_some() && (is_partial || !self.loaded.cuts.is_empty())
+    }
+
     /// Adds the forecast to the findings of the log's scan. `with_files` adds those about the rest.
     pub fn tell(&self, node: &Node<'_>, effects: &mut Effects<'_>, with_files: bool) {
         let (log, standing) = (effects.log, node.standing());

@@ -24,6 +24,7 @@ pub struct Node<'a> {
     pub(super) source: &'a Source,
     pub(super) disks: Vec<Disk<'a>>,
     pub(super) mode: Mode,
+    id: Option<i32>,
     /// Its `__cluster_metadata-0` folders, of which Kafka allows one.
     pub(super) metadata_folders: Vec<&'a Replica>,
     metadata_log: OnceCell<Option<MetadataLog>>,
@@ -76,6 +77,7 @@ impl<'a> Node<'a> {
             source,
             disks: dirs.into_iter().map(Disk::new).collect(),
             mode: Mode::Unknown,
+            id: None,
             metadata_folders: Vec::new(),
             metadata_log: OnceCell::new(),
             without_metadata: source.cluster_with_history().with_metadata(None),
@@ -83,6 +85,7 @@ impl<'a> Node<'a> {
         let folders = node.replicas().filter(|replica| is_metadata_log(replica));
         node.metadata_folders = folders.collect();
         node.mode = node.find_mode();
+        node.id = node.find_id();
         node
     }
 
@@ -104,17 +107,29 @@ impl<'a> Node<'a> {
                 true => Mode::Kraft,
                 false => Mode::ZooKeeper,
             }
-        } else if self.metadata_folders.is_empty() {
+        } else if cluster.image().is_none() {
             Mode::Unknown
         } else {
             Mode::Kraft
         }
     }
 
-    /// By `meta.properties`, or else by the settings.
+    /// By `meta.properties`, or else by the settings, or else by the partitions that it holds.
     pub fn id(&self) -> Option<i32> {
+        self.id
+    }
+
+    fn find_id(&self) -> Option<i32> {
         let stored = self.disks.iter().find_map(|disk| disk.dir.meta()?.node_id);
-        stored.or_else(|| self.configured_id())
+        stored.or_else(|| self.configured_id()).or_else(|| {
+            let live = self
+                .replicas()
+                .filter(|replica| replica.leftover().is_none());
+            let mut assignments = live.filter_map(|it| it.assignment(self.cluster_as_written()));
+            let mut holders = assignments.next()?.replicas.clone();
+            assignments.for_each(|it| holders.retain(|broker| it.replicas.contains(broker)));
+            holders.pop().filter(|_| holders.is_empty())
+        })
     }
 
     pub(super) fn configured_id(&self) -> Option<i32> {
@@ -177,7 +192,8 @@ impl<'a> Node<'a> {
 }
 
 pub(super) fn is_metadata_log(replica: &Replica) -> bool {
-    replica.name().topic == METADATA_TOPIC && replica.leftover().is_none()
+    let name = replica.name();
+    name.topic == METADATA_TOPIC && name.partition == 0 && replica.leftover().is_none()
 }
 
 /// Whether two directories are disks of one node, and not one disk copied twice.

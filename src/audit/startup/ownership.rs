@@ -14,6 +14,7 @@ pub struct Written {
     pub top_epoch: Option<(i32, i64)>,
 }
 
+const MEND_METADATA: &str = "Mend the metadata log first.";
 const RESTORE_METADATA: &str = "Let no client write. If a controller has newer metadata, start from that. \
     Otherwise stop the cluster, and let `rebuild-metadata` write metadata that fits the data.";
 
@@ -105,8 +106,7 @@ impl Node<'_> {
             ),
             Some(id) if self.assignment(cluster, replica, id).is_some() => {
                 let message = "start-up loses the part of the metadata log that gives the partition to this broker";
-                Diagnostic::error(Code::UnknownTopicId, &path, message)
-                    .remedy("Mend the metadata log first.")
+                Diagnostic::error(Code::UnknownTopicId, &path, message).remedy(MEND_METADATA)
             }
             Some(id) if topic.is_some_and(|topic| topic.deleted.is_some()) => {
                 is_loss = false;
@@ -227,7 +227,11 @@ impl Node<'_> {
         } else {
             Severity::Error
         };
-        Diagnostic::new(severity, code, replica.path(), message).remedy(RESTORE_METADATA)
+        let remedy = match self.metadata_log().is_some_and(|log| log.is_shortened()) {
+            true => MEND_METADATA,
+            false => RESTORE_METADATA,
+        };
+        Diagnostic::new(severity, code, replica.path(), message).remedy(remedy)
     }
 }
 

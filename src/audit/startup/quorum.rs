@@ -96,7 +96,7 @@ impl Quorum {
         if self.0.is_empty() { other() } else { self }
     }
 
-    pub fn only_voter(&self) -> Option<i32> {
+    fn only_voter(&self) -> Option<i32> {
         match self.0[..] {
             [(id, _)] => Some(id),
             _ => None,

@@ -13,6 +13,16 @@ pub(super) enum Extent {
     Whole,
 }
 
+/// `Snapshots.parse` throws over a name that ends like a snapshot's, and lacks the two numbers.
+pub(super) fn is_foreign(name: &str) -> bool {
+    let endings = [".checkpoint", ".checkpoint.part", ".checkpoint.deleted"];
+    let is_number = |digits| {
+        name.get(digits)
+            .is_some_and(|it: &str| it.parse::<i64>().is_ok())
+    };
+    endings.iter().any(|ending| name.ends_with(ending)) && !(is_number(0..20) && is_number(21..31))
+}
+
 /// `RecordsSnapshotReader`. `visit` is told whether each record is a control record.
 pub(super) fn read(
     file: &[u8],

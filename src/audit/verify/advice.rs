@@ -78,9 +78,9 @@ fn for_partition(log: &Examined<'_>, replicas: &[Examined<'_>]) -> Vec<Option<St
             if finding.severity != Severity::Note
                 && (finding.remedy.is_none() || is_harmful(finding)) =>
         {
-            let index = Path::new(&finding.path).with_extension("index");
+            let base = Path::new(&finding.path).file_stem()?.display();
             Some(rebuild(
-                format!("`{}`", index.file_name()?.display()),
+                format!("`{base}.index` and `{base}.timeindex`"),
                 "this segment's indexes",
             ))
         }

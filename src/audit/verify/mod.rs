@@ -99,7 +99,7 @@ pub fn verify(
     }
     self::replicas::find_recoverable(&mut logs);
     advice::for_logs(&mut logs);
-    let (is_everything, mut of_disks) = (replicas.len() == source.replicas().len(), Vec::new());
+    let is_everything = replicas.len() == source.replicas().len();
     for (node, forecast) in nodes.all().iter().zip(&mut report.forecasts) {
         if !is_everything {
             forecast.doubt("only some partitions were checked");
@@ -114,13 +114,12 @@ pub fn verify(
             .filter(|it| it.code == Code::BadCheckpoint);
         checkpoints.for_each(|finding| advice::for_checkpoint(finding, &logs, is_everything));
         forecast.add(&findings);
-        of_disks.extend(findings);
+        report.findings.extend(findings);
     }
     for log in logs {
         report.forecasts[nodes.index_of(log.replica)].add(&log.findings);
         report.findings.extend(log.findings);
     }
-    report.findings.extend(of_disks);
     arrange(&mut report.findings);
     report
 }

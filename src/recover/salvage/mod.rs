@@ -21,7 +21,7 @@ pub use placement::Place;
 pub use report::Report;
 pub use restore::Restore;
 
-use super::staging::Staging;
+use super::staging::{Staging, write_file};
 use crate::audit::startup::Nodes;
 use crate::audit::verify;
 use crate::diagnostic::{Code, Diagnostic, Shortfall};
@@ -116,6 +116,15 @@ pub fn salvage(
         .filter(is_unread_file)
         .map(|it| it.path.clone())
         .collect();
+    for job in jobs {
+        if let Some(own) = report.summary.of_partition(&job.name) {
+            let folder = staging.path().join(job.folder_name());
+            write_file(
+                &folder.join(SalvageReport::FILE_NAME),
+                serde_json::to_vec_pretty(&own)?,
+            )?;
+        }
+    }
     verify::arrange(&mut report.findings);
     staging.publish(
         SalvageReport::FILE_NAME,

@@ -22,7 +22,11 @@ fn to_mend(dirs: &[&Path], flags: &str) -> Vec<Value> {
         .output()
         .json();
     let mut findings = report["findings"].as_array().unwrap().clone();
-    let changes = |remedy: &str| !remedy.starts_with("Nothing") && !remedy.starts_with("Look for");
+    let changes = |remedy: &str| {
+        !remedy.starts_with("Nothing")
+            && !remedy.starts_with("Look for")
+            && !remedy.ends_with("`diff`.")
+    };
     findings.retain(|it| it["remedy"].as_str().is_some_and(changes));
     findings
 }
@@ -68,6 +72,8 @@ impl<'a> Follower<'a> {
         let says = |words: &str| remedy.contains(words);
         if !path.exists() && !says("anew") && !says("Stop the broker, and delete") {
             // An earlier remedy has taken it away.
+        } else if says("Mend the metadata log first") {
+            // That has a finding of its own.
         } else if says("If `kafka-topics --describe` then shows") {
             match self.has_other_leader(remedy) {
                 true => self.move_out(&self.folder_of(path)),

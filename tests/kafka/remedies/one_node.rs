@@ -75,7 +75,8 @@ fn harm_every_small_file(dir: &Path) {
         "__cluster_metadata-0/quorum-state",
         "__cluster_metadata-0/leader-epoch-checkpoint",
     ]
-    .map(garble);
+    .into_iter()
+    .for_each(garble);
 }
 
 fn harm_logs(dir: &Path) {
@@ -130,7 +131,10 @@ fn a_lone_broker_serves_all_it_can_once_the_remedies_are_followed() {
         "bad-crc",
         "bad-index",
         "bad-leader-epoch",
+        "leader-epoch-ahead",
+        "producer-id-ahead",
         "start-beyond-end",
+        "unknown-topic-id",
     ];
     let rounds: [(fn(&Path), &[&str]); 2] =
         [(harm_every_small_file, &small_files), (harm_logs, &logs)];

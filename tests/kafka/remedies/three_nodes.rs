@@ -202,7 +202,9 @@ fn a_topic_is_restored_from_its_leftovers_and_from_another_clusters_snapshot() {
     let batch = [1, 2, 3].map(|n| Message::new(format!("key {n}"), "archived"));
     for _ in 0..30 {
         let producer = old.producer(&[]);
-        [0, 1].map(|partition| producer.send("archive", partition, &batch));
+        for partition in [0, 1] {
+            producer.send("archive", partition, &batch);
+        }
     }
     let open = old.producer(&[("transactional.id", "cashier")]);
     open.begin();
