@@ -113,7 +113,9 @@ fn missing_segments_are_filled_at_either_end_and_between() {
 #[test]
 fn what_no_replica_has_is_named() {
     let [(own, written), (other, theirs)] = [broker(1, &orders()), broker(2, &orders())];
-    [10, 35, 40, 45].map(|offset| written.batch_at(offset).zero());
+    for offset in [10, 35, 40, 45] {
+        written.batch_at(offset).zero();
+    }
     theirs.batch_at(40).corrupt();
     assert_eq!(
         mended_offsets(&own, &other, 1),
@@ -173,7 +175,9 @@ fn nothing_is_taken_across_a_fork_or_from_another_topic() {
         Log::of((0..8).map(|n| Batch::of(n..n + 1).leader_epoch(if n < 4 { 1 } else { later })))
     };
     let [(own, written), (forked, _)] = [broker(1, &log(3)), broker(2, &log(2))];
-    [1, 5].map(|offset| written.batch_at(offset).zero());
+    for offset in [1, 5] {
+        written.batch_at(offset).zero();
+    }
     assert_eq!(mended_offsets(&own, &forked, 1), [0, 1, 2, 3, 4, 6, 7]);
 
     let recreated = Log {
@@ -202,7 +206,9 @@ fn a_record_that_compaction_removed_does_not_come_back() {
 
     // Nor does the other's compaction explain what this replica has lost.
     let [(own, written), (other, _)] = [broker(1, &dirty), broker(2, &cleaned)];
-    [1, 2].map(|offset| written.batch_at(offset).zero());
+    for offset in [1, 2] {
+        written.batch_at(offset).zero();
+    }
     assert_eq!(mended_offsets(&own, &other, 1), [0, 2, 3, 4, 5]);
 }
 
