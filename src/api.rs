@@ -10,7 +10,6 @@ use crate::diagnostic::Diagnostics;
 use crate::log::{Gap, Isolation, Log, OwnedBatch, ReadOptions, TopicPartition};
 use crate::segment;
 use crate::source::{self, Source};
-use crate::storage::Location;
 
 /// Why something cannot be read. It prints the file, the position and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -49,18 +48,19 @@ pub struct LogDirs {
 }
 
 impl LogDirs {
-    /// Opens log directories, folders above them, partition directories or `.log` files.
+    /// Opens log directories, folders above them, partition directories, `.log` files, or tar and zip
+    /// archives of them.
     ///
-    /// This lists folders and reads no segment. It fails if a path holds no Kafka data, or if the
+    /// This lists folders and reads no segment, though it has to read a packed tar through once. It fails if a path holds no Kafka data, or if the
     /// paths belong to different clusters.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let paths = paths
+        let diagnostics = Diagnostics::default();
+        let places = paths
             .iter()
-            .map(|path| Location::local(path.as_ref()))
-            .collect();
+            .map(|path| source::locate(path.as_ref(), None, &diagnostics, &|_| {}));
+        let places = places.collect::<Result<_, _>>().map_err(Error::new)?;
         let (options, config) = (ReadOptions::default(), StaticConfig::default());
-        let source =
-            Source::open(paths, options, config, Diagnostics::default()).map_err(Error::new)?;
+        let source = Source::open(places, options, config, diagnostics).map_err(Error::new)?;
         Ok(Self { source })
     }
 

@@ -1,5 +1,6 @@
 //! The arguments that several commands share.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -15,13 +16,12 @@ use crate::cluster::StaticConfig;
 use crate::diagnostic::Diagnostics;
 use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions};
-use crate::source::{Selection, Source};
-use crate::storage::Location;
+use crate::source::{Selection, Source, locate};
 use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Dirs {
-    /// Log directories, folders above them, partition directories or .log files
+    /// Log directories, folders above them, partition directories, .log files, or archives of them
     #[arg(value_name = "DIR", required = true, num_args = 1..)]
     pub dirs: Vec<PathBuf>,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub struct Dirs {
 
 impl Dirs {
     pub fn open(&self, config: StaticConfig) -> anyhow::Result<Source> {
-        open(&self.dirs, self.limits.options(), config)
+        self.limits.open(&self.dirs, config)
     }
 
     /// For commands that show leftovers: see [`Source::restore_names`].
@@ -46,6 +46,9 @@ pub struct Limits {
     /// The most that one batch may take once decompressed (up to 2GiB)
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = text::parse_size, display_order = 900)]
     max_batch_bytes: usize,
+    /// Where to unpack the parts of zstd data that are read [default: $TMPDIR, or /tmp]
+    #[arg(long, value_name = "FOLDER", display_order = 901)]
+    spool_dir: Option<PathBuf>,
 }
 
 impl Limits {
@@ -55,24 +58,38 @@ impl Limits {
             ..ReadOptions::default()
         }
     }
-}
 
-/// Opens a source whose diagnostics go to stderr.
-pub fn open(
-    paths: &[impl AsRef<Path>],
-    options: ReadOptions,
-    config: StaticConfig,
-) -> anyhow::Result<Source> {
-    let paths = paths
-        .iter()
-        .map(|path| Location::local(path.as_ref()))
-        .collect();
-    Ok(Source::open(
-        paths,
-        options,
-        config,
-        Diagnostics::new(output::diagnostic),
-    )?)
+    /// Opens a source whose diagnostics go to stderr.
+    pub fn open(&self, paths: &[impl AsRef<Path>], config: StaticConfig) -> anyhow::Result<Source> {
+        self.open_with(
+            paths,
+            self.options(),
+            config,
+            Diagnostics::new(output::diagnostic),
+        )
+    }
+
+    pub fn open_with(
+        &self,
+        paths: &[impl AsRef<Path>],
+        options: ReadOptions,
+        config: StaticConfig,
+        diagnostics: Diagnostics,
+    ) -> anyhow::Result<Source> {
+        let places = paths.iter().map(|path| {
+            let (path, bar) = (path.as_ref(), OnceCell::new());
+            let start = || output::progress("listing", path.metadata().map_or(0, |it| it.len()));
+            let progress = |bytes| bar.get_or_init(start).set_position(bytes);
+            locate(path, self.spool_dir.as_deref(), &diagnostics, &progress)
+        });
+        let places = places.collect::<Result<_, _>>()?;
+        let source = Source::open(places, options, config, diagnostics)?;
+        self.spool_dir
+            .as_deref()
+            .map(|folder| source.check_not_inside(folder))
+            .transpose()?;
+        Ok(source)
+    }
 }
 
 /// `DIR... LAST` is taken as one list, because clap would not allow a flag between two.

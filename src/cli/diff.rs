@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anstyle::Style;
 
-use super::args::{self, BrokerConfig, Limits, Narrow};
+use super::args::{BrokerConfig, Limits, Narrow};
 use super::columns::Columns;
 use super::copies::{self, Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, or_dash};
@@ -50,7 +50,7 @@ const LABEL_WIDTH: usize = 4;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let config = args.config.read()?;
-    let open = |path| args::open(&[path], args.limits.options(), config.clone()).map(Disk::new);
+    let open = |path| args.limits.open(&[path], config.clone()).map(Disk::new);
     let disks = [&open(&args.a)?, &open(&args.b)?];
     warn_of_two_clusters(disks);
     let selection = args.narrow.selection();

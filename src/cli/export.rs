@@ -52,7 +52,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
          control records for it; use `cat --json` with that flag, whose lines DuckDB and Spark read too"
     );
     let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
-    let source = args::open(dirs, args.limits.options(), StaticConfig::default())?;
+    let source = args.limits.open(dirs, StaticConfig::default())?;
     let out = source.check_destination(destination)?;
     source.check_not_only_leftovers()?;
     let mut partitions = source.select(&args.records.selection(&source))?;

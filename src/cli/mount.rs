@@ -16,6 +16,7 @@ use super::Status;
 use super::args::{self, IsolationArg, Limits};
 use super::records::DecodeArgs;
 use crate::cluster::StaticConfig;
+use crate::diagnostic::Diagnostics;
 use crate::fs::{self, Tree};
 use crate::log::ReadOptions;
 use crate::query::decode::RecordDecoder;
@@ -80,7 +81,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         follow: args.follow,
         ..args.limits.options()
     };
-    let mut source = args::open(dirs, reading, StaticConfig::default())?;
+    let mut source = args.limits.open_with(
+        dirs,
+        reading,
+        StaticConfig::default(),
+        Diagnostics::new(super::output::diagnostic),
+    )?;
     source.restore_names();
     let options = fs::Options {
         isolation: args.isolation.isolation,

@@ -11,8 +11,6 @@ use super::output::{self, STRONG, Table};
 use super::{Status, findings};
 use crate::diagnostic::Diagnostics;
 use crate::recover::rebuild::{self, Options, Plan, Preference, Release, Report, Voter};
-use crate::source::Source;
-use crate::storage::Location;
 use crate::util::text::{self, count, escape};
 
 const USAGE: &str =
@@ -75,11 +73,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         now: jiff::Timestamp::now().as_millisecond(),
     };
     // The report has the source's diagnostics, less those about metadata logs that are not used.
-    let (dirs, quiet) = (
-        dirs.iter().map(Location::local).collect(),
-        Diagnostics::default(),
-    );
-    let source = Source::open(dirs, args.limits.options(), options.config.clone(), quiet)?;
+    let (reading, quiet) = (args.limits.options(), Diagnostics::default());
+    let source = args
+        .limits
+        .open_with(dirs, reading, options.config.clone(), quiet)?;
     let resolved = source.check_empty_destination(out)?;
     let plan = {
         let bar = output::progress_of("reading", || rebuild::size(&source));

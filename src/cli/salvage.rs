@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::{self, BrokerConfig, Limits, Narrow};
+use super::args::{BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
 use crate::diagnostic::Code;
 use crate::log::checkpoint::is_topic_id;
@@ -70,16 +70,12 @@ fn parse_id(id: &str) -> Result<String, &'static str> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let mut source = args::open(&[&args.dir], args.limits.options(), args.config.read()?)?;
+    let mut source = args.limits.open(&[&args.dir], args.config.read()?)?;
     source.restore_names();
     let out = source.check_empty_destination(&args.out)?;
     let mut replicas = None;
     if !args.replicas.is_empty() {
-        let others = replicas.insert(args::open(
-            &args.replicas,
-            args.limits.options(),
-            args.config.read()?,
-        )?);
+        let others = replicas.insert(args.limits.open(&args.replicas, args.config.read()?)?);
         others.restore_names();
         source.check_same_cluster(others)?;
         others.check_empty_destination(&args.out)?;

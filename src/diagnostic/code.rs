@@ -26,6 +26,10 @@ pub enum Code {
     WrongOffsetDeltas,
     ZeroTail,
 
+    // How the data was packed.
+    BadArchive,
+    CompressedSegment,
+
     // Offsets that are absent, and what follows from that.
     LogStartInDoubt,
     LostMarker,
@@ -127,6 +131,7 @@ pub enum Code {
     RenamedFolder,
     ReplicaChoice,
     SkippedRecords,
+    Spooling,
     UnfinishedMetadataTransaction,
     UnfinishedSalvage,
 }

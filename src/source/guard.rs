@@ -29,22 +29,16 @@ impl Source {
     /// Where `path` really is, unless it is, lies inside or contains a source or any other Kafka
     /// directory. It need not exist.
     pub fn check_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
-        let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
-        // By identity, so that a bind mount is no way round.
-        let ancestors: Vec<_> = resolved
-            .ancestors()
-            .filter_map(|path| Location::local(path).id())
-            .collect();
-        for source in self.paths() {
-            if source.id().is_some_and(|id| ancestors.contains(&id)) {
-                return Err(Refusal::InsideSource(path.to_owned(), source.to_path_buf()));
-            }
-            if source.real().starts_with(&resolved) {
-                return Err(Refusal::ContainsSource(
-                    path.to_owned(),
-                    source.to_path_buf(),
-                ));
-            }
+        let resolved = self.check_not_inside(path)?;
+        if let Some(source) = self
+            .paths()
+            .iter()
+            .find(|it| it.real().starts_with(&resolved))
+        {
+            return Err(Refusal::ContainsSource(
+                path.to_owned(),
+                source.to_path_buf(),
+            ));
         }
         let above = resolved.ancestors().find_map(|folder| {
             let entries = Location::local(folder).list().ok()?;
@@ -63,6 +57,22 @@ impl Source {
             Some(file) => Err(Refusal::KafkaData(path.to_owned(), file)),
             None => Ok(resolved),
         }
+    }
+
+    /// Where `path` really is, unless it is or lies inside a source.
+    pub fn check_not_inside(&self, path: &Path) -> Result<PathBuf, Refusal> {
+        let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
+        // By identity, so that a bind mount is no way round.
+        let ancestors: Vec<_> = resolved
+            .ancestors()
+            .filter_map(|path| Location::local(path).id())
+            .collect();
+        for source in self.paths() {
+            if source.id().is_some_and(|id| ancestors.contains(&id)) {
+                return Err(Refusal::InsideSource(path.to_owned(), source.to_path_buf()));
+            }
+        }
+        Ok(resolved)
     }
 
     /// As [`Self::check_destination`], and `path` must be an empty folder if it exists.

@@ -3,6 +3,7 @@
 mod choose;
 mod discover;
 mod guard;
+mod locate;
 mod log_dir;
 mod metadata;
 mod names;
@@ -16,6 +17,7 @@ mod view;
 
 pub use choose::choose;
 pub use discover::OpenError;
+pub use locate::locate;
 pub use log_dir::{BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES};
 pub use metadata::newest_timestamp;
 pub use names::{FolderName, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE, is_topic_name};

@@ -7,11 +7,12 @@ use crate::segment::Header;
 use crate::storage::{Entry, Location};
 
 pub(super) const NOTHING_KNOWN: &str = "name a broker's log directory (see log.dirs in its \
-    server.properties), a folder above it, a partition directory or a .log file";
+    server.properties), a folder above it, a partition directory, a .log file, or an archive of them";
 pub(super) const ARCHIVE_ENDINGS: [&str; 5] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".zip"];
-const ARCHIVE: &str = "it is an archive; unpack it first (tar -xSf keeps sparse files small) and \
-    name the folder";
-const HOLDS_ARCHIVE: &str = "there is an archive in it; unpack that first";
+const ARCHIVE: &str = "it is packed, but is no tar (plain, gzip or zstd) and no zip; unpack it first \
+    and name the folder";
+const HOLDS_ARCHIVE: &str =
+    "there is an archive in it; name that, or unpack it if it is itself in one";
 const REDPANDA: &str = "this is Redpanda's data, whose segments have another format; \
     Redpanda's offline log viewer reads it";
 const KAFKA_07: &str = "these are Kafka 0.7 .kafka segments, whose format has no offsets; \
@@ -23,17 +24,10 @@ const NOT_THE_LOG: &str = "it is an index or a snapshot; name the .log file or i
 pub(super) fn of_file(path: &Location) -> io::Result<Option<&'static str>> {
     let bytes = path.bytes()?;
     let name = path.file_name().unwrap_or_default();
-    let magics: [&[u8]; 5] = [
-        b"\x1f\x8b",
-        b"PK\x03\x04",
-        b"\x28\xb5\x2f\xfd",
-        b"BZh",
-        b"\xfd7zXZ",
-    ];
-    let is_tar = bytes.get(257..262) == Some(b"ustar");
+    let magics: [&[u8]; 4] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ"];
     Ok(match of_name(&name.to_string_lossy()) {
         _ if FileName::parse(name).is_some() => Some(NOT_THE_LOG),
-        _ if is_tar || magics.iter().any(|magic| bytes.starts_with(magic)) => Some(ARCHIVE),
+        _ if magics.iter().any(|magic| bytes.starts_with(magic)) => Some(ARCHIVE),
         Some(hint) => Some(hint),
         None => Header::plausible(&bytes).is_none().then_some(NOTHING_KNOWN),
     })

@@ -40,6 +40,11 @@ impl Source {
         paths.iter().try_for_each(|path| discovery.add(path))?;
         let mut source = Self::of(paths, discovery, Store::new(options), config)?;
         source.unread = source.find_unread();
+        let of_archives = diagnostics
+            .all()
+            .into_iter()
+            .filter(|it| it.code == Code::BadArchive);
+        source.unread.extend(of_archives);
         diagnostics.extend(source.unread.iter().cloned());
         if !options.follow {
             source.promote_future_replicas();

@@ -39,6 +39,19 @@ pub struct Entry {
     pub name: OsString,
     pub kind: EntryKind,
     pub is_link: bool,
+    /// The file is there only in compressed form, under a longer name.
+    pub is_compressed: bool,
+}
+
+impl Entry {
+    pub(super) fn new(name: OsString, kind: EntryKind, is_link: bool) -> Self {
+        Self {
+            name,
+            kind,
+            is_link,
+            is_compressed: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +95,13 @@ impl Bytes {
         Self(Some(Arc::new(content)))
     }
 
+    /// A part of the content, without a copy.
+    pub(super) fn slice(&self, bytes: Range<usize>) -> Option<Self> {
+        let whole = self.clone();
+        self.get(bytes.clone())
+            .map(|_| Self::new(Slice { whole, bytes }))
+    }
+
     pub fn has_faulted(&self) -> bool {
         self.0.as_ref().is_some_and(|file| file.has_faulted())
     }
@@ -104,5 +124,51 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         self.0.as_ref().map_or(&[], |file| file.as_slice())
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Content for Vec<u8> {
+    fn as_slice(&self) -> &[u8] {
+        self
+    }
+
+    fn has_faulted(&self) -> bool {
+        false
+    }
+}
+
+struct Slice {
+    whole: Bytes,
+    bytes: Range<usize>,
+}
+
+impl Slice {
+    fn in_whole(&self, bytes: Range<usize>) -> Range<usize> {
+        let shift = |position: usize| self.bytes.start + position.min(self.bytes.len());
+        shift(bytes.start)..shift(bytes.end)
+    }
+}
+
+impl Content for Slice {
+    fn as_slice(&self) -> &[u8] {
+        &self.whole[self.bytes.clone()]
+    }
+
+    fn has_faulted(&self) -> bool {
+        self.whole.has_faulted()
+    }
+
+    fn prefault(&self, bytes: Range<usize>) {
+        self.whole.prefault(self.in_whole(bytes));
+    }
+
+    fn release(&self, bytes: Range<usize>) {
+        self.whole.release(self.in_whole(bytes));
     }
 }

@@ -59,11 +59,7 @@ impl Storage for Memory {
         names.dedup();
         let entries = names.into_iter().map(|name| {
             let kind = self.stat(&folder.join(name))?.kind;
-            Ok(Entry {
-                name: name.to_owned(),
-                kind,
-                is_link: false,
-            })
+            Ok(Entry::new(name.to_owned(), kind, false))
         });
         entries.collect()
     }

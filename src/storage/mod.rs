@@ -1,14 +1,20 @@
-//! The only way to the source's files. Nothing here can write.
+//! The only way to the source's files. Nothing here writes, but to a spool file that has no name.
 
+pub mod archive;
+mod compressed;
 mod interface;
 mod local;
 mod location;
 #[cfg(test)]
 mod memory;
+mod sigbus;
+mod stream;
 
+pub use compressed::decompressing;
 pub use interface::{Bytes, Entry, EntryKind, FileId, Stat};
 #[cfg(feature = "export")]
 pub use local::open as open_local;
 pub use location::Location;
 #[cfg(test)]
 pub use memory::Memory;
+pub use stream::Spooling;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::args::{self, BrokerConfig, Dirs, Narrow};
+use super::args::{BrokerConfig, Dirs, Narrow};
 use super::copies::{Memory, warn_of_two_clusters};
 use super::{Status, output};
 use crate::audit::compaction::{CompactionAudit, Verdict};
@@ -57,7 +57,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let disk = Disk::new(args.dirs.open(config.clone())?);
     let before = match &args.before[..] {
         [] => None,
-        dirs => Some(args::open(dirs, args.dirs.limits.options(), config)?),
+        dirs => Some(args.dirs.limits.open(dirs, config)?),
     };
     let before = before.map(Disk::new);
     let audit = match &before {

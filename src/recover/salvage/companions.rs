@@ -97,7 +97,8 @@ pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
     let bytes = source
         .bytes()
         .with_context(|| source.display().to_string())?;
-    write_file(&path, &*bytes)?;
+    // The kernel cannot read bytes that are unpacked only when they are touched.
+    write_file(&path, bytes.to_vec())?;
     ensure!(
         !bytes.has_faulted(),
         "{}: the disk gave an I/O error",

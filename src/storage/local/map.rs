@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
 use rustix::fs::SeekFrom;
 
-use super::sigbus::Guard;
 use crate::storage::interface::Content;
+use crate::storage::sigbus::Guard;
 
 /// A file's bytes. It holds no file descriptor.
 pub(super) struct Map {

@@ -1,7 +1,6 @@
 //! Folders of this machine, read through memory maps without changing so much as an access time.
 
 mod map;
-mod sigbus;
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -48,12 +47,7 @@ impl Storage for Local {
                 Ok(_) => EntryKind::File,
                 Err(_) => EntryKind::BrokenLink,
             };
-            let name = name.to_owned();
-            entries.push(Entry {
-                name,
-                kind,
-                is_link,
-            });
+            entries.push(Entry::new(name.to_owned(), kind, is_link));
         }
         Ok(entries)
     }

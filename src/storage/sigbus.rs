@@ -2,12 +2,15 @@
 //!
 //! The handler puts a page of zeros over the fault and flags the map. Zeros fail every CRC, so the
 //! reader takes them for damage, and the flag tells it the real cause.
+//!
+//! In a paged map a fault only means that a chunk is not unpacked yet. The handler then sends the
+//! address to the pager, and waits.
 
 #![expect(unsafe_code, reason = "handling a signal")]
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::{io, mem, ptr};
 
 use parking_lot::Mutex;
@@ -23,12 +26,17 @@ static SLOTS: Mutex<Slots> = Mutex::new(Slots {
 });
 static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+/// The pipe to the pager.
+static PAGER: AtomicI32 = AtomicI32::new(-1);
+/// Counts the chunks that have been put in place. Readers wait for it to change.
+static CHUNKS_PAGED: AtomicU32 = AtomicU32::new(0);
 
 struct Region {
     start: AtomicUsize,
     /// 0 while the slot is unused.
     end: AtomicUsize,
     faulted: AtomicBool,
+    is_paged: AtomicBool,
 }
 
 impl Region {
@@ -37,6 +45,7 @@ impl Region {
             start: AtomicUsize::new(0),
             end: AtomicUsize::new(0),
             faulted: AtomicBool::new(false),
+            is_paged: AtomicBool::new(false),
         }
     }
 
@@ -58,6 +67,15 @@ pub(super) struct Guard(usize);
 
 impl Guard {
     pub fn new(map: &[u8]) -> io::Result<Self> {
+        Self::register(map, false)
+    }
+
+    /// For a map whose faults go to the pager.
+    pub fn paged(map: &[u8]) -> io::Result<Self> {
+        Self::register(map, true)
+    }
+
+    fn register(map: &[u8], is_paged: bool) -> io::Result<Self> {
         PREVIOUS_ACTION.get_or_init(install);
         let mut slots = SLOTS.lock();
         let slot = match slots.free.pop() {
@@ -72,6 +90,7 @@ impl Guard {
         };
         let (region, addresses) = (&REGIONS[slot], map.as_ptr_range());
         region.faulted.store(false, SeqCst);
+        region.is_paged.store(is_paged, SeqCst);
         region.start.store(addresses.start as usize, SeqCst);
         region.end.store(addresses.end as usize, SeqCst);
         Ok(Self(slot))
@@ -86,6 +105,49 @@ impl Drop for Guard {
     fn drop(&mut self) {
         REGIONS[self.0].end.store(0, SeqCst);
         SLOTS.lock().free.push(self.0);
+    }
+}
+
+/// `pipe` must stay open for good. It gets the address of each fault in a paged map.
+pub(super) fn send_faults_to(pipe: c_int) {
+    PAGER.store(pipe, SeqCst);
+}
+
+/// Lets every reader that waits for a chunk try again.
+pub(super) fn wake_readers() {
+    CHUNKS_PAGED.fetch_add(1, SeqCst);
+    // SAFETY: the address is that of a static.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            CHUNKS_PAGED.as_ptr(),
+            libc::FUTEX_WAKE,
+            i32::MAX,
+        )
+    };
+}
+
+/// Returns once some chunk has arrived. If it was another, the instruction faults again. The chunk
+/// may have come between the fault and this call, so the wait has an end.
+fn await_chunk(address: usize) {
+    let (seen, request) = (CHUNKS_PAGED.load(SeqCst), address.to_ne_bytes());
+    let patience = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 20_000_000,
+    };
+    // SAFETY: `write` and `futex` are bare system calls on live locals and a static, and `errno` is
+    // left as the interrupted code had it.
+    unsafe {
+        let errno = *libc::__errno_location();
+        libc::write(PAGER.load(SeqCst), request.as_ptr().cast(), request.len());
+        libc::syscall(
+            libc::SYS_futex,
+            CHUNKS_PAGED.as_ptr(),
+            libc::FUTEX_WAIT,
+            seen,
+            &patience,
+        );
+        *libc::__errno_location() = errno;
     }
 }
 
@@ -106,6 +168,9 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c
     // SAFETY: the kernel passes a valid `siginfo_t`, which for SIGBUS holds an address.
     let address = unsafe { (*info).si_addr() } as usize;
     if let Some(region) = REGIONS.iter().find(|region| region.holds(address)) {
+        if region.is_paged.load(SeqCst) {
+            return await_chunk(address);
+        }
         region.faulted.store(true, SeqCst);
         let page_size = PAGE_SIZE.load(SeqCst);
         let page = (address & !(page_size - 1)) as *mut c_void;
