@@ -6,9 +6,10 @@ use super::args::{self, BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
 use crate::diagnostic::Code;
 use crate::log::checkpoint::is_topic_id;
+use crate::recover::patch::{self, Action};
 use crate::recover::salvage::{self, Options, Place, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
-use crate::util::text::{self, count, escape};
+use crate::util::text::{self, count, escape, shell_word};
 
 /// Write a healthy copy of a damaged log directory, or restore a deleted topic
 ///
@@ -26,6 +27,9 @@ pub struct Args {
     /// Another broker's directory, from which to take what DIR has lost (may repeat)
     #[arg(long = "replica", value_name = "OTHER")]
     replicas: Vec<PathBuf>,
+    /// Write only the files that must change, with scripts that put them into DIR and take them out again
+    #[arg(long, conflicts_with = "name")]
+    patch: bool,
     /// Restore a deleted topic, chosen with -t, as the partitions of this newly created topic
     #[arg(long = "as", value_name = "NAME", requires = "topic_id", value_parser = parse_name)]
     name: Option<String>,
@@ -51,6 +55,7 @@ const EXAMPLES: &str = "\
 Examples:
   kafkafs-offline salvage /var/lib/kafka/data /srv/salvaged
   kafkafs-offline salvage DIR OUT -t orders -p 3 --replica DIR2 --replica DIR3
+  kafkafs-offline salvage DIR OUT --patch --replica DIR2 --replica DIR3
   kafkafs-offline salvage DIR OUT -t orders --as orders-restored --topic-id 0Xq1n3TdSZuEKw7mBv9cLg";
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
@@ -98,18 +103,25 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         drop_unsettled: args.drop_unsettled,
     };
     let plan = salvage::plan(&source, replicas.as_ref(), &options)?;
-    let report = {
-        let bar = output::progress_of("salvaging", || plan.size());
-        salvage::salvage(&source, &plan, &options, &out, |bytes| bar.inc(bytes))?
+    let bar = output::progress_of("salvaging", || plan.size());
+    let report = if args.patch {
+        let patch = patch::patch(&source, &plan, &options, &out, move |bytes| bar.inc(bytes))?;
+        print(
+            &patch,
+            &patch.salvage,
+            args.json,
+            patch_summary(&patch, &args.out),
+        )?;
+        placements(&patch.salvage, true);
+        after_patch(&patch, &args.out);
+        patch.salvage
+    } else {
+        let report = salvage::salvage(&source, &plan, &options, &out, move |bytes| bar.inc(bytes))?;
+        print(&report, &report, args.json, summary(&report, &args.out))?;
+        placements(&report, false);
+        output::note(next_step(&source, &options, &report));
+        report
     };
-    match args.json {
-        true => output::print_json(&report)?,
-        false => {
-            output::print(&(findings::render(&report.findings) + &summary(&report, &args.out)))?
-        }
-    }
-    placements(&report);
-    output::note(next_step(&source, &options, &report));
     if !options.drop_unsettled
         && report
             .findings
@@ -127,12 +139,25 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::found_if(report.incomplete))
 }
 
-fn summary(report: &Report, out: &Path) -> String {
+fn print(
+    document: &impl serde::Serialize,
+    report: &Report,
+    json: bool,
+    summary: String,
+) -> anyhow::Result<()> {
+    match json {
+        true => output::print_json(document)?,
+        false => output::print(&(findings::render(&report.findings) + &summary))?,
+    }
+    Ok(())
+}
+
+fn loss(report: &Report) -> String {
     let dropped = &report.summary.dropped;
     let offsets = dropped.iter().fold(0, |sum: u64, d| {
         sum.saturating_add(d.last_offset.abs_diff(d.first_offset) + 1)
     });
-    let loss = match offsets {
+    match offsets {
         0 if report.coverage.is_complete() => "no offsets are lost".to_owned(),
         0 => "some files or bytes were left out".to_owned(),
         _ => format!(
@@ -141,40 +166,108 @@ fn summary(report: &Report, out: &Path) -> String {
             if report.incomplete { "lost" } else { "missing" },
             count(dropped.len(), "place")
         ),
-    };
+    }
+}
+
+fn report_path(out: &Path) -> String {
+    escape(
+        out.join(SalvageReport::FILE_NAME)
+            .as_os_str()
+            .as_encoded_bytes(),
+    )
+}
+
+fn summary(report: &Report, out: &Path) -> String {
     let mended = match report.written.records_from_replicas {
         0 => String::new(),
         records => format!(", {records} of them from other replicas"),
     };
     format!(
-        "Wrote {} ({}) in {}{mended}; {loss}. The report is {}\n",
+        "Wrote {} ({}) in {}{mended}; {}. The report is {}\n",
         count(report.written.records, "record"),
         text::size(report.written.bytes),
         count(report.written.partitions, "partition"),
-        escape(
-            out.join(SalvageReport::FILE_NAME)
-                .as_os_str()
-                .as_encoded_bytes()
-        ),
+        loss(report),
+        report_path(out),
     )
 }
 
-fn placements(report: &Report) {
-    let names = |places: &[Place]| {
+fn patch_summary(patch: &patch::Report, out: &Path) -> String {
+    const MOST_LISTED: usize = 40;
+    let (changes, report) = (&patch.changes, &patch.salvage);
+    let lines = changes.iter().take(MOST_LISTED).map(|change| {
+        let action = match change.action {
+            Action::Add => "add",
+            Action::Replace => "replace",
+            Action::SetAside => "set aside",
+        };
+        format!("{action:9}  {}\n", escape(&change.path))
+    });
+    let mut list: String = lines.collect();
+    if changes.len() > MOST_LISTED {
+        list += &format!("and {} more\n", changes.len() - MOST_LISTED);
+    }
+    let mended = match report.written.records_from_replicas {
+        0 => String::new(),
+        records => format!(", with {} from other replicas", count(records, "record")),
+    };
+    format!(
+        "{list}Checked {} and wrote a patch of {} ({}){mended}; {}. The report is {}\n",
+        count(report.written.partitions, "partition"),
+        count(changes.len(), "change"),
+        text::size(changes.iter().map(|it| it.size_bytes).sum()),
+        loss(report),
+        report_path(out),
+    )
+}
+
+fn after_patch(patch: &patch::Report, out: &Path) {
+    if !patch.unmended.is_empty() {
+        let codes = Vec::from_iter(patch.unmended.iter().map(Code::to_string)).join(", ");
+        output::warn(format!(
+            "the patch does not mend {codes}; `verify` says what to do, so start no broker yet"
+        ));
+    }
+    if !patch.salvage.summary.unread.is_empty() {
+        output::warn(
+            "files that may hold records were not read, so keep them, and the originals that apply sets aside",
+        );
+    }
+    if !patch.changes.is_empty() {
+        let (script, dir) = (out.join("apply"), shell_word(&patch.log_dir));
+        output::note(format!(
+            "nothing has changed yet: read the script, run `sh {} {dir}` while the broker is stopped, \
+             and then `verify` the directory; `undo` takes the patch back until the broker starts",
+            shell_word(&script.to_string_lossy())
+        ));
+    }
+}
+
+fn placements(report: &Report, is_patch: bool) {
+    let names = |places: Vec<&Place>| {
         let name = |place: &Place| {
             place
                 .broker
                 .map_or(place.path.clone(), |id| format!("broker {id}"))
         };
-        Vec::from_iter(places.iter().map(name)).join(" and ")
+        Vec::from_iter(places.into_iter().map(name)).join(" and ")
     };
     for placement in &report.placements {
         let name = format!("{}-{}", placement.topic, placement.partition);
-        if !placement.replace.is_empty() {
-            output::note(format!("{name} goes on {}", names(&placement.replace)));
+        let (replace, apart) = (placement.replace.iter(), placement.salvage_apart.iter());
+        if is_patch {
+            let others = replace.chain(apart).filter(|place| !place.is_source);
+            if let others @ [_, ..] = &Vec::from_iter(others)[..] {
+                let others = names(others.to_vec());
+                output::warn(format!(
+                    "{name} is damaged on {others}; each directory needs a patch of its own"
+                ));
+            }
+        } else if !placement.replace.is_empty() {
+            output::note(format!("{name} goes on {}", names(replace.collect())));
         }
-        if !placement.salvage_apart.is_empty() {
-            let others = names(&placement.salvage_apart);
+        if !is_patch && !placement.salvage_apart.is_empty() {
+            let others = names(placement.salvage_apart.iter().collect());
             output::warn(format!(
                 "{name} is damaged on {others} too, which has records that this copy lacks; salvage that on its own"
             ));

@@ -12,7 +12,7 @@ use crate::storage::Location;
 pub const META_PROPERTIES: &str = "meta.properties";
 /// The first metadata of a cluster that Kafka 3 formatted.
 pub const BOOTSTRAP_CHECKPOINT: &str = "bootstrap.checkpoint";
-const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
+pub const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckpointFile {

@@ -16,7 +16,7 @@ mod view;
 
 pub use choose::choose;
 pub use discover::OpenError;
-pub use log_dir::{BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES};
+pub use log_dir::{BOOTSTRAP_CHECKPOINT, CLEAN_SHUTDOWN, CheckpointFile, LogDir, META_PROPERTIES};
 pub use metadata::newest_timestamp;
 pub use names::{FolderName, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE, is_topic_name};
 pub use partition::Partition;

@@ -7,88 +7,61 @@ use anyhow::{Context, Result, ensure};
 use super::job::Job;
 use crate::cluster::Snapshot;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::log::checkpoint::{EpochEntry, LeaderEpochs, parse_producer_snapshot};
+use crate::log::checkpoint::LeaderEpochs;
 use crate::log::{FileKind, LEADER_EPOCH_CHECKPOINT, describe_offsets};
 use crate::recover::staging::write_file;
 use crate::source::{CheckpointFile, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE};
 use crate::storage::Location;
 
-/// `seen` holds each change of epoch among the batches written.
-pub(super) fn write(
-    job: &Job<'_>,
-    folder: &Path,
-    seen: LeaderEpochs,
-) -> Result<Option<Diagnostic>> {
-    if let Some(id) = &job.topic_id {
-        write_file(
-            &folder.join(PARTITION_METADATA),
-            format!("version: 0\ntopic_id: {id}"),
-        )?;
+pub(super) fn write(job: &Job<'_>, folder: &Path, epochs: &LeaderEpochs) -> Result<()> {
+    if let Some(text) = partition_metadata(job) {
+        write_file(&folder.join(PARTITION_METADATA), text)?;
     }
-    write_file(
-        &folder.join(LEADER_EPOCH_CHECKPOINT),
-        epochs(job, seen).to_text(),
-    )?;
+    write_file(&folder.join(LEADER_EPOCH_CHECKPOINT), epochs.to_text())?;
     // A restored topic's producers have other ids.
-    if !job.is_restored {
-        producer_snapshots(job, folder)?;
-    }
-    if job.name.topic == METADATA_TOPIC {
-        kraft_files(job, folder)?;
-    }
-    Ok(undeleted(job))
+    let snapshots = producer_snapshots(job).filter(|_| !job.is_restored);
+    let mut kept = snapshots.chain(kraft_files(job)).filter(|it| it.is_sound);
+    kept.try_for_each(|it| copy(&it.file, folder))
 }
 
-fn epochs(job: &Job<'_>, mut seen: LeaderEpochs) -> LeaderEpochs {
-    if job.is_restored {
-        return LeaderEpochs(vec![EpochEntry {
-            epoch: 0,
-            start_offset: job.mended.expected_start_offset().min(first_base(job)),
-        }]);
-    }
-    let mut listed = job.log.leader_epochs();
-    listed
-        .0
-        .retain(|entry| entry.start_offset <= job.end_offset());
-    if !listed.0.is_empty() && listed.is_ascending() {
-        return listed;
-    }
-    seen.0.retain(|entry| entry.epoch >= 0);
-    seen.0.dedup_by(|next, kept| next.epoch <= kept.epoch);
-    seen
+/// A file that is kept as it is, or not at all.
+pub struct Companion {
+    pub file: Location,
+    pub is_sound: bool,
+}
+
+pub fn partition_metadata(job: &Job<'_>) -> Option<String> {
+    let id = job.topic_id.as_ref()?;
+    Some(format!("version: 0\ntopic_id: {id}"))
 }
 
 /// A producer snapshot knows which transactions are open, even where the markers that ended others are lost.
-fn producer_snapshots(job: &Job<'_>, folder: &Path) -> Result<()> {
-    for &offset in job.log.producer_snapshots() {
-        let file = job.log.file(offset, FileKind::Snapshot);
-        if offset <= job.end_offset()
-            && let Ok(Some(bytes)) = file.read_small()
-            && parse_producer_snapshot(&bytes).is_ok()
-        {
-            write_file(&folder.join(file.file_name().unwrap_or_default()), bytes)?;
-        }
-    }
-    Ok(())
+pub fn producer_snapshots(job: &Job<'_>) -> impl Iterator<Item = Companion> {
+    let (log, end) = (job.log, job.end_offset());
+    log.producer_snapshots()
+        .iter()
+        .map(move |&offset| Companion {
+            file: log.file(offset, FileKind::Snapshot),
+            is_sound: offset <= end && matches!(log.producer_snapshot(offset), Ok(Some(_))),
+        })
 }
 
-fn kraft_files(job: &Job<'_>, folder: &Path) -> Result<()> {
-    for snapshot in Snapshot::list(job.log) {
-        if snapshot.read(&mut job.log.decoder(), |_| {}).is_ok() {
-            copy(&snapshot.path, folder)?;
-        }
+/// A metadata log's snapshots and `quorum-state`.
+pub fn kraft_files(job: &Job<'_>) -> Vec<Companion> {
+    if job.name.topic != METADATA_TOPIC {
+        return Vec::new();
     }
-    let state = job
-        .log
-        .folder()
-        .join(QUORUM_STATE)
-        .read_small()
-        .ok()
-        .flatten();
-    match state.filter(|state| serde_json::from_slice::<serde_json::Value>(state).is_ok()) {
-        Some(state) => write_file(&folder.join(QUORUM_STATE), state),
-        None => Ok(()),
-    }
+    let snapshots = Snapshot::list(job.log).into_iter().map(|it| Companion {
+        is_sound: it.read(&mut job.log.decoder(), |_| {}).is_ok(),
+        file: it.path,
+    });
+    let file = job.log.folder().join(QUORUM_STATE);
+    let is_json = |text: Vec<u8>| serde_json::from_slice::<serde_json::Value>(&text).is_ok();
+    let state = file.is_file().then(|| Companion {
+        is_sound: file.read_small().ok().flatten().is_some_and(is_json),
+        file,
+    });
+    snapshots.chain(state).collect()
 }
 
 /// Copies a file into `folder`, under the same name.
@@ -106,23 +79,16 @@ pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn first_base(job: &Job<'_>) -> i64 {
-    job.log
-        .segments()
-        .first()
-        .map_or(0, |first| first.base_offset())
-}
-
 /// A restored topic leaves its log start checkpoint behind. Where that is gone, the first leader
 /// epoch still tells where the start was.
-fn undeleted(job: &Job<'_>) -> Option<Diagnostic> {
+pub(super) fn undeleted(job: &Job<'_>) -> Option<Diagnostic> {
     let by_epochs = job
         .log
         .leader_epochs()
         .0
         .first()
         .map(|first| first.start_offset);
-    let hidden = first_base(job)..by_epochs.unwrap_or(0).max(job.log.local_start_offset());
+    let hidden = job.first_base_offset()..by_epochs.unwrap_or(0).max(job.log.local_start_offset());
     let is_broken = job
         .replica
         .log_dir()

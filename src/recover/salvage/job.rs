@@ -13,11 +13,11 @@ use crate::source::{FolderName, METADATA_TOPIC, Replica, Selection, Source};
 /// The folders to copy, and a finding for each that cannot be.
 #[derive(Default)]
 pub struct Plan<'a> {
-    pub(super) jobs: Vec<Job<'a>>,
-    pub(super) skipped: Vec<Diagnostic>,
+    pub(in crate::recover) jobs: Vec<Job<'a>>,
+    pub(in crate::recover) skipped: Vec<Diagnostic>,
 }
 
-pub(super) struct Job<'a> {
+pub struct Job<'a> {
     pub replica: &'a Replica,
     pub log: &'a Log,
     /// The same log, with its gaps filled from `others`.
@@ -121,6 +121,11 @@ impl<'a> Job<'a> {
             .and_then(|name| name.to_str());
         own.filter(|name| is_live(name) && !self.is_restored)
             .map_or_else(|| self.name.to_string(), str::to_owned)
+    }
+
+    pub fn first_base_offset(&self) -> i64 {
+        let first = self.log.segments().first();
+        first.map_or(0, |first| first.base_offset())
     }
 
     /// Past every offset that the source is known to have given out.

@@ -1,8 +1,13 @@
 //! `salvage`: a new log directory with every intact batch, and a list of what could not be kept.
 
 mod aborts;
+mod chunk;
 mod companions;
+mod epochs;
+mod folder;
 mod job;
+mod layout;
+mod losses;
 mod metadata_log;
 mod partition;
 mod placement;
@@ -20,15 +25,24 @@ pub use job::Plan;
 pub use placement::Place;
 pub use report::Report;
 pub use restore::Restore;
+// A patch follows the same rules, and writes only where they change something.
+pub(super) use {
+    chunk::{Chunk, Intact, Item},
+    companions::{kraft_files, partition_metadata, producer_snapshots},
+    epochs::correct_epochs,
+    job::Job,
+    layout::Sink,
+    partition::{Copied, copy_partitions},
+    report::empty_summary,
+    root::checkpointed_offset,
+    segment::SegmentWriter,
+};
 
 use super::staging::Staging;
-use crate::audit::startup::Nodes;
-use crate::audit::verify;
-use crate::diagnostic::{Code, Diagnostic, Shortfall};
-use crate::log::{ALL_OFFSETS, Event, LeftoverReason, scan_all};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::log::LeftoverReason;
 use crate::source::{SalvageReport, Selection, Source};
-use job::Job;
-use partition::{Chunk, PartitionWriter};
+use folder::FolderWriter;
 use root::RootFiles;
 
 pub struct Options {
@@ -70,33 +84,11 @@ pub fn salvage(
         .map(|job| 4 * job.log.segments().len() as u64 + 4)
         .sum();
     let staging = Staging::create(out, plan.size() + plan.size() / 100 + files * 4096)?;
-    let (mut report, nodes) = (Report::new(source), Nodes::of(source));
-    report.incomplete |= !plan.skipped.is_empty();
-    report.coverage.extend(&plan.skipped);
-    report.findings.extend(plan.skipped.iter().cloned());
-    let (mut root, mut current) = (RootFiles::default(), None);
-    let scans = jobs.iter().map(|job| (job.log.scan(ALL_OFFSETS), job));
-    let copy = |_: &&Job<'_>, chunk: &mut Chunk, event: Event<'_>| chunk.push(event);
-    scan_all(scans, copy, |&job, piece| -> Result<()> {
-        let mut writer = match current.take() {
-            Some(writer) => writer,
-            None => Box::new(PartitionWriter::create(
-                job,
-                nodes.holding(job.replica),
-                staging.path(),
-                options.drop_unsettled,
-            )?),
-        };
-        writer.take(piece.segment, piece.output, &mut report)?;
-        progress(piece.bytes);
-        match piece.segment {
-            Some(_) => current = Some(writer),
-            None => {
-                writer.finish(&mut report)?;
-                root.add(job);
-            }
-        }
-        Ok(())
+    let mut root = RootFiles::default();
+    let create = |job: &Job<'_>| FolderWriter::create(job, staging.path());
+    let mut report = copy_partitions(source, plan, options, progress, create, |job, copied| {
+        root.add(job);
+        FolderWriter::finish(job, copied)
     })?;
     // Restored folders go into another log directory, whose root files must stay as they are.
     if let Some(first) = jobs.first().filter(|_| options.restore.is_none()) {
@@ -107,16 +99,7 @@ pub fn salvage(
         report.coverage.extend(&skipped);
         report.findings.extend(skipped);
     }
-    report.incomplete |= report.coverage.has_unread();
-    let is_unread_file =
-        |it: &&Diagnostic| it.shortfall == Some(Shortfall::Unread) && it.position.is_none();
-    report.summary.unread = report
-        .findings
-        .iter()
-        .filter(is_unread_file)
-        .map(|it| it.path.clone())
-        .collect();
-    verify::arrange(&mut report.findings);
+    report.conclude();
     staging.publish(
         SalvageReport::FILE_NAME,
         &serde_json::to_vec_pretty(&report)?,

@@ -24,13 +24,17 @@ pub struct Placement {
 pub struct Place {
     pub broker: Option<i32>,
     pub path: String,
+    /// Whether it is the folder that was salvaged.
+    #[serde(skip)]
+    pub is_source: bool,
 }
 
 impl Place {
-    fn of(replica: &Replica) -> Self {
+    fn of(replica: &Replica, job: &Job<'_>) -> Self {
         Self {
             broker: replica.broker_id(),
             path: replica.path().display().to_string(),
+            is_source: std::ptr::eq(replica, job.replica),
         }
     }
 }
@@ -68,11 +72,12 @@ impl Placement {
             .filter(|_| has_gaps)
             .map(|it| it.replicas.clone());
         let own = is_damaged.then_some(job.replica);
+        let place = |replica| Place::of(replica, job);
         let placement = Self {
             topic: job.name.topic.clone(),
             partition: job.name.partition,
-            replace: own.into_iter().chain(fitting).map(Place::of).collect(),
-            salvage_apart: apart.into_iter().map(Place::of).collect(),
+            replace: own.into_iter().chain(fitting).map(place).collect(),
+            salvage_apart: apart.into_iter().map(place).collect(),
             unseen_brokers: assigned
                 .into_iter()
                 .flatten()

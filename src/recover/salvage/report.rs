@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::placement::Placement;
-use crate::diagnostic::{Code, Coverage, Diagnostic};
+use crate::audit::verify;
+use crate::diagnostic::{Code, Coverage, Diagnostic, Shortfall};
 use crate::log::{SalvagedGap, TopicPartition};
 use crate::source::{Dropped, SalvageReport, Source};
 
@@ -30,21 +31,47 @@ pub struct Written {
     pub records_from_replicas: u64,
 }
 
+pub fn empty_summary() -> SalvageReport {
+    SalvageReport {
+        format_version: SalvageReport::FORMAT_VERSION,
+        dropped: Vec::new(),
+        fates_known: Vec::new(),
+        unread: Vec::new(),
+    }
+}
+
+impl Written {
+    pub(super) fn add_partition(&mut self, partition: Self) {
+        self.partitions += 1;
+        self.records += partition.records;
+        self.bytes += partition.bytes;
+        self.records_from_replicas += partition.records_from_replicas;
+    }
+}
+
 impl Report {
-    pub(super) fn new(source: &Source) -> Self {
+    /// `skipped` has a finding for each partition that cannot be salvaged.
+    pub(super) fn new(source: &Source, skipped: &[Diagnostic]) -> Self {
+        let mut coverage = source.diagnostics().coverage();
+        coverage.extend(skipped);
         Self {
-            summary: SalvageReport {
-                format_version: SalvageReport::FORMAT_VERSION,
-                dropped: Vec::new(),
-                fates_known: Vec::new(),
-                unread: Vec::new(),
-            },
+            summary: empty_summary(),
             written: Written::default(),
             placements: Vec::new(),
-            incomplete: source.diagnostics().has_errors(),
-            findings: source.unread_outside_partitions().to_vec(),
-            coverage: source.diagnostics().coverage(),
+            incomplete: source.diagnostics().has_errors() || !skipped.is_empty(),
+            findings: [source.unread_outside_partitions(), skipped].concat(),
+            coverage,
         }
+    }
+
+    /// Lists the files that were not read, and puts the findings in order.
+    pub(in crate::recover) fn conclude(&mut self) {
+        self.incomplete |= self.coverage.has_unread();
+        let is_unread_file =
+            |it: &&Diagnostic| it.shortfall == Some(Shortfall::Unread) && it.position.is_none();
+        let unread = self.findings.iter().filter(is_unread_file);
+        self.summary.unread = unread.map(|it| it.path.clone()).collect();
+        verify::arrange(&mut self.findings);
     }
 
     /// Lists a partition's gaps, with those that touch as one.

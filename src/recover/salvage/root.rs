@@ -16,25 +16,30 @@ use crate::source::{
     BOOTSTRAP_CHECKPOINT, CheckpointFile, LogDir, META_PROPERTIES, METADATA_TOPIC,
 };
 
+/// What `file` is to say of the salvaged partition.
+pub fn checkpointed_offset(job: &Job<'_>, file: CheckpointFile) -> Option<i64> {
+    if job.name.topic == METADATA_TOPIC {
+        return None;
+    }
+    let (known, end) = (job.log.checkpoints(), job.end_offset());
+    let offset = match file {
+        CheckpointFile::LogStart => known.log_start.map(|_| job.log.log_start_offset()),
+        CheckpointFile::HighWatermark => known.high_watermark,
+        CheckpointFile::RecoveryPoint => Some(end),
+        CheckpointFile::Cleaner => known.first_dirty,
+    };
+    offset.map(|offset| offset.min(end))
+}
+
 /// One checkpoint for each of [`CheckpointFile::ALL`].
 #[derive(Default)]
 pub(super) struct RootFiles([OffsetCheckpoint; 4]);
 
 impl RootFiles {
     pub fn add(&mut self, job: &Job<'_>) {
-        if job.name.topic == METADATA_TOPIC {
-            return;
-        }
-        let (known, end) = (job.log.checkpoints(), job.end_offset());
         for (file, checkpoint) in CheckpointFile::ALL.into_iter().zip(&mut self.0) {
-            let offset = match file {
-                CheckpointFile::LogStart => known.log_start.map(|_| job.log.log_start_offset()),
-                CheckpointFile::HighWatermark => known.high_watermark,
-                CheckpointFile::RecoveryPoint => Some(end),
-                CheckpointFile::Cleaner => known.first_dirty,
-            };
-            if let Some(offset) = offset {
-                checkpoint.insert(job.name.topic.clone(), job.name.partition, offset.min(end));
+            if let Some(offset) = checkpointed_offset(job, file) {
+                checkpoint.insert(job.name.topic.clone(), job.name.partition, offset);
             }
         }
     }

@@ -15,10 +15,11 @@ use crate::segment::Header;
 /// Kafka's default `index.interval.bytes`.
 const INDEX_INTERVAL: usize = 4096;
 
-pub(super) struct SegmentWriter {
+pub struct SegmentWriter {
     path: PathBuf,
     base_offset: i64,
-    log: BufWriter<File>,
+    /// `None` if only the indexes are written.
+    log: Option<BufWriter<File>>,
     size: usize,
     last_indexed: usize,
     /// The largest timestamp so far, and whether the time index has it.
@@ -31,9 +32,17 @@ pub(super) struct SegmentWriter {
 
 impl SegmentWriter {
     pub fn create(folder: &Path, base_offset: i64) -> Result<Self> {
+        let mut writer = Self::indexes_only(folder, base_offset);
+        let file = create_file(&writer.path)?;
+        writer.log = Some(BufWriter::with_capacity(256 << 10, file));
+        Ok(writer)
+    }
+
+    /// For a `.log` file that stays as it is.
+    pub fn indexes_only(folder: &Path, base_offset: i64) -> Self {
         let path = folder.join(FileName::new(base_offset, FileKind::Log).to_string());
-        Ok(Self {
-            log: BufWriter::with_capacity(256 << 10, create_file(&path)?),
+        Self {
+            log: None,
             path,
             base_offset,
             size: 0,
@@ -43,14 +52,7 @@ impl SegmentWriter {
             time_index: Vec::new(),
             txn_index: Vec::new(),
             modified: None,
-        })
-    }
-
-    /// Index entries hold 32 bits of offset and position.
-    pub fn can_take(&self, header: &Header) -> bool {
-        let fits = i32::try_from(header.last_offset - self.base_offset).is_ok();
-        (fits && i32::try_from(self.size + header.size).is_ok())
-            || header.base_offset == self.base_offset
+        }
     }
 
     pub fn append(&mut self, header: &Header, batch: &[u8]) -> Result<()> {
@@ -67,10 +69,9 @@ impl SegmentWriter {
             self.index_time();
             self.last_indexed = self.size;
         }
-        self.size += batch.len();
-        self.log
-            .write_all(batch)
-            .with_context(|| cannot_write(&self.path))
+        self.size += header.size;
+        let written = self.log.as_mut().map_or(Ok(()), |log| log.write_all(batch));
+        written.with_context(|| cannot_write(&self.path))
     }
 
     pub fn list_abort(&mut self, txn: AbortedTxn) {
@@ -92,11 +93,11 @@ impl SegmentWriter {
     pub fn finish(mut self) -> Result<()> {
         let modified = self.modified;
         self.index_time();
-        let flushed = self
-            .log
-            .flush()
-            .and_then(|()| modified.map_or(Ok(()), |time| self.log.get_ref().set_modified(time)));
-        flushed.with_context(|| cannot_write(&self.path))?;
+        if let Some(log) = &mut self.log {
+            let dated = |log: &File| modified.map_or(Ok(()), |time| log.set_modified(time));
+            let flushed = log.flush().and_then(|()| dated(log.get_ref()));
+            flushed.with_context(|| cannot_write(&self.path))?;
+        }
         let beside = |kind| {
             self.path
                 .with_file_name(FileName::new(self.base_offset, kind).to_string())
