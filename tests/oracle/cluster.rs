@@ -54,7 +54,12 @@ impl Cluster {
 
     /// Starts the stopped nodes side by side, as none comes up without a quorum.
     pub fn start_stopped(&mut self) {
-        let setups = std::mem::take(&mut self.stopped);
+        self.start_stopped_except(&[]);
+    }
+
+    /// The same, for nodes that form a quorum without these.
+    pub fn start_stopped_except(&mut self, ids: &[i32]) {
+        let setups = self.stopped.extract_if(.., |id, _| !ids.contains(id));
         let started = in_parallel(setups, |(id, setup)| (id, setup.start()));
         self.running.extend(started);
     }

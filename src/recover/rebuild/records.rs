@@ -8,6 +8,7 @@ use super::old_metadata::OldMetadata;
 use super::placement::PlacedTopic;
 use super::release::{METADATA_VERSION, Release};
 use super::settings::TopicSettings;
+use crate::cluster::NO_LEADER;
 use crate::payload::internal::encode;
 
 // Kafka's codes for what a setting belongs to.
@@ -62,14 +63,21 @@ impl Records {
         }
         for (number, placement) in &placed.partitions {
             let replicas = placement.replicas.iter();
-            // Any other member of the ISR could be elected before it had caught up. And with no
-            // leader named here, the controller would never elect one.
+            // Followers start to fetch only on a change of leader after its broker has registered.
+            // Kafka 4 makes that change for a named leader, and may never elect an unnamed one.
+            // Kafka 3.9 makes it only where there is no leader.
+            let leader = if release.is_3_x() {
+                NO_LEADER
+            } else {
+                placement.leader()
+            };
             let data = json!({
                 "partitionId": number,
                 "topicId": id,
                 "replicas": Vec::from_iter(replicas.clone().map(|disk| disk.node)),
                 "directories": Vec::from_iter(replicas.map(|disk| disk.id)),
-                "leader": placement.leader(),
+                "leader": leader,
+                // Any other member could be elected before it had caught up.
                 "isr": [placement.leader()],
                 "removingReplicas": [],
                 "addingReplicas": [],

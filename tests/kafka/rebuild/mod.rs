@@ -17,11 +17,14 @@ use recipe::Recipe;
 const METADATA_LOG: &str = "__cluster_metadata-0";
 const EVERYWHERE: &[&[i32]] = &[&[1, 2, 3]];
 
-/// Defaults that would cost records, were the rebuilt topics left to them.
-const HARSH: Settings = &[
+const SETTINGS: Settings = &[
+    // These would cost records, were the rebuilt topics left to them.
     ("log.retention.ms", "604800000"),
     ("log.retention.check.interval.ms", "500"),
     ("unclean.leader.election.enable", "true"),
+    // `-delete` folders stay, however slow the machine is.
+    ("log.segment.delete.delay.ms", "3600000"),
+    // Followers catch up quickly.
     ("replica.fetch.wait.max.ms", "50"),
     ("replica.fetch.backoff.ms", "50"),
 ];
@@ -31,7 +34,7 @@ fn nodes(root: &Path, disks: usize, separate_controllers: usize) -> Vec<Setup> {
     let broker = |id| Vec::from_iter((0..disks).map(|disk| root.join(format!("{id}/{disk}"))));
     let controllers = (0..separate_controllers).map(|n| root.join(format!("controller/{n}")));
     let nodes = Setup::cluster(&[1, 2, 3].map(broker), &Vec::from_iter(controllers));
-    nodes.into_iter().map(|node| node.with(HARSH)).collect()
+    nodes.into_iter().map(|node| node.with(SETTINGS)).collect()
 }
 
 fn metadata_logs(cluster: &Cluster) -> Vec<PathBuf> {
@@ -123,10 +126,15 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
 
     let recipe = Recipe::new(None);
     let report = recipe.follow(&mut cluster, 1);
-    assert_eq!(
-        codes(&report),
-        ["replica-set-aside", "topic-left-out"].into()
-    );
+    let expected = [
+        "replica-set-aside",
+        "topic-left-out",
+        "topic-may-be-deleted",
+    ];
+    assert_eq!(codes(&report), expected.into());
+    for command in [0, 1] {
+        recipe.on_cluster(7, command, &cluster);
+    }
     // The coordinator still knows the open transaction, and aborts it for its next producer.
     cluster
         .node(1)
@@ -229,43 +237,41 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     assert!(left_out.exits(0).text().contains("into the wrong topic"));
 }
 
-/// Also steps 7's commands, which need a release that is new enough for each.
-fn lose_all_metadata_on(version: Option<&str>, is_dynamic: bool) -> (Scratch, Cluster, Recipe) {
+/// Combined nodes of one release lose every metadata log in a clean stop.
+fn lose_all_metadata_on(version: &str, is_dynamic: bool) {
     let root = Scratch::empty();
-    let mut nodes = nodes(&root, 1, 0);
-    if let Some(version) = version {
-        nodes = nodes.into_iter().map(|it| it.on_release(version)).collect();
-    }
-    if is_dynamic {
-        nodes = Setup::with_dynamic_quorum(nodes);
-    }
-    let mut cluster = Cluster::start(nodes);
+    let nodes = nodes(&root, 1, 0).into_iter();
+    let nodes = Vec::from_iter(nodes.map(|it| it.on_release(version)));
+    let mut cluster = Cluster::start(match is_dynamic {
+        true => Setup::with_dynamic_quorum(nodes),
+        false => nodes,
+    });
     incident::workload(&cluster);
     create_archive(&cluster);
     let before = Contents::of(&cluster);
     cluster.stop_all();
     lose_every_metadata_log(&cluster);
 
-    let mut recipe = Recipe::new(version);
+    let mut recipe = Recipe::new(Some(version));
     recipe.is_dynamic = is_dynamic;
     let report = recipe.follow(&mut cluster, 0);
     assert_eq!(report["findings"], json!([]));
     recipe.on_cluster(7, 0, &cluster);
     incident::assert_recovered(&mut cluster, &before);
-    assert_eq!(
-        topic(&cluster, ORDERS)["configs"]["retention.ms"],
-        "2592000000"
-    );
-    (root, cluster, recipe)
+    let configs = &topic(&cluster, ORDERS)["configs"];
+    assert_eq!(configs["retention.ms"], "2592000000");
 }
 
 #[test]
 #[ignore = "needs Java and Maven"]
 fn kafka_3_9_loses_all_metadata() {
-    lose_all_metadata_on(
-        Some(&std::env::var("V").unwrap_or("3.9.1".into())),
-        std::env::var("DYN").is_ok(),
-    );
+    lose_all_metadata_on("3.9.1", false);
+}
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn adhoc() {
+    lose_all_metadata_on(&std::env::var("V").unwrap(), std::env::var("DYN").is_ok());
 }
 
 #[test]

@@ -91,6 +91,8 @@ impl Recipe {
         for node in controllers() {
             self.on_node(5, 1, node, &[]).exits(0);
         }
+        // The others must wait for a leader that comes late, and then find it.
+        cluster.start_stopped_except(&[3]);
         cluster.start_stopped();
         cluster.await_full_isr();
         assert_eq!(self.on_cluster(6, 0, cluster).text().trim(), "");
