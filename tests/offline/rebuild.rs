@@ -259,6 +259,31 @@ fn a_damaged_replica_leads_only_if_it_is_the_longest_and_the_user_agrees() {
 }
 
 #[test]
+fn a_replica_with_a_hole_or_an_impossible_start_copies_the_leader() {
+    let log = Log::new("orders", 0).filled(3, 2, 10);
+    let root = replicated(&[&log]);
+    let middle = &files_ending(&root.join("1"), ".log")[1];
+    for extension in ["log", "index", "timeindex"] {
+        fs::remove_file(middle.with_extension(extension)).unwrap();
+    }
+    fs::write(
+        root.join("2/log-start-offset-checkpoint"),
+        "0\n1\norders 0 999\n",
+    )
+    .unwrap();
+    let report = plan(&root).report(0);
+    assert_eq!(
+        topic(&report, "orders")["partitions"][0]["replicas"],
+        json!([3, 1, 2])
+    );
+    assert_eq!(
+        codes(&report),
+        json!(["replica-set-aside", "replica-set-aside"])
+    );
+    assert_eq!(column(&report["renames"], "broker"), json!([1, 2]));
+}
+
+#[test]
 fn epochs_and_producer_ids_rise_above_all_on_any_disk() {
     let root = Scratch::empty();
     let batch = Batch::of(0..3)

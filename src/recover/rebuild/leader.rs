@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::findings::Findings;
 use super::folder::Folder;
 use crate::diagnostic::{Code, Diagnostic, Shortfall};
-use crate::log::{TopicPartition, describe_offsets};
+use crate::log::{Gap, TopicPartition, describe_offsets};
 use crate::source::choose;
 
 const SET_ASIDE: &str = "Nothing: `rename-folders` keeps it as a -stray folder, and its broker copies the leader's log.";
@@ -26,7 +26,7 @@ pub(super) fn elect<'f>(
     folders: &[&'f Folder<'f>],
     findings: &mut Findings,
 ) -> Election<'f> {
-    let mut ranked = same_history(folders, findings);
+    let mut ranked = same_history(&without_emptied(folders, findings), findings);
     let deleted_below = ranked.iter().filter_map(|it| deleted_below(it)).max();
     let lowest_start = ranked.iter().map(|it| it.log.local_start_offset()).min();
     let start = deleted_below.max(lowest_start).unwrap_or(0);
@@ -43,17 +43,35 @@ pub(super) fn elect<'f>(
     let leader = ranked[0];
     report_leaders_gaps(name, leader, &ranked[1..], findings);
 
-    let mut kept = BTreeMap::new();
-    for folder in ranked {
-        match set_aside(folder, leader) {
-            Some(finding) => findings.add(finding),
-            None => _ = kept.entry(folder.disk.node).or_insert(folder),
-        }
+    let mut kept = BTreeMap::from([(leader.disk.node, leader)]);
+    for &folder in ranked[1..]
+        .iter()
+        .filter(|it| can_follow(it, leader, findings))
+    {
+        kept.entry(folder.disk.node).or_insert(folder);
     }
     Election {
         leader,
         kept,
         deleted_below: deleted_below.filter(|&offset| offset > leader.log.local_start_offset()),
+    }
+}
+
+/// A broker empties a log whose checkpointed start lies beyond its end, and would pass that start on.
+fn without_emptied<'f>(folders: &[&'f Folder<'f>], findings: &mut Findings) -> Vec<&'f Folder<'f>> {
+    let mut sound = folders.to_vec();
+    sound.retain(|it| it.log.start_beyond_end().is_none());
+    for folder in folders {
+        match folder.log.start_beyond_end() {
+            Some(problem) if sound.is_empty() => findings.add(problem),
+            Some(problem) => findings.add(set_aside(folder, &problem)),
+            None => {}
+        }
+    }
+    if sound.is_empty() {
+        folders.to_vec()
+    } else {
+        sound
     }
 }
 
@@ -146,19 +164,30 @@ fn report_leaders_gaps(
     }
 }
 
-/// A follower never fetches again what it has lost, and would serve the hole once it led.
-fn set_aside(folder: &Folder<'_>, leader: &Folder<'_>) -> Option<Diagnostic> {
-    let (start, end) = (leader.log.local_start_offset(), folder.log.log_end_offset());
-    let mut gaps = folder.survey.gaps.iter();
-    let hole = gaps.find(|gap| {
-        let is_inside = gap.offsets.start < end && gap.offsets.end > start;
-        gap.damage.is_some() || (gap.is_lost() && is_inside)
-    })?;
-    let is_leader_whole = leader.survey.first_damage().is_none()
-        && !leader.survey.gaps.iter().any(|gap| gap.is_lost());
-    let (problem, broker) = (hole.problem()?, leader.disk.node);
-    let message = format!("this replica is damaged, and broker {broker}'s is not: {problem}");
-    let finding = Diagnostic::warning(Code::ReplicaSetAside, folder.replica.path(), message)
-        .remedy(SET_ASIDE);
-    is_leader_whole.then_some(finding)
+/// A follower never fetches again what it has lost, and would serve the hole once it led. So it
+/// starts afresh, unless it may have records that the leader lacks.
+fn can_follow(folder: &Folder<'_>, leader: &Folder<'_>, findings: &mut Findings) -> bool {
+    let is_leader_whole = leader.survey.gaps.is_empty();
+    let end = folder.log.log_end_offset();
+    let hole = folder.survey.gaps.iter().find(|gap| {
+        let leader_has_it = || leader.log.first_batch(gap.offsets.clone()).is_some();
+        gap.damage.is_some()
+            || (gap.offsets.start < end && (is_leader_whole || gap.is_lost()) && leader_has_it())
+    });
+    let Some(mut problem) = hole.and_then(Gap::problem) else {
+        return true;
+    };
+    if is_leader_whole {
+        findings.add(set_aside(folder, &problem));
+    } else {
+        // The partition's losses are those of its leader.
+        problem.shortfall = None;
+        findings.add(problem);
+    }
+    !is_leader_whole
+}
+
+fn set_aside(folder: &Folder<'_>, problem: &Diagnostic) -> Diagnostic {
+    let message = format!("another replica is in better shape than this one: {problem}");
+    Diagnostic::warning(Code::ReplicaSetAside, folder.replica.path(), message).remedy(SET_ASIDE)
 }

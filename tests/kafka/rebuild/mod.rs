@@ -90,6 +90,12 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     kafka
         .producer(&[])
         .send("again", 0, &[Message::new("key", "of the deleted topic")]);
+    let small = [("internal.segment.bytes", "1024")];
+    kafka.create_replicated_topic("lonely", &[&[2]], &small);
+    let producer = kafka.producer(&[]);
+    for _ in 0..3 {
+        producer.send("lonely", 0, &[Message::new("key", [b'-'; 800])]);
+    }
     // Each replica that is taken away starts a new leader epoch.
     for round in 0..22 {
         kafka.reassign("moved", 0, &[1, 2 + round % 2]);
@@ -115,7 +121,7 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     let open = kafka.producer(&[("transactional.id", "interrupted")]);
     open.begin();
     open.send(PAYMENTS, 0, &[Message::new("key", "never committed")]);
-    let (before, features) = (Contents::of(&cluster), kafka.cluster()["features"].clone());
+    let (mut before, features) = (Contents::of(&cluster), kafka.cluster()["features"].clone());
     cluster.kill_all();
     lose_every_metadata_log(&cluster);
     patch(
@@ -125,8 +131,32 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     );
 
     let recipe = Recipe::new(None);
+
+    // Two findings that ask for a repair first, which is made as they say.
+    let (lonely, salvaged) = (root.join("2/0/lonely-0"), root.beside("salvaged"));
+    patch(&files_ending(&lonely, ".log")[1], 100, b"rot");
+    before
+        .records
+        .get_mut(&("lonely".into(), 0))
+        .unwrap()
+        .remove(1);
+    let topic_id = |node| root.join(format!("{node}/0/archive-0/partition.metadata"));
+    fs::remove_file(topic_id(3)).unwrap();
+    let refusal = recipe.plan(&cluster).exits(2);
+    assert!(
+        refusal
+            .says("gives no topic id")
+            .text()
+            .contains("damaged-leader")
+    );
+    fs::copy(topic_id(2), topic_id(3)).unwrap();
+    run("salvage").args([&lonely, &salvaged]).exits(1);
+    fs::remove_dir_all(&lonely).unwrap();
+    copy_tree(&salvaged.join("lonely-0"), &lonely);
+
     let report = recipe.follow(&mut cluster, 1);
     let expected = [
+        "missing-offsets",
         "replica-set-aside",
         "topic-left-out",
         "topic-may-be-deleted",
@@ -195,7 +225,7 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     copy_tree(&root.join("1/0").join(METADATA_LOG), &backup);
     // The backup has a retention that would now cost a record, and lacks a topic.
     kafka.set_topic_config("archive", &[("retention.ms", "-1")]);
-    kafka.create_replicated_topic("later", EVERYWHERE, &[]);
+    kafka.create_replicated_topic("later", &EVERYWHERE.repeat(2), &[]);
     let old = Message::new("key", "from 2001").at(1_000_000_000_000);
     kafka.producer(&[]).send("archive", 0, &[old]);
     incident::write_more(&cluster, "second");
@@ -204,6 +234,9 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     let acls = kafka.cluster()["acls"].clone();
     cluster.stop_all();
 
+    for node in 1..=3 {
+        fs::remove_dir_all(root.join(format!("{node}/0/later-0"))).unwrap();
+    }
     lose_every_metadata_log(&cluster);
     cluster.start_stopped();
     let kafka = cluster.any_broker();
@@ -220,9 +253,12 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
         .exits(2)
         .says("more than one topic is called orders");
     recipe.more_arguments += " --prefer stray";
+    recipe.plan(&cluster).exits(2).says("later-0 is missing");
+    recipe.more_arguments += " --allow-missing";
     let report = recipe.follow(&mut cluster, 1);
     let expected = [
         "deleted-records-restored",
+        "missing-partition",
         "stray-restored",
         "topic-left-out",
     ];
