@@ -8,17 +8,19 @@ mod measure;
 mod mount;
 #[path = "../../tests/oracle/mod.rs"]
 pub mod oracle;
+mod replicas;
 mod scale;
 mod segment;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
     ("kafka", kafka::tools),
     ("mount", mount::beside_tmpfs),
+    ("replicas", replicas::mending),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("endurance", mount::endurance),

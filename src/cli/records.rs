@@ -121,8 +121,7 @@ fn parse_pattern(pattern: &str) -> Result<Regex, regex::Error> {
     build(!pattern.is_ascii()).or_else(|_| build(true))
 }
 
-/// Says what among the records, which were `done` (printed, say), may mislead.
-pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
+pub fn warn_of_uncommitted(tally: &Tally, done: &str, advice: &str) {
     let unsettled = [
         (tally.aborted, "aborted"),
         (tally.open, "open"),
@@ -134,11 +133,15 @@ pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
         .collect();
     if !unsettled.is_empty() {
         output::warn(format!(
-            "{done} records of transactions that are not committed: {}; \
-             --isolation read_committed hides them",
+            "{done} records of transactions that are not committed: {}; {advice}",
             unsettled.join(", ")
         ));
     }
+}
+
+/// Says what among the records, which were `done` (printed, say), may mislead.
+pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
+    warn_of_uncommitted(tally, done, "--isolation read_committed hides them");
     if tally.withheld > 0 {
         let records = count(tally.withheld, "record");
         output::warn(format!(

@@ -59,7 +59,12 @@ impl Tally {
     fn count(&mut self, batch: &BatchInfo<'_>) {
         self.records += 1;
         self.leftovers += u64::from(batch.origin.leftover.is_some());
-        match batch.fate {
+        self.count_fate(batch.fate);
+    }
+
+    #[inline]
+    pub fn count_fate(&mut self, fate: Option<Fate>) {
+        match fate {
             Some(Fate::Aborted) => self.aborted += 1,
             Some(Fate::Open) => self.open += 1,
             Some(Fate::Unknown) => self.unknown += 1,

@@ -47,6 +47,11 @@ pub struct Share {
 }
 
 impl Share {
+    pub const ALL: Self = Self {
+        first: 0,
+        last: u64::MAX,
+    };
+
     /// A record with no key belongs to the first pass.
     #[inline]
     pub fn covers(self, key: Option<Hash>) -> bool {

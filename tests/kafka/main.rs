@@ -11,6 +11,7 @@ mod follow;
 pub mod incident;
 mod internals;
 mod layouts;
+mod patch;
 mod read;
 mod rebuild;
 mod recovery;

@@ -21,6 +21,7 @@ mod library;
 mod loss;
 mod lost_markers;
 mod mount;
+mod patch;
 #[cfg(feature = "schemas")]
 mod payloads;
 mod producers;

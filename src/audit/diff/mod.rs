@@ -2,14 +2,20 @@
 
 mod differences;
 mod explain;
+mod own;
+
+use std::sync::Arc;
 
 use serde::Serialize;
+
+pub use own::OwnRecords;
 
 use super::disk::{Disk, PartitionCopy, size_of_logs};
 use super::key::ReportedKey;
 use super::lookup::read_record;
 use crate::diagnostic::{Coverage, Diagnostic};
 use crate::log::{Compacted, Gap, Log, TopicPartition};
+use crate::query::render::PartitionInfo;
 use crate::source::{NotFound, Selection};
 use crate::util::key_table::Work;
 use differences::{Differences, Divergence, KeyState};
@@ -52,6 +58,10 @@ pub struct Comparison {
     /// Data records that only one has, at offsets that both cover. Unless the verdict is
     /// `diverged`, compaction explains them.
     pub records_unmatched: u64,
+    /// Where both have the partition: the records that the other lacks, from the first difference
+    /// or from its end on.
+    pub only_in_a: Option<OwnRecords>,
+    pub only_in_b: Option<OwnRecords>,
     pub keys_differing: u64,
     /// The first of the keys that differ, in offset order.
     pub keys: Vec<KeyDifference>,
@@ -65,6 +75,9 @@ pub struct ReplicaSummary {
     pub high_watermark: Option<i64>,
     /// The leader epoch at the first difference.
     pub leader_epoch: Option<i32>,
+    /// To read its own records by.
+    #[serde(skip)]
+    pub log: Option<(Arc<Log>, PartitionInfo)>,
 }
 
 /// A key of a compacted topic that ends up differently.
@@ -88,7 +101,11 @@ impl Diff {
             let copies = [0, 1].map(|side| disks[side].partition(replicas[side]?));
             let mut row = Comparison::new(name, &copies);
             match &copies {
-                [Some(a), Some(b)] => row.compare([a, b], work, &mut diff.findings),
+                [Some(a), Some(b)] => {
+                    row.compare([a, b], work, &mut diff.findings);
+                    [row.only_in_a, row.only_in_b] =
+                        OwnRecords::find([a.log, b.log], row.first_difference);
+                }
                 [None, None] => continue,
                 _ => {}
             }
@@ -224,6 +241,11 @@ impl ReplicaSummary {
             log_end_offset: copy.log.log_end_offset(),
             high_watermark: copy.log.high_watermark(),
             leader_epoch: None,
+            log: copy
+                .replica
+                .try_log()
+                .ok()
+                .map(|log| (Arc::clone(log), PartitionInfo::live(copy.replica))),
         }
     }
 }

@@ -48,12 +48,23 @@ pub fn walk(
     logs: [&Log; 2],
     share: Share,
     progress: &ProgressBar,
+    visit: impl FnMut(Step<'_>) -> Result<(), Full>,
+) -> Result<[Vec<Gap>; 2], Full> {
+    walk_from(logs, i64::MIN, share, progress, visit)
+}
+
+/// The same from offset `start` on.
+pub fn walk_from(
+    logs: [&Log; 2],
+    start: i64,
+    share: Share,
+    progress: &ProgressBar,
     mut visit: impl FnMut(Step<'_>) -> Result<(), Full>,
 ) -> Result<[Vec<Gap>; 2], Full> {
     thread::scope(|scope| {
         let mut sides = logs.map(|log| {
             let (sender, chunks) = bounded(2);
-            scope.spawn(move || read(log, &sender, progress));
+            scope.spawn(move || read(log, start, &sender, progress));
             SideReader::new(chunks)
         });
         let epochs = logs.map(Log::leader_epochs);
@@ -93,8 +104,8 @@ pub fn walk(
 }
 
 /// Sends the digests of a log's records in offset order. Ends early if the receiver is dropped.
-fn read(log: &Log, sender: &Sender<Extract<RecordDigest>>, progress: &ProgressBar) {
-    let scan = log.scan(log.expected_start_offset()..i64::MAX);
+fn read(log: &Log, start: i64, sender: &Sender<Extract<RecordDigest>>, progress: &ProgressBar) {
+    let scan = log.scan(log.expected_start_offset().max(start)..i64::MAX);
     let reduce = |batch: &Batch<'_>, digests: &mut Vec<_>| {
         let (header, fate, records) = (batch.header, batch.fate(), batch.records.iter());
         digests.extend(records.map(|record| RecordDigest::new(header, fate, &record)));

@@ -88,7 +88,7 @@ impl TopicSettings {
     /// An old limit waits too if it would delete records at once, as it may have been raised since,
     /// or if the topic has been compacted against its old policy.
     fn hold_retention(&mut self, topic: &Topic<'_>, now: i64) {
-        let policy = self.get(CLEANUP_POLICY).unwrap_or(CLEANUP_POLICY.1);
+        let policy = self.get(CLEANUP_POLICY).unwrap_or(CLEANUP_POLICY.default);
         if !policy.delete {
             return;
         }

@@ -9,8 +9,9 @@ use super::script::log;
 use super::{COMPACT, brief, dir, items};
 use crate::internals::records::{ORDERS, ORDERS_ID, metadata_log, partition, topic};
 use crate::support::files::{Scratch, testdata};
+use crate::support::records::offsets;
 use crate::support::run::run;
-use crate::support::writer::{Codec, Log};
+use crate::support::writer::{Batch, Codec, Log, Marker, Message};
 
 fn diff(a: &Path, b: &Path, flags: &str) -> Value {
     let output = run("diff")
@@ -288,4 +289,96 @@ fn the_policy_is_asked_for_only_where_no_metadata_log_has_the_topic() {
         assert_eq!(row["reason"], "missing_record");
         assert_eq!(row["message"].as_str().unwrap().contains("--config"), asks);
     }
+}
+
+/// One record a batch at each offset, by the leader of `epoch` and marked with it.
+fn written_by(epoch: i32, offsets: std::ops::Range<i64>) -> impl Iterator<Item = Batch> {
+    offsets
+        .map(move |at| Batch::new([Message::at(at).value(format!("{epoch}"))]).leader_epoch(epoch))
+}
+
+/// The offsets that `--only-in` prints for each side, after checking them against the report.
+#[track_caller]
+fn own_offsets(a: &Path, b: &Path) -> [Vec<i64>; 2] {
+    let report = run("diff").arg(a).arg(b).arg("--json").output();
+    [("a", a), ("b", b)].map(|(side, dir)| {
+        let only = run("diff")
+            .arg(a)
+            .arg(b)
+            .args(["--only-in", side])
+            .exits(report.code);
+        let all = run("cat").arg(dir).arg("--json").output();
+        assert!(
+            only.text()
+                .lines()
+                .all(|line| all.text().lines().any(|it| it == line))
+        );
+        let own = offsets(&only.records());
+        let want = own.first().map(
+            |first| json!({"records": own.len(), "first_offset": first, "last_offset": own.last()}),
+        );
+        assert_eq!(
+            report.json()["partitions"][0][format!("only_in_{side}")],
+            json!(want)
+        );
+        own
+    })
+}
+
+#[test]
+fn a_fork_is_told_in_records_and_each_side_can_be_printed() {
+    let (a, _) = Scratch::with_log(&Log::of(written_by(0, 0..350)));
+    let (b, _) = Scratch::with_log(&Log::of(
+        written_by(0, 0..300).chain(written_by(1, 300..301)),
+    ));
+    let report = run("diff").arg(&a).arg(&b).exits(1);
+    for line in [
+        "50 records, offsets 300 to 349, only in A",
+        "1 record, offset 300, only in B",
+    ] {
+        assert!(report.text().contains(line), "{}", report.text());
+    }
+    assert_eq!(own_offsets(&a, &b), [Vec::from_iter(300..350), vec![300]]);
+}
+
+#[test]
+fn own_records_are_those_that_the_other_should_have_and_lacks() {
+    let log = |start| Log::new("orders", 0).roll_at(start);
+    let disk = |start, batches: Vec<Batch>| {
+        Scratch::with_log(&batches.into_iter().fold(log(start), Log::with))
+    };
+    let (whole, _) = disk(0, written_by(0, 0..8).collect());
+    let (behind, _) = disk(0, written_by(0, 0..6).collect());
+    assert_eq!(own_offsets(&behind, &whole), [vec![], vec![6, 7]]);
+    let (trimmed, _) = disk(3, written_by(0, 3..8).collect());
+    assert_eq!(own_offsets(&whole, &trimmed), [[0_i64; 0]; 2]);
+    let (forked_and_trimmed, _) = disk(6, written_by(1, 6..7).collect());
+    assert_eq!(
+        own_offsets(&whole, &forked_and_trimmed),
+        [Vec::from_iter(0..8), vec![6]]
+    );
+    let (damaged, written) = disk(0, written_by(0, 0..8).collect());
+    [2, 5].map(|offset| written.batch_at(offset).corrupt());
+    assert_eq!(own_offsets(&whole, &damaged), [vec![2, 5], vec![]]);
+
+    let aborted = [
+        Batch::of(6..8).in_transaction(9),
+        Batch::marker(8, 9, Marker::Abort),
+    ];
+    let (ahead, _) = disk(0, written_by(0, 0..6).chain(aborted).collect());
+    assert_eq!(own_offsets(&ahead, &behind), [vec![6, 7], vec![]]);
+    run("diff")
+        .arg(&ahead)
+        .arg(&behind)
+        .words("--only-in a")
+        .exits(1)
+        .says("2 aborted");
+
+    let other_topic = Scratch::with_logs(&[&Log::new("returns", 0).filled(1, 1, 2)]);
+    let only = run("diff")
+        .arg(&whole)
+        .arg(&other_topic)
+        .words("--only-in b")
+        .exits(1);
+    assert_eq!(offsets(&only.records()), [0, 1]);
 }

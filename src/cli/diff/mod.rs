@@ -1,5 +1,7 @@
 //! `diff`: do two replicas or copies hold the same records?
 
+mod only_in;
+
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -12,7 +14,9 @@ use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, or_dash};
 use super::{Status, findings};
 use crate::audit::diff::{Comparison, Diff, DiffVerdict, ReplicaSummary};
 use crate::audit::disk::Disk;
+use crate::log::describe_offsets;
 use crate::util::text::{count, escape};
+use only_in::Side;
 
 /// Compare two replicas or copies by their records
 ///
@@ -30,6 +34,9 @@ pub struct Args {
     /// One JSON document instead of tables
     #[arg(long)]
     json: bool,
+    /// Instead of the report, print the records that only this side has, as `cat --json` does
+    #[arg(long, value_name = "SIDE", ignore_case = true)]
+    only_in: Option<Side>,
     #[command(flatten)]
     memory: Memory,
     #[command(flatten)]
@@ -42,6 +49,7 @@ const EXAMPLES: &str = "\
 Examples:
   kafkafs-offline diff /mnt/broker-1/data /mnt/broker-2/data -t orders
   kafkafs-offline diff /var/lib/kafka/data/orders-0 /backup/orders-0
+  kafkafs-offline diff A B -t orders --only-in a > lost.jsonl
   kafkafs-offline diff A B --json | jq '.partitions[] | select(.verdict == \"diverged\")'";
 
 /// The most keys of one partition that the text names.
@@ -55,9 +63,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     warn_of_two_clusters(disks);
     let selection = args.narrow.selection();
     let diff = Diff::of(disks, &selection, &args.memory.work("comparing"))?;
-    match args.json {
-        true => output::print_report(&diff, &diff.coverage)?,
-        false => output::print(&report(&diff))?,
+    match args.only_in {
+        Some(side) => only_in::print(&diff, side, disks, &selection)?,
+        None if args.json => output::print_report(&diff, &diff.coverage)?,
+        None => output::print(&report(&diff))?,
     }
     let mut verdicts = diff.partitions.iter().map(|row| row.verdict);
     let differs = verdicts.any(|verdict| verdict != DiffVerdict::Same);
@@ -91,7 +100,13 @@ fn report(diff: &Diff) -> String {
 }
 
 fn paragraph(row: &Comparison) -> Option<String> {
-    let message = row.message.as_ref()?;
+    let own = own_records(row);
+    let behind = match row.verdict {
+        _ if own.is_empty() => None,
+        DiffVerdict::ABehind => Some("A is behind"),
+        _ => Some("B is behind"),
+    };
+    let message = row.message.as_deref().or(behind)?;
     let sides = [("A", row.a.as_ref()?), ("B", row.b.as_ref()?)];
     let mut out = format!("{STRONG}{}-{}{STRONG:#}", row.topic, row.partition);
     let _ = match row.first_difference {
@@ -104,6 +119,7 @@ fn paragraph(row: &Comparison) -> Option<String> {
         let line = format!("leader epoch {epoch}, high watermark {mark}, in {path}");
         out += &copies::labelled(label, LABEL_WIDTH, &[line]);
     }
+    out += &copies::labelled("own", LABEL_WIDTH, &own);
     let mut keys = Vec::from_iter(row.keys.iter().take(KEYS_SHOWN).map(|key| {
         let (a, b) = (key.a.describe(), key.b.describe());
         format!("{} at offset {}: A has {a}, B has {b}", key.key, key.offset)
@@ -113,6 +129,20 @@ fn paragraph(row: &Comparison) -> Option<String> {
         keys.push(format!("{all} in all end up differently"));
     }
     Some(out + &copies::labelled("keys", LABEL_WIDTH, &keys) + "\n")
+}
+
+/// Such as `50 records, offsets 300 to 349, only in A`.
+fn own_records(row: &Comparison) -> Vec<String> {
+    let sides = [("A", &row.only_in_a), ("B", &row.only_in_b)].into_iter();
+    let lines = sides.filter_map(|(label, own)| {
+        let own = own.as_ref()?;
+        let offsets = describe_offsets(&(own.first_offset..own.last_offset.saturating_add(1)));
+        Some(format!(
+            "{}, {offsets}, only in {label}",
+            count(own.records, "record")
+        ))
+    });
+    lines.collect()
 }
 
 fn look(verdict: DiffVerdict) -> (Style, &'static str) {
