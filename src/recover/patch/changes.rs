@@ -108,6 +108,13 @@ impl Changes {
         Ok(())
     }
 
+    pub fn changes_within(&self, folder: &Path) -> bool {
+        self.within(folder).is_ok_and(|folder| {
+            let next = self.contents.range(folder.clone()..).next();
+            next.is_some_and(|(path, _)| path.starts_with(folder))
+        })
+    }
+
     /// Whether the patch moves this file, or its folder, out of the directory.
     pub fn sets_aside(&self, file: &str) -> bool {
         let mut gone = self.contents.iter();

@@ -12,6 +12,7 @@ mod root;
 mod script;
 mod segments;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -23,7 +24,7 @@ use super::salvage::{self, Job, Options, Plan, copy_partitions};
 use super::staging::Staging;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::log::describe_offsets;
-use crate::source::{LogDir, SalvageReport, Source};
+use crate::source::{LogDir, METADATA_TOPIC, SalvageReport, Source};
 use changes::Changes;
 use inventory::Inventory;
 use outline::Outline;
@@ -53,11 +54,25 @@ pub fn patch(
     let staging = Staging::create(out, 0)?;
     let mut changes = Changes::new(dir.path(), staging.path());
     let (outline, mut unmended) = (|_: &Job<'_>| Ok(Outline::default()), Vec::new());
+    let mut patched = HashSet::new();
     let mut report = copy_partitions(source, plan, options, progress, outline, |job, copied| {
         let errors = copied.findings.iter().filter(|it| is_beyond_salvage(it));
         unmended.extend(errors.map(|it| it.code));
-        partition::mend(job, &copied, &mut changes)
+        partition::mend(job, &copied, &mut changes)?;
+        let is_new_gap = |it: &Diagnostic| it.shortfall.is_some() && it.code != Code::SalvagedGap;
+        if changes.changes_within(job.log.folder()) || copied.findings.iter().any(is_new_gap) {
+            patched.insert(job.name.to_string());
+        }
+        Ok(())
     })?;
+    // They were judged by metadata that the patch changes, so only `verify` can tell afterwards.
+    let mut metadata = plan
+        .jobs
+        .iter()
+        .filter(|job| job.name.topic == METADATA_TOPIC);
+    if metadata.any(|job| changes.changes_within(job.log.folder())) {
+        unmended.clear();
+    }
     for finding in &mut report.findings {
         if finding.code == Code::MetadataLogSkipped {
             leave_metadata_log(finding);
@@ -73,7 +88,7 @@ pub fn patch(
     unmended.dedup();
     report.incomplete |= !unmended.is_empty();
     report.conclude();
-    root::record_losses(dir, plan, &report.summary, &mut changes)?;
+    root::record_losses(dir, &patched, &report.summary, &mut changes)?;
     ensure!(
         Inventory::take(dir.path())?.is_same_as(&inventory),
         "{} changed while it was read; stop its broker first",

@@ -111,26 +111,31 @@ fn checkpoint(dir: &LogDir, plan: &Plan<'_>, file: CheckpointFile, is_bad: bool)
     (is_bad || new != old).then(|| new.to_text())
 }
 
-/// Puts what the patched partitions lack on record in the directory, beside what the others lack.
+/// Puts what the `patched` partitions lack on record in the directory, beside what the others lack.
 pub(super) fn record_losses(
     dir: &LogDir,
-    plan: &Plan<'_>,
+    patched: &HashSet<String>,
     summary: &SalvageReport,
     changes: &mut Changes,
 ) -> Result<()> {
-    let patched = HashSet::<String>::from_iter(plan.jobs.iter().map(|job| job.name.to_string()));
     let name = |it: &Dropped| TopicPartition::new(&it.topic, it.partition);
     let earlier = dir.salvage_report().cloned().unwrap_or_else(empty_summary);
     let mut report = earlier.clone();
     report
         .dropped
         .retain(|it| !patched.contains(&name(it).to_string()));
-    report.dropped.extend(summary.dropped.iter().cloned());
+    let dropped = summary
+        .dropped
+        .iter()
+        .filter(|it| patched.contains(&name(it).to_string()));
+    report.dropped.extend(dropped.cloned());
     report.dropped.sort_by_key(|it| (name(it), it.first_offset));
     report.fates_known.retain(|name| !patched.contains(name));
-    report
+    let fates_known = summary
         .fates_known
-        .extend(summary.fates_known.iter().cloned());
+        .iter()
+        .filter(|&it| patched.contains(it));
+    report.fates_known.extend(fates_known.cloned());
     // Readers find the unread files that stay by themselves.
     let set_aside = summary.unread.iter().filter(|it| changes.sets_aside(it));
     report.unread.extend(set_aside.cloned());

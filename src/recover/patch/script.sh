@@ -152,9 +152,12 @@ check_means() {
     [ "$user" = 0 ] || [ "$user" = "${owner%:*}" ] || refuse "run this as root or as the owner of $name"
 }
 
-# A new file gets those of the file that it replaces, or else those of its folder.
+# A new file gets those of the file that it replaces, or else of one that Kafka wrote beside it.
 read_owner_and_mode() {
-    if [ -e "$path" ]; then model=$path; elif [ -e "$original" ]; then model=$original; else model=${path%/*}; fi
+    folder=${path%/*}
+    for model in "$path" "$original" "$folder/leader-epoch-checkpoint" "$folder/meta.properties" "$folder"; do
+        [ ! -e "$model" ] || break
+    done
     # shellcheck disable=SC2046
     set -- $(ls -dlnqL "$model")
     owner=$3:$4
@@ -170,6 +173,10 @@ keep_original() {
     rm -rf "$copy"
     mkdir -p "${original%/*}"
     if [ "$old" = folder ]; then
+        # No checksum shows that a folder which an earlier run has kept is the same one.
+        if [ -e "$original" ] && ! diff -r "$path" "$original" >/dev/null 2>&1; then
+            mv "$original" "$original.$$"
+        fi
         cp -RPp "$path" "$copy" || refuse "$name cannot be copied beside this script; the directory is unchanged"
         sync
     else

@@ -358,7 +358,8 @@ fn own_records_are_those_that_the_other_should_have_and_lacks() {
         [Vec::from_iter(0..8), vec![6]]
     );
     let (damaged, written) = disk(0, written_by(0, 0..8).collect());
-    [2, 5].map(|offset| written.batch_at(offset).corrupt());
+    written.batch_at(2).corrupt();
+    written.batch_at(5).corrupt();
     assert_eq!(own_offsets(&whole, &damaged), [vec![2, 5], vec![]]);
 
     let aborted = [

@@ -19,8 +19,8 @@ use crate::support::writer::{CLUSTER_ID, Log, Written, write_meta_properties};
 const UNFINISHED: &str = "unfinished-patch.run-apply-or-undo";
 /// The commands of the scripts that change something.
 const WRITERS: [&str; 8] = ["chmod", "chown", "cp", "ln", "mkdir", "mv", "rm", "touch"];
-const READERS: [&str; 10] = [
-    "awk", "cksum", "dirname", "find", "grep", "id", "ls", "sed", "sort", "sync",
+const READERS: [&str; 11] = [
+    "awk", "cksum", "diff", "dirname", "find", "grep", "id", "ls", "sed", "sort", "sync",
 ];
 
 /// A directory whose patch replaces, adds and sets aside.
@@ -115,7 +115,7 @@ fn either_script_can_be_killed_at_any_step_and_followed_by_either() {
 fn a_full_disk_gives_up_the_old_file_first() {
     let (dir, written) = damaged();
     let before = state(&dir);
-    let hook = r#"case $real:$2 in */cp:./orders-0/*) [ ! -e "$SEGMENT" ] || exit 1;; esac"#;
+    let hook = r#"case $real:$1 in */cp:*10.log) [ ! -e "$SEGMENT" ] || exit 1;; esac"#;
     let mut apply = script("apply", &dir);
     apply
         .command
@@ -222,7 +222,7 @@ fn files_keep_their_owner_and_mode() {
     let segment = written.segments[1].strip_prefix(&dir).unwrap();
     let facts = |path: &Path| (after[path].0, after[path].2 & 0o7777);
     assert_eq!(facts(segment), (owner, 0o604));
-    assert_eq!(facts("salvage-report.json".as_ref()), (owner, 0o640));
+    assert_eq!(facts("salvage-report.json".as_ref()), (owner, 0o604));
     let time = |(.., file): super::Facts| file.map(|(seconds, nanos, _)| (seconds, nanos));
     assert_eq!(time(after[segment]), time(before[segment]));
     script("undo", &dir).exits(0);
