@@ -12,6 +12,7 @@ pub mod incident;
 mod internals;
 mod layouts;
 mod operator;
+mod patch;
 mod read;
 mod rebuild;
 mod recovery;
