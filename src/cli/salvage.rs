@@ -269,7 +269,13 @@ fn placements(report: &Report, is_patch: bool) {
         if !is_patch && !placement.salvage_apart.is_empty() {
             let others = names(placement.salvage_apart.iter().collect());
             output::warn(format!(
-                "{name} is damaged on {others} too, which has records that this copy lacks; salvage that on its own"
+                "{name} is damaged on {others} too, which this copy does not fit; salvage that with the others as its replicas"
+            ));
+        }
+        if !placement.holding_more.is_empty() {
+            let others = names(placement.holding_more.iter().collect());
+            output::warn(format!(
+                "{name} has records on {others} that this copy lacks; start that first, or they are truncated if the copy leads"
             ));
         }
         if !placement.unseen_brokers.is_empty() {
@@ -297,7 +303,11 @@ fn next_step(source: &Source, options: &Options, report: &Report) -> &'static st
          in place of the topic's empty ones, give them to its user (chown -R), start it, and only then add replicas"
     } else if is_whole
         && options.selection.is_everything()
-        && report.placements.iter().all(|it| it.replace.len() < 2)
+        && report
+            .placements
+            .iter()
+            .flat_map(|it| &it.replace)
+            .all(|it| it.is_source)
     {
         "the copy is for you alone: give it to the broker's user (chown -R), then point log.dirs at it"
     } else {

@@ -108,11 +108,11 @@ fn foretold(forecast: &Forecast, names_node: bool) -> String {
         (false, 1..) => {
             format!("{BAD}Starting {kafka} on {place} would destroy {destroyed}.{BAD:#}\n")
         }
-        (false, 0) if !unknowns.is_empty() => {
-            format!("What {kafka} would make of {place} is not known: {unknowns}.\n")
-        }
         (false, 0) if forecast.action == BrokerAction::SetsAside => {
             format!("{kafka} would start on {place}, and set partitions aside.\n")
+        }
+        (false, 0) if !unknowns.is_empty() => {
+            format!("What {kafka} would make of {place} is not known: {unknowns}.\n")
         }
         (false, 0) if forecast.action == BrokerAction::Truncates => {
             format!("{kafka} would start on {place}, and cut off what is damaged.\n")

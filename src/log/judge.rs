@@ -481,11 +481,13 @@ impl Log {
     /// Whether no cleaner, here or on a leader that this replica followed, has come past `offset`.
     pub(super) fn is_uncleaned_from(&self, offset: i64) -> bool {
         let known = self.checkpoints();
-        match (self.compacted(), known.first_dirty) {
-            (Compacted::Never | Compacted::PresumablyNot, _) => true,
-            (_, Some(dirty)) => dirty <= offset && !self.has_trace_from(dirty),
-            (Compacted::Unknown, None) => !self.looks_compacted(),
-            (_, None) => known.has_cleaner_checkpoint && !self.has_trace_from(i64::MIN),
+        match known.first_dirty {
+            Some(dirty) => dirty <= offset && !self.has_trace_from(dirty),
+            // Where nothing says that the topic is compacted, a few gaps do not either.
+            None if self.compacted() == Compacted::Unknown => {
+                known.has_cleaner_checkpoint && !self.looks_compacted()
+            }
+            None => known.has_cleaner_checkpoint && !self.has_trace_from(i64::MIN),
         }
     }
 

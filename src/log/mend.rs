@@ -1,7 +1,4 @@
-//! Fills a log's gaps from the partition's other replicas.
-//!
-//! A batch is taken only if this replica once held it too: the two logs must share their history at
-//! its offset, and this replica's cleaner must not have removed it.
+//! Fills a log's gaps from the partition's other replicas, as a scan meets them.
 
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
@@ -11,33 +8,20 @@ use parking_lot::Mutex;
 
 use super::checkpoint::LeaderEpochs;
 use super::gap::{Gap, describe_offsets};
-use super::local_log::Log;
+use super::local_log::{ALL_OFFSETS, Log};
 use super::names::FileKind;
 use super::parallel::{Piece, scan_all};
+use super::repair::{Donor, Repair, Trust};
 use super::scan::{Batch, Depth, Event};
 use super::segment::Segment;
 use crate::diagnostic::{Code, Diagnostic, Diagnostics};
-use crate::segment::{Fault, Header};
-use crate::storage::Bytes;
-
-/// A batch's offset, length, leader epoch, magic and CRC: enough to know it by.
-const FINGERPRINT: usize = 21;
-/// How much of a damaged stretch is searched for the fingerprint of each batch.
-const MOST_SEARCHED: usize = 1 << 20;
-
-/// Another replica, which has no other topic id.
-#[derive(Clone)]
-pub struct Donor {
-    pub log: Arc<Log>,
-    /// False where either replica has none, as before Kafka 2.8.
-    pub has_same_topic_id: bool,
-}
+use crate::segment::Fault;
 
 pub(super) struct Donors {
     /// The same log without donors.
     own: Arc<Log>,
     donors: Vec<Donor>,
-    epochs: OnceLock<LeaderEpochs>,
+    epochs: OnceLock<Arc<LeaderEpochs>>,
     diagnostics: Diagnostics,
     /// The repairs that a scan has stopped in, by their gap's first offset.
     interrupted: Mutex<HashMap<i64, Arc<Repair>>>,
@@ -48,32 +32,6 @@ pub(super) struct Donors {
 pub(super) struct Interrupted {
     gap_start: i64,
     next_offset: i64,
-}
-
-/// One gap, and how far each donor can be believed about it.
-struct Repair {
-    gap: Gap,
-    /// The file that has damaged bytes in the gap's place.
-    file: Bytes,
-    trusts: Vec<(Arc<Log>, Trust)>,
-}
-
-#[derive(Clone, Copy)]
-struct Trust {
-    history: History,
-    /// Its batches fill the damaged bytes exactly, so what it lacks there, this replica lacked too.
-    is_exact: bool,
-    /// This replica's cleaner has removed nothing there that the donor's has kept.
-    has_no_extra: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum History {
-    /// Both have the same batch after the gap, and so the same log up to it.
-    Same,
-    /// The same for each batch whose leader epoch is the one that this replica lists for its offset.
-    ByEpoch,
-    Unproven,
 }
 
 impl Log {
@@ -118,11 +76,11 @@ impl Log {
         gaps
     }
 
-    /// Whether any of `offsets` are lost. It reads on every core.
-    pub fn has_lost_any(&self, offsets: Range<i64>) -> bool {
-        let scan = self.scan(offsets).depth(Depth::Batches);
+    /// Whether the log has a gap that `counts`. It reads on every core, and decodes no record.
+    pub fn has_gap(&self, counts: impl Fn(&Gap) -> bool + Sync) -> bool {
+        let scan = self.scan(ALL_OFFSETS).depth(Depth::Batches);
         let note = |(): &(), lost: &mut Vec<bool>, event: Event<'_>| {
-            if matches!(event, Event::Gap(gap) if gap.is_lost()) {
+            if matches!(&event, Event::Gap(gap) if counts(gap)) {
                 lost.push(true);
             }
         };
@@ -178,7 +136,14 @@ impl Donors {
         visit: Visit<'_>,
     ) -> ControlFlow<()> {
         let start = gap.offsets.start.max(request.offsets.start);
-        let repair = Arc::new(self.prepare(gap, segment));
+        let epochs = Arc::clone(
+            self.epochs
+                .get_or_init(|| Arc::new(self.own.leader_epochs())),
+        );
+        let file = segment
+            .map(|it| it.bytes_or_empty(FileKind::Log))
+            .unwrap_or_default();
+        let repair = Arc::new(Repair::new(&self.own, epochs, &self.donors, gap, file));
         self.run(request, &repair, start, place, visit)
     }
 
@@ -224,92 +189,6 @@ impl Donors {
         }
         flow
     }
-
-    fn prepare(&self, gap: Gap, segment: Option<&Segment>) -> Repair {
-        let next = self
-            .own
-            .first_batch(gap.offsets.end..i64::MAX)
-            .map(|(_, next)| next);
-        let is_uncleaned = self.own.is_uncleaned_from(gap.offsets.start);
-        let trusts = self.donors.iter().filter_map(|donor| {
-            let (ours, theirs) = (
-                self.own.checkpoints().first_dirty,
-                donor.log.checkpoints().first_dirty,
-            );
-            let trust = Trust {
-                history: self.history(donor, next.as_ref())?,
-                is_exact: !is_uncleaned
-                    && gap.damage.as_ref().is_some_and(|it| {
-                        size_at(&donor.log, &gap.offsets) == Some(it.bytes.len())
-                    }),
-                has_no_extra: is_uncleaned || (ours.is_some() && theirs >= ours),
-            };
-            Some((Arc::clone(&donor.log), trust))
-        });
-        Repair {
-            trusts: trusts.collect(),
-            file: segment
-                .map(|it| it.bytes_or_empty(FileKind::Log))
-                .unwrap_or_default(),
-            gap,
-        }
-    }
-
-    /// `next` is this replica's first batch after the gap. `None` if the donor contradicts it.
-    fn history(&self, donor: &Donor, next: Option<&Header>) -> Option<History> {
-        let by_epoch = match donor.has_same_topic_id && self.epochs().is_ascending() {
-            true => History::ByEpoch,
-            false => History::Unproven,
-        };
-        let Some(next) = next else {
-            return Some(by_epoch);
-        };
-        let theirs = donor
-            .log
-            .first_batch(next.base_offset..next.base_offset + 1);
-        // The cleaner keeps a batch's offsets and its producer, whichever records it takes.
-        let identity = |it: &Header| {
-            (
-                it.base_offset,
-                it.last_offset,
-                it.producer_id,
-                it.base_sequence,
-            )
-        };
-        match theirs
-            .map(|(_, theirs)| theirs)
-            .filter(|theirs| theirs.leader_epoch == next.leader_epoch)
-        {
-            Some(theirs) if theirs == *next => Some(History::Same),
-            Some(theirs) if identity(&theirs) != identity(next) => None,
-            Some(theirs) if !theirs.shows_compaction() && !next.shows_compaction() => None,
-            _ if self.epochs().epoch_at(next.base_offset) != Some(next.leader_epoch) => {
-                Some(History::Unproven)
-            }
-            _ => Some(by_epoch),
-        }
-    }
-
-    fn epochs(&self) -> &LeaderEpochs {
-        self.epochs.get_or_init(|| self.own.leader_epochs())
-    }
-}
-
-/// The size of a log's batches at `offsets`, if none of them is lost.
-fn size_at(log: &Log, offsets: &Range<i64>) -> Option<usize> {
-    let mut size = 0;
-    let lost = log
-        .scan(offsets.clone())
-        .depth(Depth::Batches)
-        .run(|event| match event {
-            Event::Batch(batch) => {
-                size += batch.header.size;
-                ControlFlow::Continue(())
-            }
-            Event::Gap(gap) if gap.is_explained() => ControlFlow::Continue(()),
-            Event::Gap(_) => ControlFlow::Break(()),
-        });
-    lost.is_none().then_some(size)
 }
 
 /// One pass over a gap.
@@ -333,82 +212,53 @@ enum Stop {
 
 impl Filling<'_> {
     fn run(&mut self) -> ControlFlow<()> {
-        let (repair, gap_end) = (self.repair, self.repair.gap.offsets.end);
-        let end = gap_end.min(self.request.offsets.end);
+        let repair = self.repair;
+        let end = repair.gap.offsets.end.min(self.request.offsets.end);
+        // For each donor, the offset below which it has nothing more to give.
+        let mut chances = vec![self.tried; repair.trusts.len()];
         while self.tried < end {
-            let (start, mut next_chance) = (self.tried, gap_end);
-            for (log, trust) in &repair.trusts {
-                let scan = log.scan(start..end).depth(self.request.depth);
-                match scan.run(|event| self.take(event, *trust)) {
-                    Some(Stop::Visitor) => return ControlFlow::Break(()),
-                    Some(Stop::LacksUntil(offset)) => next_chance = next_chance.min(offset),
-                    None => {}
-                }
-                if self.tried > start {
-                    break;
-                }
-            }
-            if self.tried == start {
-                self.tried = next_chance.max(start + 1);
-            }
+            let Some(index) = chances.iter().position(|&chance| chance <= self.tried) else {
+                self.tried = chances.iter().fold(end, |first, &chance| first.min(chance));
+                continue;
+            };
+            let (log, trust) = &repair.trusts[index];
+            let scan = log.scan(self.tried..end).depth(self.request.depth);
+            chances[index] = match scan.run(|event| self.take(event, *trust)) {
+                Some(Stop::Visitor) => return ControlFlow::Break(()),
+                Some(Stop::LacksUntil(offset)) => offset,
+                None => end,
+            };
         }
         self.tell_loss()
     }
 
+    /// Passes over what cannot be taken, so that a donor is not sought anew for each such batch.
     fn take(&mut self, event: Event<'_>, trust: Trust) -> ControlFlow<Stop> {
-        let (event, end) = match event {
-            Event::Batch(batch) if batch.header.base_offset > self.tried => {
-                return ControlFlow::Break(Stop::LacksUntil(batch.header.base_offset));
+        let offsets = match &event {
+            Event::Batch(batch) if self.repair.was_here(batch, trust) => {
+                batch.header.base_offset..batch.header.next_offset()
             }
-            Event::Batch(batch) if !self.was_here(&batch, trust) => {
-                return ControlFlow::Break(Stop::LacksUntil(batch.header.next_offset()));
+            Event::Gap(gap) if gap.is_explained() && trust.shares_gaps() => {
+                gap.offsets.start..gap.offsets.end.min(self.repair.gap.offsets.end)
             }
+            _ => return ControlFlow::Continue(()),
+        };
+        if offsets.start > self.tried {
+            return ControlFlow::Break(Stop::LacksUntil(offsets.start));
+        } else if offsets.end <= self.tried {
+            return ControlFlow::Continue(());
+        }
+        let event = match event {
             Event::Batch(batch) => {
                 self.note(batch.log);
                 let log = self.request.log;
-                (
-                    Event::Batch(Batch { log, ..batch }),
-                    batch.header.next_offset(),
-                )
+                Event::Batch(Batch { log, ..batch })
             }
-            Event::Gap(gap) if gap.offsets.end <= self.tried => return ControlFlow::Continue(()),
-            Event::Gap(gap)
-                if gap.is_explained() && trust.is_exact && trust.history == History::Same =>
-            {
-                let end = gap.offsets.end.min(self.repair.gap.offsets.end);
-                (Event::Gap(Gap::explained(self.tried..end)), end)
-            }
-            Event::Gap(gap) => return ControlFlow::Break(Stop::LacksUntil(gap.offsets.end)),
+            Event::Gap(_) => Event::Gap(Gap::explained(self.tried..offsets.end)),
         };
         self.tell_loss().map_break(|()| Stop::Visitor)?;
-        (self.told, self.tried) = (end, end);
+        (self.told, self.tried) = (offsets.end, offsets.end);
         (self.visit)(event).map_break(|()| Stop::Visitor)
-    }
-
-    /// Whether this replica held the donor's batch.
-    fn was_here(&self, batch: &Batch<'_>, trust: Trust) -> bool {
-        let (header, gap) = (batch.header, &self.repair.gap);
-        if header.base_offset < gap.offsets.start || header.next_offset() > gap.offsets.end {
-            return false;
-        }
-        let is_same_history = match trust.history {
-            History::Same => true,
-            History::ByEpoch => {
-                self.donors.epochs().epoch_at(header.base_offset) == Some(header.leader_epoch)
-            }
-            History::Unproven => false,
-        };
-        // A batch that the donor's cleaner has thinned may lack records that were here.
-        let is_same_content = trust.is_exact || (trust.has_no_extra && !header.shows_compaction());
-        let has_left_its_mark = || {
-            let damaged = gap
-                .damage
-                .as_ref()
-                .and_then(|it| self.repair.file.get(it.bytes.clone()));
-            let damaged = damaged.map_or(&[][..], |bytes| &bytes[..bytes.len().min(MOST_SEARCHED)]);
-            memchr::memmem::find(damaged, &batch.bytes[..FINGERPRINT]).is_some()
-        };
-        (is_same_history && is_same_content) || has_left_its_mark()
     }
 
     /// Visits the offsets that no donor has had since the last batch, as what is left of the gap.

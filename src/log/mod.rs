@@ -15,6 +15,7 @@ mod mend;
 mod names;
 mod parallel;
 mod refresh;
+mod repair;
 mod scan;
 mod seek;
 mod segment;
@@ -31,13 +32,13 @@ pub use gap::{Damage, Gap, describe_offsets};
 pub use judge::Compacted;
 pub use leftover::Leftover;
 pub use local_log::{ALL_OFFSETS, Log};
-pub use mend::Donor;
 pub use names::{
     FileKind, FileName, LEADER_EPOCH_CHECKPOINT, LeftoverReason, TopicPartition,
     offset_in_segment_like,
 };
 pub use parallel::{Output, scan_all};
 pub use refresh::retries;
+pub use repair::Donor;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};

@@ -23,6 +23,16 @@ struct Candidate<'a> {
 }
 
 impl Replica {
+    /// The one that a reader would take.
+    pub fn best_of<'a>(replicas: &[&'a Self]) -> Option<&'a Self> {
+        let candidates = Vec::from_iter(
+            replicas
+                .iter()
+                .filter_map(|replica| Candidate::of(0, replica)),
+        );
+        Some(best(&candidates)?.replica)
+    }
+
     /// Whether the two are of one topic, and their leader epochs show no fork.
     pub fn shares_history_with(&self, other: &Self) -> bool {
         let both = Candidate::of(0, self).zip(Candidate::of(1, other));
@@ -47,8 +57,19 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Takes the newest leader epoch, then the highest end offset, then the most history. `None` if
-/// there is no choice to make.
+/// The newest leader epoch, then the highest end offset, then the most history, then the first.
+fn best<'a, 'r>(candidates: &'a [Candidate<'r>]) -> Option<&'a Candidate<'r>> {
+    let rank = |it: &&Candidate<'_>| {
+        (
+            it.newest_epoch(),
+            it.log.log_end_offset(),
+            -it.log.local_start_offset(),
+        )
+    };
+    candidates.iter().rev().max_by_key(rank)
+}
+
+/// `None` if there is no choice to make.
 pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
     if replicas.len() < 2 {
         return None;
@@ -58,13 +79,7 @@ pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
         .enumerate()
         .filter_map(|(index, replica)| Candidate::of(index, replica));
     let candidates: Vec<_> = candidates.collect();
-    let best = candidates.iter().rev().max_by_key(|c| {
-        (
-            c.newest_epoch(),
-            c.log.log_end_offset(),
-            -c.log.local_start_offset(),
-        )
-    })?;
+    let best = best(&candidates)?;
     let others = candidates.iter().filter(|other| other.index != best.index);
     let reason = format!(
         "{} is held {} times; reading this one (leader epoch {}, end offset {})",
@@ -129,6 +144,10 @@ fn overruns(a: &Candidate<'_>, b: &Candidate<'_>) -> Option<i64> {
 /// The checkpoint's entries or, if that file is absent, the last batch's epoch.
 fn epochs_of(log: &Log) -> LeaderEpochs {
     let mut epochs = log.leader_epochs();
+    // As in a broker, an epoch is forgotten if the log has lost its start.
+    epochs
+        .0
+        .retain(|entry| entry.start_offset <= log.log_end_offset());
     if epochs.0.is_empty()
         && let Some((_, last)) = log.first_batch(log.log_end_offset() - 1..i64::MAX)
     {

@@ -511,3 +511,41 @@ fn a_remedy_rebuilds_nothing_over_damage() {
     );
     assert!(remedy(true).contains("kafkafs-offline salvage"));
 }
+
+#[test]
+fn damage_below_the_log_start_forbids_a_recovery_too() {
+    let (dir, written) = Scratch::with_log(&Log {
+        checkpointed_start: Some(10),
+        ..orders()
+    });
+    written.batch_at(0).corrupt();
+    fs::remove_file(dir.join(".kafka_cleanshutdown")).unwrap();
+    edit(&dir.join("recovery-point-offset-checkpoint"), |it| {
+        it + "\n"
+    });
+    set_len(&written.segments[0].with_extension("timeindex"), 1200);
+    let report = verify(&dir, "");
+    let remedy = |code| finding(&report, code)["remedy"].as_str().unwrap();
+    assert!(remedy("bad-checkpoint").starts_with("Mend the line"));
+    assert!(remedy("untrimmed-index").contains("kafkafs-offline salvage"));
+}
+
+#[test]
+fn only_a_voter_can_give_a_node_its_metadata_log() {
+    let (controller, observer) = (broker(), Scratch::empty());
+    fs::rename(controller.join(METADATA), observer.join(METADATA)).unwrap();
+    write_meta_properties(&observer, "ANGuUaxrCWIhzAaTBcYs9g", 2);
+    let report = run("verify").arg(&controller).arg(&observer).report(0);
+    assert_eq!(
+        foretold(&report, "missing-metadata-log"),
+        json!(["warning", "sets_aside", null])
+    );
+    assert_eq!(report["forecasts"][1]["action"], "unknown");
+
+    // A killed observer may not have heard of a topic yet.
+    orders().write(&observer.join("later-0"));
+    assert_eq!(
+        foretold(&verify(&observer, ""), "unknown-topic-id"),
+        json!(["warning", "unknown", null])
+    );
+}

@@ -261,3 +261,133 @@ fn a_salvaged_folder_takes_the_list_of_its_gaps_with_it() {
     let gap = json!([{"topic": "orders", "partition": 0, "first_offset": 40, "last_offset": 44}]);
     assert_eq!(report["coverage"]["in_doubt"], gap);
 }
+
+fn singles(offsets: impl IntoIterator<Item = i64>) -> Log {
+    Log::of(offsets.into_iter().map(|n| Batch::of(n..n + 1)))
+}
+
+fn cleaned_to(first_dirty: i64, log: Log) -> Log {
+    Log {
+        first_dirty_offset: Some(first_dirty),
+        ..log
+    }
+}
+
+/// The brokers in one of the lists of the first placement.
+fn placed(report: &Value, list: &str) -> Vec<i64> {
+    let places = report["placements"][0][list].as_array().unwrap().iter();
+    places.map(|it| it["broker"].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn a_copy_never_replaces_a_replica_that_has_more() {
+    let all = || singles(0..30);
+    let trimmed = Log {
+        checkpointed_start: Some(10),
+        ..all()
+    };
+    let thinned = singles((0..30).filter(|n| ![3, 13].contains(n)));
+    for (ours, theirs, code) in [
+        (cleaned_to(20, thinned), cleaned_to(10, all()), 1),
+        (trimmed, all(), 0),
+        (singles(0..28), all(), 0),
+        // Its broker would never compact the part of the copy that its own cleaner has passed.
+        (cleaned_to(0, all()), cleaned_to(10, all()), 0),
+    ] {
+        let [(own, written), (other, damaged)] = [broker(1, &ours), broker(2, &theirs)];
+        written.batch_at(12).zero();
+        damaged.batch_at(25).corrupt();
+        let report = salvage(&own, &[&other]).report(code);
+        assert_eq!(
+            (placed(&report, "replace"), placed(&report, "salvage_apart")),
+            (vec![1], vec![2])
+        );
+    }
+    let [(own, written), (longer, _)] = [broker(1, &singles(0..28)), broker(2, &all())];
+    written.batch_at(12).zero();
+    assert_eq!(
+        placed(&salvage(&own, &[&longer]).report(0), "holding_more"),
+        [2]
+    );
+}
+
+#[test]
+fn no_replica_is_to_be_removed_in_favour_of_one_that_lacks_records() {
+    let remedy = |dirs: [&Path; 2]| {
+        let report = run("verify").args(dirs).report(1);
+        report["findings"][0]["remedy"].as_str().unwrap().to_owned()
+    };
+    let [(own, written), (other, theirs)] = [broker(1, &orders()), broker(2, &orders())];
+    written.batch_at(80).corrupt();
+    assert!(remedy([&own, &other]).contains("move this folder"));
+    theirs.batch_at(5).corrupt();
+    assert!(remedy([&own, &other]).contains("remove none"));
+    salvage(&other, &[]).exits(1);
+    let salvaged = other.beside("out");
+    assert!(remedy([&own, &salvaged]).contains("remove none"));
+    assert_eq!(
+        placed(
+            &salvage(&own, &[]).arg("--replica").arg(salvaged).report(0),
+            "replace"
+        ),
+        [1, 2]
+    );
+}
+
+#[test]
+fn without_checkpoints_the_sizes_show_what_compaction_removed() {
+    let [(_own, written), (_other, theirs)] = [
+        broker(1, &singles([0, 1, 2, 4, 5, 6])),
+        broker(2, &singles(0..7)),
+    ];
+    for offset in [2, 4] {
+        written.batch_at(offset).zero();
+    }
+    let bare = Scratch::empty();
+    for (name, folder) in [("a", &written.folder), ("b", &theirs.folder)] {
+        crate::support::files::copy_tree(folder, &bare.join(name).join("orders-0"));
+    }
+    let records = run("cat")
+        .arg(bare.join("a"))
+        .arg(bare.join("b"))
+        .records(1);
+    assert_eq!(offsets(&records), [0, 1, 5, 6]);
+}
+
+#[test]
+fn an_epoch_past_a_logs_end_does_not_make_it_the_best() {
+    let [(short, written), (long, _)] = [broker(1, &singles(0..20)), broker(2, &singles(0..30))];
+    fs::write(
+        written.folder.join("leader-epoch-checkpoint"),
+        "0\n2\n0 0\n1 30\n",
+    )
+    .unwrap();
+    assert_eq!(
+        offsets(&run("cat").arg(&short).arg(&long).records(0)),
+        Vec::from_iter(0..30)
+    );
+}
+
+#[test]
+fn a_restore_takes_each_partition_from_its_best_folder() {
+    let open = Log::of([Batch::of(0..2).in_transaction(1)]);
+    let committed = open.clone().with(Batch::marker(2, 1, Marker::Commit));
+    let numbered = |partition| Log {
+        partition,
+        ..singles(0..2)
+    };
+    let own = Scratch::with_logs(&[&open]);
+    numbered(1).write(&own.join(format!("orders-1.{}-delete", "7".repeat(32))));
+    let other = Scratch::with_logs(&[&committed, &numbered(2)]);
+    salvage(&own, &[&other])
+        .words("--as restored --topic-id ZWZnaGlqa2xtbm9wcXJzdA")
+        .exits(0);
+    let records = run("cat")
+        .arg(own.beside("out"))
+        .words("--isolation read_committed")
+        .records(0);
+    assert_eq!(
+        Vec::from_iter(records.iter().map(|it| it.partition)),
+        [0, 0, 1, 1, 2, 2]
+    );
+}

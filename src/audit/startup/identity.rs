@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::node::{Mode, Node, is_listed};
+use super::node::{Mode, Node, is_listed, is_metadata_log};
 use super::quorum::Standing;
 use super::{snapshot, text};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic};
 use crate::log::checkpoint::{Malformed, MetaProperties, parse_java_properties, read_parsed};
-use crate::source::{BOOTSTRAP_CHECKPOINT, LogDir, META_PROPERTIES};
+use crate::source::{BOOTSTRAP_CHECKPOINT, LogDir, META_PROPERTIES, Replica};
 
 /// `DirectoryId` keeps the ids below this for itself.
 const FIRST_DIRECTORY_ID: u128 = 100;
@@ -183,12 +183,21 @@ fn metadata_folders(node: &Node<'_>) -> Option<Diagnostic> {
 }
 
 fn missing_metadata_log(node: &Node<'_>) -> Option<Diagnostic> {
-    // Another node's log shows what this one would fetch.
-    let live = node
-        .replicas()
-        .find(|it| it.leftover().is_none() && node.source.metadata_log().is_none())?;
-    let message = "this KRaft broker's metadata log is not among the directories given";
-    let finding = Diagnostic::warning(Code::MissingMetadataLog, live.log_dir().path(), message);
+    let has_log = |other: &Replica| {
+        is_metadata_log(other)
+            && other
+                .broker_id()
+                .is_none_or(|id| node.quorum().may_vote(id))
+    };
+    if node.source.replicas().iter().any(|other| has_log(other)) {
+        return None;
+    }
+    let message = "this KRaft node's metadata log is not among the directories given, nor any other controller's";
+    let finding = Diagnostic::warning(
+        Code::MissingMetadataLog,
+        node.disks.first()?.dir.path(),
+        message,
+    );
     let finding = match node.standing() {
         Standing::OnlyVoter => finding.broker(
             BrokerAction::SetsAside,

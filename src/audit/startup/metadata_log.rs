@@ -8,7 +8,7 @@ use super::snapshot::{self, Extent};
 use crate::cluster::{Cluster, Image, Metadata, OffsetAndTimestamp, Snapshot};
 use crate::diagnostic::{Broker, BrokerAction, Code, Diagnostic, Severity};
 use crate::log::checkpoint::{Malformed, read_parsed};
-use crate::log::{ALL_OFFSETS, Event, Log, describe_offsets};
+use crate::log::{Log, describe_offsets};
 use crate::segment::{MAGIC_AT, Record};
 use crate::source::QUORUM_STATE;
 
@@ -48,7 +48,7 @@ impl MetadataLog {
         let quorum = (reading.voters.clone())
             .or_else(|| Quorum::given(cluster))
             .or_else(|| state().ok().flatten().unwrap_or_default())
-            .or_else(|| last_voters_named(log));
+            .or_else(|| Quorum::last_named_in(log));
         let is_partial = reading.extent() == Some(Extent::NoFooter);
         let is_alone = quorum.standing(node.id()) == Standing::OnlyVoter;
         let is_replayed =
@@ -281,22 +281,6 @@ fn first_offset(log: &Log) -> i64 {
     log.segments()
         .first()
         .map_or(0, |first| first.base_offset())
-}
-
-/// Reads past damage. Each new leader lists the voters, in a static quorum too.
-fn last_voters_named(log: &Log) -> Quorum {
-    let mut last = None;
-    log.scan(ALL_OFFSETS).for_each(|event| {
-        if let Event::Batch(batch) = event
-            && batch.header.is_control()
-        {
-            let records = batch.records.iter();
-            let named =
-                records.filter_map(|it| Quorum::of_record(&it, &["KRAFT_VOTERS", "LEADER_CHANGE"]));
-            last = named.last().or(last.take());
-        }
-    });
-    last.unwrap_or_default()
 }
 
 /// What an older release wrote, and this one refuses.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::disk::Disk;
 use super::metadata_log::MetadataLog;
-use super::quorum::Standing;
+use super::quorum::{Quorum, Standing};
 use crate::cluster::Cluster;
 use crate::source::{LogDir, METADATA_TOPIC, Replica, Source};
 
@@ -28,6 +28,7 @@ pub struct Node<'a> {
     /// Its `__cluster_metadata-0` folders, of which Kafka allows one.
     pub(super) metadata_folders: Vec<&'a Replica>,
     metadata_log: OnceCell<Option<MetadataLog>>,
+    quorum_elsewhere: OnceCell<Quorum>,
     /// The settings alone, for a broker that takes no notice of a metadata log.
     without_metadata: Cluster,
 }
@@ -69,6 +70,11 @@ impl<'a> Nodes<'a> {
     pub fn holding(&self, replica: &Replica) -> &Node<'a> {
         &self.0[self.index_of(replica)]
     }
+
+    /// Adds the nodes of another source.
+    pub fn extend(&mut self, source: &'a Source) {
+        self.0.extend(Self::of(source).0);
+    }
 }
 
 impl<'a> Node<'a> {
@@ -80,6 +86,7 @@ impl<'a> Node<'a> {
             id: None,
             metadata_folders: Vec::new(),
             metadata_log: OnceCell::new(),
+            quorum_elsewhere: OnceCell::new(),
             without_metadata: source.cluster_with_history().with_metadata(None),
         };
         let folders = node.replicas().filter(|replica| is_metadata_log(replica));
@@ -167,9 +174,22 @@ impl<'a> Node<'a> {
 
     /// Its place in the metadata quorum.
     pub fn standing(&self) -> Standing {
+        self.quorum().standing(self.id())
+    }
+
+    /// By its own metadata log, or else by the settings or another node's log.
+    pub(super) fn quorum(&self) -> &Quorum {
+        let elsewhere = || {
+            self.source
+                .metadata_log()
+                .map(Quorum::last_named_in)
+                .unwrap_or_default()
+        };
         match self.metadata_log() {
-            Some(log) => log.quorum.standing(self.id()),
-            None => super::quorum::Quorum::given(&self.without_metadata).standing(self.id()),
+            Some(log) => &log.quorum,
+            None => self
+                .quorum_elsewhere
+                .get_or_init(|| Quorum::given(&self.without_metadata).or_else(elsewhere)),
         }
     }
 

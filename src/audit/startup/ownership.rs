@@ -2,6 +2,7 @@
 
 use super::effects::Effects;
 use super::node::Node;
+use super::quorum::Standing;
 use super::text;
 use crate::cluster::{Assignment, Cluster};
 use crate::diagnostic::{Broker, BrokerAction, Code, Diagnostic, Severity};
@@ -132,8 +133,16 @@ impl Node<'_> {
                 )
             }
         };
-        let is_certain =
-            id.is_none() || self.cluster().image().is_some_and(|image| !image.has_gaps);
+        // A broker catches up with the quorum before it looks for strays, and a killed one may be behind.
+        let may_lag = matches!(self.standing(), Standing::Voter | Standing::Observer)
+            && !replica.log_dir().was_shut_down_cleanly();
+        let is_unheard_of = id.is_some() && topic.is_none();
+        if may_lag && is_unheard_of {
+            finding.soften();
+            finding.remedy = Some("Nothing, if `kafka-topics --describe` shows this topic id: the broker's metadata log is behind.".to_owned());
+        }
+        let has_gaps = self.cluster().image().is_some_and(|image| image.has_gaps);
+        let is_certain = id.is_none() || !(has_gaps || (may_lag && is_unheard_of));
         let records = effects.take(i64::MIN, i64::MAX);
         finding.broker = Some(match is_certain {
             true => Broker {
@@ -145,7 +154,7 @@ impl Node<'_> {
             },
             false => Broker::new(
                 BrokerAction::Unknown,
-                "renames the folder to -stray, unless the metadata that is lost here gives it the partition",
+                "renames the folder to -stray, unless metadata that is not here gives it the partition",
             ),
         });
         finding

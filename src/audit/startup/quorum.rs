@@ -5,6 +5,7 @@ use serde_json::{Deserializer, Map, Value};
 use super::text;
 use crate::cluster::Cluster;
 use crate::log::checkpoint::Malformed;
+use crate::log::{ALL_OFFSETS, Event, Log};
 use crate::payload::internal;
 use crate::segment::Record;
 
@@ -90,6 +91,27 @@ impl Quorum {
         Ok(Self::of_ids(voters.filter_map(|voter| {
             voter["voterId"].as_i64()?.try_into().ok()
         })))
+    }
+
+    /// Reads past damage. Each new leader lists the voters, in a static quorum too.
+    pub fn last_named_in(log: &Log) -> Self {
+        let mut last = None;
+        log.scan(ALL_OFFSETS).for_each(|event| {
+            if let Event::Batch(batch) = event
+                && batch.header.is_control()
+            {
+                let records = batch.records.iter();
+                let mut named = records
+                    .filter_map(|it| Self::of_record(&it, &["KRAFT_VOTERS", "LEADER_CHANGE"]));
+                last = named.next_back().or(last.take());
+            }
+        });
+        last.unwrap_or_default()
+    }
+
+    /// True too if the voters are unknown.
+    pub fn may_vote(&self, node_id: i32) -> bool {
+        self.standing(Some(node_id)) != Standing::Observer
     }
 
     pub fn or_else(self, other: impl FnOnce() -> Self) -> Self {

@@ -5,33 +5,13 @@
 
 use std::path::Path;
 
-use crate::audit::startup::{Node, Standing};
+use super::examined::{Examined, needs_new_log};
+use crate::audit::startup::Standing;
 use crate::cluster::Snapshot;
-use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity, Shortfall};
+use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::log::LEADER_EPOCH_CHECKPOINT;
 use crate::source::{CheckpointFile, METADATA_TOPIC, Replica};
 use crate::util::text::shell_word;
-
-/// One partition directory and its findings.
-pub(super) struct Examined<'a> {
-    pub replica: &'a Replica,
-    pub node: &'a Node<'a>,
-    pub findings: Vec<Diagnostic>,
-}
-
-impl Examined<'_> {
-    /// Whether the log itself is harmed, so that no rebuilding of other files can mend it.
-    fn is_damaged(&self) -> bool {
-        self.findings.iter().any(needs_new_log)
-    }
-}
-
-fn needs_new_log(finding: &Diagnostic) -> bool {
-    let is_in_log = finding.code.is_damage()
-        || matches!(finding.code, Code::BadLeaderEpoch | Code::UnloadableSegment);
-    finding.severity == Severity::Error
-        && (is_in_log || matches!(finding.shortfall, Some(Shortfall::Lost(..))))
-}
 
 /// `logs` is sorted by partition.
 pub(super) fn for_logs(logs: &mut [Examined<'_>]) {
@@ -55,7 +35,7 @@ pub(super) fn for_logs(logs: &mut [Examined<'_>]) {
 fn for_partition(log: &Examined<'_>, replicas: &[Examined<'_>]) -> Vec<Option<String>> {
     let (replace, is_damaged) = (
         Replicas::of(log, replicas).replace(log.replica),
-        log.is_damaged(),
+        log.must_not_be_recovered(),
     );
     // Rebuilding a file makes a broker recover the segment, and cut it at any damage.
     let rebuild = |files: String, what: &str| match is_damaged {
@@ -108,8 +88,8 @@ fn is_epoch_checkpoint(finding: &Diagnostic) -> bool {
 struct Replicas<'a> {
     /// The other brokers that the metadata puts it on. `None` if there is no metadata.
     assigned: Option<Vec<i32>>,
-    /// The brokers among those given whose copy is damaged too.
-    damaged: Vec<i32>,
+    /// Those of `given` from which it must not be fetched again.
+    damaged: Vec<&'a Replica>,
     given: Vec<&'a Replica>,
 }
 
@@ -130,8 +110,8 @@ impl<'a> Replicas<'a> {
             assigned,
             damaged: others
                 .clone()
-                .filter(|it| it.is_damaged())
-                .filter_map(|it| it.node.id())
+                .filter(|it| it.is_no_match_for(log.replica))
+                .map(|it| it.replica)
                 .collect(),
             given: others.map(|it| it.replica).collect(),
         }
@@ -141,11 +121,20 @@ impl<'a> Replicas<'a> {
     /// the last in sync, the others truncate to its empty log. The disk cannot show who leads now.
     fn replace(&self, replica: &Replica) -> String {
         let (name, salvage) = (replica.name(), self.salvage_command(replica));
-        let leaders = self.assigned.as_ref().map(|assigned| {
-            let healthy = assigned
-                .iter()
-                .filter(|broker| !self.damaged.contains(broker));
-            Vec::from_iter(healthy.map(i32::to_string))
+        // Without metadata, only the brokers that were given can be told from a damaged one.
+        let given = || Vec::from_iter(self.given.iter().filter_map(|it| it.broker_id()));
+        let brokers = self
+            .assigned
+            .clone()
+            .or_else(|| (!self.damaged.is_empty()).then(given));
+        let leaders = brokers.map(|brokers| {
+            let may_be_damaged = |&broker: &i32| {
+                self.damaged
+                    .iter()
+                    .any(|it| it.broker_id().is_none_or(|id| id == broker))
+            };
+            let healthy = brokers.into_iter().filter(|broker| !may_be_damaged(broker));
+            Vec::from_iter(healthy.map(|broker| broker.to_string()))
         });
         let leader = match leaders {
             None => "another broker".to_owned(),
@@ -157,7 +146,7 @@ impl<'a> Replicas<'a> {
             }
             Some(_) => {
                 return format!(
-                    "Every replica is damaged, so remove none. Stop their brokers, run `{salvage}`, and follow what that says."
+                    "No replica is known to be whole, so remove none. Stop their brokers, run `{salvage}`, and follow what that says."
                 );
             }
         };
@@ -269,7 +258,7 @@ pub(super) fn for_checkpoint(finding: &mut Diagnostic, logs: &[Examined<'_>], is
     let recovers = here
         .clone()
         .any(|log| !log.replica.log_dir().was_shut_down_cleanly());
-    let is_sound = is_everything && !here.clone().any(Examined::is_damaged);
+    let is_sound = is_everything && !here.clone().any(Examined::must_not_be_recovered);
     finding.remedy = Some(match file {
         CheckpointFile::HighWatermark => "Delete it. The broker finds the high watermarks again.",
         CheckpointFile::Cleaner => "Delete it. The cleaner starts over.",

@@ -3,6 +3,7 @@
 mod aborts;
 mod advice;
 mod epochs;
+mod examined;
 mod indexes;
 mod log;
 mod partition;
@@ -19,7 +20,7 @@ use super::startup::{Forecast, Node, Nodes};
 use crate::diagnostic::{Code, Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Depth, Event, scan_all};
 use crate::source::{Replica, Source};
-use advice::Examined;
+use examined::Examined;
 use log::Totals;
 
 #[derive(Default, Serialize)]
@@ -115,6 +116,17 @@ pub fn verify(
         checkpoints.for_each(|finding| advice::for_checkpoint(finding, &logs, is_everything));
         forecast.add(&findings);
         report.findings.extend(findings);
+    }
+    if report
+        .findings
+        .iter()
+        .any(|it| it.code == Code::MissingMetadataLog)
+    {
+        // Every node depends on the quorum.
+        report
+            .forecasts
+            .iter_mut()
+            .for_each(|it| it.doubt("see the finding missing-metadata-log"));
     }
     for log in logs {
         report.forecasts[nodes.index_of(log.replica)].add(&log.findings);

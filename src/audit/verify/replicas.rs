@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::advice::Examined;
+use super::examined::{Examined, has_batch_in};
 use crate::diagnostic::{Diagnostics, Offsets, Shortfall};
 use crate::source::Replica;
 
@@ -40,6 +40,16 @@ pub(super) fn find_recoverable(logs: &mut [Examined<'_>]) {
                     Vec::new()
                 });
                 finding.recoverable_from = Some(whole);
+                let holds = |other: &&&Replica| {
+                    let mut lost = finding.lost_everywhere.iter().flatten();
+                    lost.any(|it| has_batch_in(other, it.first_offset..it.last_offset + 1))
+                };
+                if let Some(other) = others.iter().find(holds) {
+                    finding.message += &format!(
+                        "; {} has records there, but a fork or compaction may have made them other than these",
+                        other.path().display()
+                    );
+                }
             }
         }
     }

@@ -15,6 +15,8 @@ use crate::source::{FolderName, METADATA_TOPIC, Replica, Selection, Source};
 pub struct Plan<'a> {
     pub(in crate::recover) jobs: Vec<Job<'a>>,
     pub(in crate::recover) skipped: Vec<Diagnostic>,
+    /// The directories given with `--replica`, if a job may read from one in the first place.
+    pub(super) others: Option<&'a Source>,
 }
 
 pub struct Job<'a> {
@@ -52,7 +54,8 @@ impl<'a> Plan<'a> {
         }
         let mut plan = Self::default();
         for partition in partitions {
-            let Some(mut job) = Job::new(partition.replica(), replicas) else {
+            let Some(mut job) = Job::new(partition.replica(), named(replicas, partition.name()))
+            else {
                 continue;
             };
             let known_id = || {
@@ -85,12 +88,11 @@ impl<'a> Plan<'a> {
 
 impl<'a> Job<'a> {
     /// `None`, after an error, if the folder cannot be listed.
-    pub fn new(replica: &'a Replica, replicas: Option<&'a Source>) -> Option<Self> {
-        let (log, name) = (replica.log()?, replica.name());
-        let others = replicas
-            .into_iter()
-            .flat_map(|source| source.replicas())
-            .map(|other| &**other);
+    pub fn new(
+        replica: &'a Replica,
+        others: impl IntoIterator<Item = &'a Replica>,
+    ) -> Option<Self> {
+        let (log, name, others) = (replica.log()?, replica.name(), others.into_iter());
         // A deleted topic's other replicas are leftovers too, and only their id shows whose they are.
         let is_same_partition = |other: &&Replica| {
             let is_as_live = other.leftover().is_none()
@@ -134,4 +136,16 @@ impl<'a> Job<'a> {
         let end = tail.map_or_else(|| self.log.log_end_offset(), |tail| tail.offsets.end);
         end.min(self.offsets.end)
     }
+}
+
+/// The folders of one partition. A source has them in the order of their names.
+fn named<'a>(
+    source: Option<&'a Source>,
+    name: &TopicPartition,
+) -> impl Iterator<Item = &'a Replica> {
+    let all = source.map_or(&[][..], Source::replicas);
+    let rest = &all[all.partition_point(|replica| replica.name() < name)..];
+    rest[..rest.partition_point(|replica| replica.name() == name)]
+        .iter()
+        .map(|replica| &**replica)
 }

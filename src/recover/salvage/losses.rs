@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::job::Job;
 use super::report::Report;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic, Shortfall};
 use crate::log::{Damage, Gap, SalvagedGap, UnsettledTxn};
 use crate::segment::{Fault, Header};
 
@@ -50,6 +50,26 @@ impl Losses {
         if !gap.offsets.is_empty() && is_here {
             self.add(gap.offsets.clone(), gap.may_hold_marker);
         }
+    }
+
+    /// A tier keeps its objects under the old topic id, where a restored topic never looks.
+    pub fn add_tier(&mut self, gap: &Gap, report: &mut Report) {
+        self.add(gap.offsets.clone(), false);
+        report.incomplete = true;
+    }
+
+    /// Whether a finding is about absent offsets, none of which the copy lacks.
+    pub fn has_made_good(&self, finding: &Diagnostic) -> bool {
+        let (Some(Shortfall::Lost(..) | Shortfall::InDoubt(..)), Some(first), Some(last)) = (
+            &finding.shortfall,
+            finding.first_offset,
+            finding.last_offset,
+        ) else {
+            return false;
+        };
+        self.0
+            .iter()
+            .all(|gap| gap.offsets.end <= first || last < gap.offsets.start)
     }
 
     pub fn add_unsettled(&mut self, header: &Header, report: &mut Report) {

@@ -41,7 +41,8 @@ pub fn copy_partitions<S: Sink>(
     new_sink: impl Fn(&Job<'_>) -> Result<S>,
     mut finish: impl FnMut(&Job<'_>, Copied<S>) -> Result<()>,
 ) -> Result<Report> {
-    let (mut report, nodes) = (Report::new(source, &plan.skipped), Nodes::of(source));
+    let (mut report, mut nodes) = (Report::new(source, &plan.skipped), Nodes::of(source));
+    plan.others.inspect(|others| nodes.extend(others));
     let depth = match S::TAKES_BYTES {
         true => Depth::Records,
         false => Depth::RecordsInPlace,
@@ -115,6 +116,16 @@ impl<'a, S: Sink> Copier<'a, S> {
         chunk.try_for_each(source.map(|it| &**it), |item| match item {
             Item::Batch(batch) => self.batch(batch, report),
             Item::Gap(gap) if self.job.mended.may_mend(gap) => self.mend(gap, report),
+            Item::Gap(gap)
+                if self.job.is_restored
+                    && gap
+                        .diagnostic
+                        .as_ref()
+                        .is_some_and(|it| it.code == Code::Tiered) =>
+            {
+                self.losses.add_tier(gap, report);
+                Ok(())
+            }
             Item::Gap(gap) => {
                 self.losses.add_gap(gap, report);
                 Ok(())
@@ -217,16 +228,21 @@ impl<'a, S: Sink> Copier<'a, S> {
             let mut findings = checked.findings.iter();
             let is_damaged = findings.any(|it| it.severity == Severity::Error)
                 || self.written.records_from_replicas > 0;
-            let (cluster, has_gaps) = (self.node.cluster_as_written(), !self.losses.0.is_empty());
-            let placement = Placement::of(job, cluster, is_damaged, has_gaps);
+            let cluster = self.node.cluster_as_written();
+            let placement = Placement::of(job, cluster, is_damaged, &self.losses.0);
             report.placements.extend(placement);
         }
         let dropped_unsettled = !self.unsettled.0.is_empty();
         let fates_known = dropped_unsettled || !checked.has_unknown_fates;
-        report.add_dropped(&job.name, self.losses.0, fates_known);
-        for finding in &checked.findings {
-            report.add_finding(finding.clone(), dropped_unsettled);
+        for mut finding in checked.findings.iter().cloned() {
+            if self.losses.has_made_good(&finding) {
+                finding.soften();
+                finding.message += "; the copy has them from another replica";
+                finding.remedy = None;
+            }
+            report.add_finding(finding, dropped_unsettled);
         }
+        report.add_dropped(&job.name, self.losses.0, fates_known);
         report.written.add_partition(self.written);
         Ok(Copied {
             sink: self.layout.into_sink(),

@@ -1,4 +1,5 @@
-//! Picks the folders of one deleted topic, or of a topic in a copy from before its deletion, to become a new topic's.
+//! Picks the folders of one deleted topic, or of a topic in a copy from before its deletion, to
+//! become a new topic's.
 
 use std::collections::BTreeMap;
 
@@ -24,22 +25,46 @@ impl Restore {
         others: Option<&'a Source>,
         selection: &Selection,
     ) -> Result<Plan<'a>> {
-        let replicas = self.choose(source, selection)?;
-        if let Some([a, b]) = replicas.array_windows().find(|[a, b]| a.name() == b.name()) {
+        let mut own = self.choose(source, selection)?;
+        // A move to another broker and back leaves a leftover beside the live folder.
+        let live = Vec::from_iter(
+            own.iter()
+                .filter(|it| it.leftover().is_none())
+                .map(|it| it.name()),
+        );
+        own.retain(|it| it.leftover().is_none() || !live.contains(&it.name()));
+        own.sort_by_key(|it| it.name().partition);
+        if let Some([a, b]) = own.array_windows().find(|[a, b]| a.name() == b.name()) {
             let (a, b) = (a.path().display(), b.path().display());
             bail!("{a} and {b} are the same partition; compare them, and name one folder as DIR");
         }
-        let job = |replica: &'a Replica| {
+        let (topic, id) = (&own[0].name().topic, own[0].topic_id());
+        let more = others
+            .map_or(&[][..], Source::replicas)
+            .iter()
+            .map(|it| &**it);
+        let more = more.filter(|it| {
+            it.name().topic == *topic && selection.matches(it.name()) && it.topic_id() == id
+        });
+        let mut partitions = BTreeMap::<_, Vec<&Replica>>::new();
+        for replica in own.iter().copied().chain(more) {
+            partitions
+                .entry(replica.name().partition)
+                .or_default()
+                .push(replica);
+        }
+        let job = |(&partition, replicas): (&i32, &Vec<&'a Replica>)| {
             Some(Job {
-                name: TopicPartition::new(&self.name, replica.name().partition),
+                name: TopicPartition::new(&self.name, partition),
                 topic_id: Some(self.topic_id.clone()),
                 is_restored: true,
-                ..Job::new(replica, others)?
+                ..Job::new(Replica::best_of(replicas)?, replicas.iter().copied())?
             })
         };
         Ok(Plan {
-            jobs: replicas.into_iter().filter_map(job).collect(),
+            jobs: partitions.iter().filter_map(job).collect(),
             skipped: Vec::new(),
+            others,
         })
     }
 
@@ -62,10 +87,14 @@ impl Restore {
                 Some(LeftoverReason::DeletedPartition | LeftoverReason::StrayReplica)
             )
         });
-        // A live topic beside a deleted one of its name was created after it.
+        // A live topic beside a deleted one of another id was created after it.
+        let gone_ids = Vec::from_iter(gone.iter().filter_map(|replica| replica.topic_id()));
+        let is_meant = |live: &Replica| {
+            gone.is_empty() || live.topic_id().is_some_and(|id| gone_ids.contains(&id))
+        };
         let live = others
             .into_iter()
-            .filter(|replica| gone.is_empty() && replica.leftover().is_none());
+            .filter(|replica| replica.leftover().is_none() && is_meant(replica));
         for replica in gone.iter().copied().chain(live) {
             // The id comes first: names are cut shorter for partitions with more digits.
             let id = replica.topic_id();

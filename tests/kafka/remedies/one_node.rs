@@ -9,6 +9,8 @@ use crate::oracle::{Broker, Message, Record, Setup};
 use crate::support::files::{Scratch, copy_tree, files_ending, patch, set_len, testdata};
 use crate::support::run::run;
 
+type Harm = fn(&Path);
+
 const METADATA: &str = "__cluster_metadata-0";
 
 fn all_records(kafka: &Broker) -> Vec<Record> {
@@ -136,8 +138,7 @@ fn a_lone_broker_serves_all_it_can_once_the_remedies_are_followed() {
         "start-beyond-end",
         "unknown-topic-id",
     ];
-    let rounds: [(fn(&Path), &[&str]); 2] =
-        [(harm_every_small_file, &small_files), (harm_logs, &logs)];
+    let rounds: [(Harm, &[&str]); 2] = [(harm_every_small_file, &small_files), (harm_logs, &logs)];
     for (harm, codes) in rounds {
         let dir = Scratch::copy_of(testdata("broker"));
         harm(&dir);

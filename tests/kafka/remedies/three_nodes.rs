@@ -158,7 +158,7 @@ fn replicas_of_a_stopped_cluster_mend_each_other() {
         everywhere["remedy"]
             .as_str()
             .unwrap()
-            .starts_with("Every replica is damaged")
+            .starts_with("No replica is known to be whole")
     );
     follower.follow(everywhere);
     let records = before.records.get_mut(&(ORDERS.to_owned(), 1)).unwrap();
