@@ -273,8 +273,12 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     assert!(left_out.exits(0).text().contains("into the wrong topic"));
 }
 
-/// Combined nodes of one release lose every metadata log in a clean stop.
-fn lose_all_metadata_on(version: &str, is_dynamic: bool) {
+/// `REBUILD_RELEASE=4.1.0` runs it on another release, and `REBUILD_DYNAMIC=1` on a dynamic quorum.
+#[test]
+#[ignore = "needs Java and Maven"]
+fn an_older_release_loses_all_metadata() {
+    let version = &std::env::var("REBUILD_RELEASE").unwrap_or("3.9.1".into());
+    let is_dynamic = std::env::var_os("REBUILD_DYNAMIC").is_some();
     let root = Scratch::empty();
     let nodes = nodes(&root, 1, 0).into_iter();
     let nodes = Vec::from_iter(nodes.map(|it| it.on_release(version)));
@@ -296,18 +300,6 @@ fn lose_all_metadata_on(version: &str, is_dynamic: bool) {
     incident::assert_recovered(&mut cluster, &before);
     let configs = &topic(&cluster, ORDERS)["configs"];
     assert_eq!(configs["retention.ms"], "2592000000");
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn kafka_3_9_loses_all_metadata() {
-    lose_all_metadata_on("3.9.1", false);
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn adhoc() {
-    lose_all_metadata_on(&std::env::var("V").unwrap(), std::env::var("DYN").is_ok());
 }
 
 #[test]
