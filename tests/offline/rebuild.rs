@@ -516,6 +516,10 @@ fn bad_requests_are_refused() {
             .args(["--initial-controllers", list])
             .exits(2)
     };
+    let dynamic = rebuild(&root).words("--config controller.quorum.bootstrap.servers=host:9093");
+    dynamic
+        .exits(2)
+        .says("must be named with --initial-controllers");
     voters("1@host:9093").says("DIRECTORY_ID");
     voters(&format!("1@host:9093:Disk{:_>17}A", 2)).says("which is node 2's");
 

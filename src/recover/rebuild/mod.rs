@@ -88,7 +88,7 @@ pub fn size(source: &Source) -> u64 {
 pub fn plan(source: &Source, options: &Options, progress: impl Fn(u64)) -> Result<Plan> {
     let mut findings = Findings::default();
     let disks = Disk::list(source)?;
-    voters::check(&options.voters, &disks)?;
+    voters::check(&options.voters, &disks, &options.config)?;
     ensure!(
         source.replicas().iter().any(|it| folder::is_candidate(it)),
         "there are no partitions here; name the brokers' log directories"

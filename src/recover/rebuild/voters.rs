@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 
 use super::disks::{Disk, is_usable_id};
+use crate::cluster::StaticConfig;
 
 #[derive(Clone, Debug)]
 pub struct Voter {
@@ -37,7 +38,13 @@ impl FromStr for Voter {
 }
 
 /// A quorum with a wrong voter starts without a word, and then elects no leader.
-pub(super) fn check(voters: &[Voter], disks: &[Disk<'_>]) -> Result<()> {
+pub(super) fn check(voters: &[Voter], disks: &[Disk<'_>], config: &StaticConfig) -> Result<()> {
+    let has = |name: &str| config.0.get(name).is_some_and(|value| !value.is_empty());
+    let is_dynamic = has("controller.quorum.bootstrap.servers") && !has("controller.quorum.voters");
+    ensure!(
+        !(is_dynamic && voters.is_empty()),
+        "these settings are those of a dynamic quorum, so its voters must be named with --initial-controllers"
+    );
     for (index, voter) in voters.iter().enumerate() {
         let (id, directory_id) = (voter.id, &voter.directory_id);
         let mut earlier = voters[..index].iter();
