@@ -1,7 +1,7 @@
 //! Finds the segments that differ from their outline, and writes them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -12,6 +12,7 @@ use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::index::{AbortedTxn, TxnIndex};
 use crate::log::{Event, FileKind, FileName, Segment, scan_all};
 use crate::recover::salvage::{Chunk, Copied, Item, Job, SegmentWriter, correct_epochs};
+use crate::segment::Header;
 
 /// How much of a segment is written anew.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -183,20 +184,34 @@ fn write(
     };
     let (scan, mut size) = (job.mended.scan(offsets.clone()), 0);
     let read = |(): &(), chunk: &mut Chunk, event: Event<'_>| chunk.push(event, with_log);
-    scan_all([(scan, ())], read, |(), piece| {
-        let segment = piece.segment.map(|it| &**it);
-        piece.output.try_for_each(segment, |item| match item {
-            Item::Batch(batch)
-                if offsets.contains(&batch.header.base_offset)
-                    && job.offsets.contains(&batch.header.base_offset)
-                    && !copied.unsettled.holds(batch.header) =>
-            {
-                size += batch.header.size;
-                writer.append(batch.header, batch.bytes)
-            }
-            _ => Ok(()),
-        })
-    })?;
+    let mut append = |header: &Header, bytes: &[u8]| {
+        let is_kept = offsets.contains(&header.base_offset)
+            && job.offsets.contains(&header.base_offset)
+            && !copied.unsettled.holds(header);
+        if !is_kept {
+            return Ok(());
+        }
+        size += header.size;
+        writer.append(header, bytes)
+    };
+    if job.log.segments().is_empty() {
+        // Every batch is another replica's, and there is no file to share out among the cores.
+        let failure = scan.run(|event| match event {
+            Event::Batch(batch) => append(batch.header, batch.bytes)
+                .err()
+                .map_or(ControlFlow::Continue(()), ControlFlow::Break),
+            Event::Gap(_) => ControlFlow::Continue(()),
+        });
+        failure.map_or(Ok(()), Err)?;
+    } else {
+        scan_all([(scan, ())], read, |(), piece| {
+            let segment = piece.segment.map(|it| &**it);
+            piece.output.try_for_each(segment, |item| match item {
+                Item::Batch(batch) => append(batch.header, batch.bytes),
+                Item::Gap(_) => Ok(()),
+            })
+        })?;
+    }
     ensure!(
         size == outline.size,
         "{} gave other batches when it was read again; if no broker is running, salvage without --patch",

@@ -208,6 +208,28 @@ fn a_new_txnindex_keeps_an_abort_that_began_in_an_earlier_segment() {
 }
 
 #[test]
+fn a_folder_that_has_lost_every_segment_is_filled_from_a_replica() {
+    let [(dir, written), (other, _)] = [(); 2].map(|()| Scratch::with_log(&orders()));
+    written
+        .segments
+        .iter()
+        .for_each(|it| fs::remove_file(it).unwrap());
+    mend(&dir, &replica_flag(&other));
+    assert_records(&run("cat").arg(&dir).records(0), &orders().records(), "cat");
+}
+
+#[test]
+fn a_partition_that_a_broker_would_set_aside_is_named() {
+    let dir = Scratch::copy_of(testdata("broker"));
+    fs::remove_file(dir.join("orders-0/partition.metadata")).unwrap();
+    let output = make_patch(&dir).words("-t orders --json").exits(0);
+    assert_eq!(
+        output.says("start no broker").json()["unmended"],
+        json!(["unknown-topic-id"])
+    );
+}
+
+#[test]
 fn a_swap_is_finished_so_that_a_broker_deletes_no_new_file() {
     let (dir, written) = Scratch::with_log(&orders());
     fs::copy(
