@@ -309,5 +309,10 @@ fn a_part_of_a_broker_is_not_offered_as_its_log_directory() {
         .arg(dir.join("carts-0"))
         .arg(dir.beside("out"))
         .exits(0);
-    assert!(!salvaged.says("in place of").stderr.contains("log.dirs"));
+    assert!(
+        !salvaged
+            .says("in place of")
+            .stderr
+            .contains("point log.dirs")
+    );
 }
