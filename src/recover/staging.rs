@@ -31,7 +31,7 @@ impl Staging {
         let (place, has_room) = (existing.display(), free >= needed || disk.f_blocks == 0);
         ensure!(
             has_room,
-            "{place} has {} free, and the copy needs {}; free some, or narrow it with -t",
+            "{place} has {} free, and the output needs {}; free some. A salvage needs less with -t or --patch",
             size(free),
             size(needed)
         );

@@ -10,6 +10,8 @@ pub const PARTITION_METADATA: &str = "partition.metadata";
 pub const QUORUM_STATE: &str = "quorum-state";
 /// Tiered storage's folder, the only one in a log directory that is not a partition.
 pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
+/// The folder that keeps a broker from starting while a patch is half applied.
+pub const UNFINISHED_PATCH: &str = "unfinished-patch.run-apply-or-undo";
 
 const LONGEST_TOPIC: usize = 249;
 const LONGEST_FOLDER: usize = 255;

@@ -12,7 +12,7 @@ use crate::support::run::{BINARY, Run};
 /// Kafka's scripts, and the classes that they start.
 const SCRIPTS: [(&str, &str); 7] = [
     ("storage", "kafka.tools.StorageTool"),
-    ("configs", "kafka.admin.ConfigCommand"),
+    ("configs", "org.apache.kafka.tools.ConfigCommand"),
     ("topics", "org.apache.kafka.tools.TopicCommand"),
     ("features", "org.apache.kafka.tools.FeatureCommand"),
     (
@@ -42,6 +42,10 @@ impl Operator {
         let options = shlex::try_join(java.get_args().map(|it| it.to_str().unwrap())).unwrap();
         fs::create_dir(here.join("bin")).unwrap();
         for (name, class) in SCRIPTS {
+            let class = match (name, version) {
+                ("configs", Some(version)) if version < "4.4" => "kafka.admin.ConfigCommand",
+                _ => class,
+            };
             let path = here.join(format!("bin/kafka-{name}.sh"));
             fs::write(
                 &path,

@@ -2,32 +2,22 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::incident::{self, Contents, ORDERS};
+use crate::operator::{Operator, blocks};
 use crate::oracle::{Cluster, Setup};
 use crate::support::files::{Scratch, files_ending, patch, set_len};
-use crate::support::run::{BINARY, Run, run};
+use crate::support::run::{Run, run};
 
 const PAGE: &str = include_str!("../../docs/patch.md");
 
 /// One of the blocks of commands in a numbered step, for one of the disks.
-fn block(step: u32, index: usize, disks: &[Scratch; 3], disk: usize) -> Run {
-    let (_, rest) = PAGE.split_once(&format!("\n### {step}. ")).unwrap();
-    let section = rest.split("\n##").next().unwrap();
-    let block = section.split("```sh\n").nth(index + 1).unwrap();
-    let binaries = Path::new(BINARY).parent().unwrap().display();
-    let mut shell = Command::new("sh");
-    shell.args(["-euc", block.split_once("```").unwrap().0]);
-    shell.env(
-        "PATH",
-        format!("{binaries}:{}", std::env::var("PATH").unwrap()),
-    );
-    shell.env("OUT", disks[disk].beside("patch"));
-    for (distance, name) in ["DIR", "OTHER1", "OTHER2"].into_iter().enumerate() {
-        shell.env(name, &disks[(disk + distance) % 3]);
-    }
-    Run::of(shell)
+fn block(operator: &Operator, step: u32, index: usize, disks: &[Scratch; 3], disk: usize) -> Run {
+    let out = disks[disk].beside("patch");
+    let dirs = [0, 1, 2].map(|distance| disks[(disk + distance) % 3].to_str().unwrap());
+    let mut variables = Vec::from_iter(["DIR", "OTHER1", "OTHER2"].into_iter().zip(dirs));
+    variables.push(("OUT", out.to_str().unwrap()));
+    operator.shell(blocks(PAGE, &format!("{step}. "))[index], &variables)
 }
 
 /// Flips a bit in the batch that holds `offset`.
@@ -53,6 +43,7 @@ fn files(disk: &Path, folder: &str, ending: &str) -> Vec<PathBuf> {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn three_damaged_nodes_are_patched_from_each_other() {
+    let operator = Operator::new(None);
     let disks = [(); 3].map(|()| Scratch::empty());
     let mut cluster = Cluster::start(Setup::quorum(&disks));
     incident::workload(&cluster);
@@ -107,7 +98,7 @@ fn three_damaged_nodes_are_patched_from_each_other() {
         let diff = run("diff").arg(&disks[0]).arg(other);
         diff.words("-t orders -t payments").exits(0);
     }
-    block(4, 1, &disks, 0)
+    block(&operator, 4, 1, &disks, 0)
         .exits(1)
         .says("not the directory as apply left it");
 }

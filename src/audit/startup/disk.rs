@@ -8,7 +8,7 @@ use super::text::{self, BadCheckpoint};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic};
 use crate::log::checkpoint::{Malformed, OffsetCheckpoint};
 use crate::log::{LeftoverReason, TopicPartition};
-use crate::source::{CheckpointFile, LogDir, METADATA_TOPIC, Replica};
+use crate::source::{CheckpointFile, LogDir, METADATA_TOPIC, Replica, UNFINISHED_PATCH};
 use crate::util::text::count;
 
 pub(super) struct Disk<'a> {
@@ -74,9 +74,12 @@ pub(super) fn check(node: &Node<'_>) -> Vec<Diagnostic> {
             names
                 .filter(|name| !is_partition_to_kafka(&name.to_string_lossy()))
                 .map(|name| {
-                    let message = "a log directory may hold no folder but partitions";
+                    let (message, remedy) = match name == UNFINISHED_PATCH {
+ true => ("a patch's script was stopped half-way", "Run the patch's `apply` again, or its `undo`. Either removes this folder."),
+ false => ("a log directory may hold no folder but partitions", "Move it out of log.dirs."),
+ };
                     Diagnostic::refusal(Code::ForeignFolder, &dir.path().join(name), message)
-                        .remedy("Move it out of log.dirs.")
+                        .remedy(remedy)
                 }),
         );
     }

@@ -10,8 +10,7 @@ use super::changes::{Changes, Content};
 use super::inventory::Inventory;
 use crate::recover::staging::{cannot_write, create_file};
 
-/// The folder that keeps a broker from starting on a directory that is half changed.
-pub(super) const UNFINISHED: &str = "unfinished-patch.run-apply-or-undo";
+pub(super) use crate::source::UNFINISHED_PATCH as UNFINISHED;
 const FORMAT_VERSION: u32 = 1;
 
 const SCRIPTS: [(&str, &str); 2] = [

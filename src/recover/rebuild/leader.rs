@@ -154,7 +154,7 @@ fn report_leaders_gaps(
         "the longest replica of {name} is damaged; its broker may cut off {at_risk} when it starts, and every follower would do the same"
     );
     let finding = Diagnostic::error(Code::DamagedLeader, leader.replica.path(), message)
-        .remedy("`salvage` this folder, put the copy in its place, and run this command again.");
+        .remedy("`salvage` this folder, with the others as --replica; put the copy in its place, and run this command again.");
     match followers
         .iter()
         .any(|it| it.log.log_end_offset() > damage.offsets.start)

@@ -36,6 +36,13 @@ pub(super) fn checkpoint(
     let is_wrong = |entry: &EpochEntry| wrong.iter().any(|it| it.base_offset == entry.start_offset);
     seen.0.retain(|entry| entry.epoch >= 0 && !is_wrong(entry));
     seen.0.dedup_by(|next, kept| next.epoch <= kept.epoch);
+    // As in a broker, the first epoch begins at the log start.
+    let start = job.log.checkpoints().log_start.unwrap_or(0);
+    let below = seen.0.partition_point(|entry| entry.start_offset <= start);
+    if let Some(last_below) = below.checked_sub(1) {
+        seen.0.drain(..last_below);
+        seen.0[0].start_offset = start;
+    }
     seen
 }
 

@@ -1,33 +1,18 @@
 //! Runs the commands in `docs/rebuild-metadata.md` as an operator would.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::oracle::{Cluster, Setup, classpath, java_with, release_classpath};
-use crate::support::files::Scratch;
-use crate::support::run::{BINARY, Output, Run};
+use crate::operator::{Operator, blocks};
+use crate::oracle::{Cluster, Setup};
+use crate::support::run::{Output, Run};
 
 const PAGE: &str = include_str!("../../../docs/rebuild-metadata.md");
 
-/// Kafka's scripts, and the classes that they start.
-const SCRIPTS: [(&str, &str); 5] = [
-    ("storage", "kafka.tools.StorageTool"),
-    ("configs", "org.apache.kafka.tools.ConfigCommand"),
-    ("topics", "org.apache.kafka.tools.TopicCommand"),
-    ("features", "org.apache.kafka.tools.FeatureCommand"),
-    (
-        "delete-records",
-        "org.apache.kafka.tools.DeleteRecordsCommand",
-    ),
-];
-
 pub struct Recipe {
-    /// The working directory, with Kafka's scripts in `bin`.
-    here: Scratch,
+    operator: Operator,
     release: String,
     pub is_dynamic: bool,
     /// Added to `DIRS`: copies of the metadata log, and flags that the page tells of.
@@ -37,25 +22,8 @@ pub struct Recipe {
 impl Recipe {
     /// With the scripts of this version of Kafka, or else of the clients' own.
     pub fn new(version: Option<&str>) -> Self {
-        let here = Scratch::empty();
-        let java = java_with(&version.map_or(classpath().into(), release_classpath));
-        let options = shlex::try_join(java.get_args().map(|it| it.to_str().unwrap())).unwrap();
-        fs::create_dir(here.join("bin")).unwrap();
-        for (name, class) in SCRIPTS {
-            let class = match (name, version) {
-                ("configs", Some(version)) if version < "4.4" => "kafka.admin.ConfigCommand",
-                _ => class,
-            };
-            let path = here.join(format!("bin/kafka-{name}.sh"));
-            fs::write(
-                &path,
-                format!("#!/bin/sh\nexec java {options} {class} \"$@\"\n"),
-            )
-            .unwrap();
-            fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();
-        }
         Self {
-            here,
+            operator: Operator::new(version),
             release: version.unwrap_or("4.4").into(),
             is_dynamic: false,
             more_arguments: String::new(),
@@ -74,7 +42,7 @@ impl Recipe {
                 .exits(0);
         }
         self.plan(cluster).exits(status);
-        assert!(!self.here.join("rebuilt").exists());
+        assert!(!self.operator.here.join("rebuilt").exists());
 
         let voter = |it: &Setup| {
             let (address, directory) = (
@@ -100,10 +68,15 @@ impl Recipe {
         cluster.start_stopped();
         cluster.await_full_isr();
         assert_eq!(self.on_cluster(6, 0, cluster).text().trim(), "");
-        if self.here.join("rebuilt/delete-records.json").exists() {
+        if self
+            .operator
+            .here
+            .join("rebuilt/delete-records.json")
+            .exists()
+        {
             self.on_cluster(6, 1, cluster);
         }
-        let report = fs::read(self.here.join("rebuilt/rebuild-report.json")).unwrap();
+        let report = fs::read(self.operator.here.join("rebuilt/rebuild-report.json")).unwrap();
         serde_json::from_slice(&report).unwrap()
     }
 
@@ -125,7 +98,7 @@ impl Recipe {
 
     fn on_node(&self, step: u32, index: usize, node: &Setup, more: &[(&str, &str)]) -> Run {
         fs::write(
-            self.here.join("server.properties"),
+            self.operator.here.join("server.properties"),
             node.server_properties(),
         )
         .unwrap();
@@ -139,22 +112,9 @@ impl Recipe {
 
     /// One of the blocks of commands in a numbered step.
     fn block(&self, step: u32, index: usize, variables: &[(&str, &str)]) -> Run {
-        let (_, rest) = PAGE.split_once(&format!("\n### {step}. ")).unwrap();
-        let section = rest.split("\n##").next().unwrap();
-        let block = section.split("```sh\n").nth(index + 1).unwrap();
-        let (commands, _) = block.split_once("```").unwrap();
-        let binaries = Path::new(BINARY).parent().unwrap().display();
-        let path = std::env::var("PATH").unwrap();
-        let mut shell = Command::new("sh");
-        shell.args(["-euc", commands]).current_dir(&self.here);
-        shell.env(
-            "PATH",
-            format!("{binaries}:{}/bin:{path}", self.here.display()),
-        );
-        shell
-            .env("RELEASE", &self.release)
-            .envs(variables.iter().copied());
-        Run::of(shell)
+        let variables = [&[("RELEASE", &*self.release)], variables].concat();
+        self.operator
+            .shell(blocks(PAGE, &format!("{step}. "))[index], &variables)
     }
 }
 
