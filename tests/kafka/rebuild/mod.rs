@@ -17,11 +17,14 @@ use recipe::Recipe;
 const METADATA_LOG: &str = "__cluster_metadata-0";
 const EVERYWHERE: &[&[i32]] = &[&[1, 2, 3]];
 
-/// Defaults that would cost records, were the rebuilt topics left to them.
-const HARSH: Settings = &[
+const SETTINGS: Settings = &[
+    // These would cost records, were the rebuilt topics left to them.
     ("log.retention.ms", "604800000"),
     ("log.retention.check.interval.ms", "500"),
     ("unclean.leader.election.enable", "true"),
+    // `-delete` folders stay, however slow the machine is.
+    ("log.segment.delete.delay.ms", "3600000"),
+    // Followers catch up quickly.
     ("replica.fetch.wait.max.ms", "50"),
     ("replica.fetch.backoff.ms", "50"),
 ];
@@ -31,7 +34,7 @@ fn nodes(root: &Path, disks: usize, separate_controllers: usize) -> Vec<Setup> {
     let broker = |id| Vec::from_iter((0..disks).map(|disk| root.join(format!("{id}/{disk}"))));
     let controllers = (0..separate_controllers).map(|n| root.join(format!("controller/{n}")));
     let nodes = Setup::cluster(&[1, 2, 3].map(broker), &Vec::from_iter(controllers));
-    nodes.into_iter().map(|node| node.with(HARSH)).collect()
+    nodes.into_iter().map(|node| node.with(SETTINGS)).collect()
 }
 
 fn metadata_logs(cluster: &Cluster) -> Vec<PathBuf> {
@@ -87,6 +90,12 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     kafka
         .producer(&[])
         .send("again", 0, &[Message::new("key", "of the deleted topic")]);
+    let small = [("internal.segment.bytes", "1024")];
+    kafka.create_replicated_topic("lonely", &[&[2]], &small);
+    let producer = kafka.producer(&[]);
+    for _ in 0..3 {
+        producer.send("lonely", 0, &[Message::new("key", [b'-'; 800])]);
+    }
     // Each replica that is taken away starts a new leader epoch.
     for round in 0..22 {
         kafka.reassign("moved", 0, &[1, 2 + round % 2]);
@@ -112,7 +121,7 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     let open = kafka.producer(&[("transactional.id", "interrupted")]);
     open.begin();
     open.send(PAYMENTS, 0, &[Message::new("key", "never committed")]);
-    let (before, features) = (Contents::of(&cluster), kafka.cluster()["features"].clone());
+    let (mut before, features) = (Contents::of(&cluster), kafka.cluster()["features"].clone());
     cluster.kill_all();
     lose_every_metadata_log(&cluster);
     patch(
@@ -122,11 +131,40 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
     );
 
     let recipe = Recipe::new(None);
-    let report = recipe.follow(&mut cluster, 1);
-    assert_eq!(
-        codes(&report),
-        ["replica-set-aside", "topic-left-out"].into()
+
+    // Two findings that ask for a repair first, which is made as they say.
+    let (lonely, salvaged) = (root.join("2/0/lonely-0"), root.beside("salvaged"));
+    patch(&files_ending(&lonely, ".log")[1], 100, b"rot");
+    before
+        .records
+        .get_mut(&("lonely".into(), 0))
+        .unwrap()
+        .remove(1);
+    let topic_id = |node| root.join(format!("{node}/0/archive-0/partition.metadata"));
+    fs::remove_file(topic_id(3)).unwrap();
+    let refusal = recipe.plan(&cluster).exits(2);
+    assert!(
+        refusal
+            .says("gives no topic id")
+            .text()
+            .contains("damaged-leader")
     );
+    fs::copy(topic_id(2), topic_id(3)).unwrap();
+    run("salvage").args([&lonely, &salvaged]).exits(1);
+    fs::remove_dir_all(&lonely).unwrap();
+    copy_tree(&salvaged.join("lonely-0"), &lonely);
+
+    let report = recipe.follow(&mut cluster, 1);
+    let expected = [
+        "missing-offsets",
+        "replica-set-aside",
+        "topic-left-out",
+        "topic-may-be-deleted",
+    ];
+    assert_eq!(codes(&report), expected.into());
+    for command in [0, 1] {
+        recipe.on_cluster(7, command, &cluster);
+    }
     // The coordinator still knows the open transaction, and aborts it for its next producer.
     cluster
         .node(1)
@@ -187,7 +225,7 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     copy_tree(&root.join("1/0").join(METADATA_LOG), &backup);
     // The backup has a retention that would now cost a record, and lacks a topic.
     kafka.set_topic_config("archive", &[("retention.ms", "-1")]);
-    kafka.create_replicated_topic("later", EVERYWHERE, &[]);
+    kafka.create_replicated_topic("later", &EVERYWHERE.repeat(2), &[]);
     let old = Message::new("key", "from 2001").at(1_000_000_000_000);
     kafka.producer(&[]).send("archive", 0, &[old]);
     incident::write_more(&cluster, "second");
@@ -196,6 +234,9 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     let acls = kafka.cluster()["acls"].clone();
     cluster.stop_all();
 
+    for node in 1..=3 {
+        fs::remove_dir_all(root.join(format!("{node}/0/later-0"))).unwrap();
+    }
     lose_every_metadata_log(&cluster);
     cluster.start_stopped();
     let kafka = cluster.any_broker();
@@ -212,9 +253,12 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
         .exits(2)
         .says("more than one topic is called orders");
     recipe.more_arguments += " --prefer stray";
+    recipe.plan(&cluster).exits(2).says("later-0 is missing");
+    recipe.more_arguments += " --allow-missing";
     let report = recipe.follow(&mut cluster, 1);
     let expected = [
         "deleted-records-restored",
+        "missing-partition",
         "stray-restored",
         "topic-left-out",
     ];
@@ -229,43 +273,33 @@ fn the_quorum_was_formatted_again_and_every_partition_is_a_stray() {
     assert!(left_out.exits(0).text().contains("into the wrong topic"));
 }
 
-/// Also steps 7's commands, which need a release that is new enough for each.
-fn lose_all_metadata_on(version: Option<&str>, is_dynamic: bool) -> (Scratch, Cluster, Recipe) {
+/// `REBUILD_RELEASE=4.1.0` runs it on another release, and `REBUILD_DYNAMIC=1` on a dynamic quorum.
+#[test]
+#[ignore = "needs Java and Maven"]
+fn an_older_release_loses_all_metadata() {
+    let version = &std::env::var("REBUILD_RELEASE").unwrap_or("3.9.1".into());
+    let is_dynamic = std::env::var_os("REBUILD_DYNAMIC").is_some();
     let root = Scratch::empty();
-    let mut nodes = nodes(&root, 1, 0);
-    if let Some(version) = version {
-        nodes = nodes.into_iter().map(|it| it.on_release(version)).collect();
-    }
-    if is_dynamic {
-        nodes = Setup::with_dynamic_quorum(nodes);
-    }
-    let mut cluster = Cluster::start(nodes);
+    let nodes = nodes(&root, 1, 0).into_iter();
+    let nodes = Vec::from_iter(nodes.map(|it| it.on_release(version)));
+    let mut cluster = Cluster::start(match is_dynamic {
+        true => Setup::with_dynamic_quorum(nodes),
+        false => nodes,
+    });
     incident::workload(&cluster);
     create_archive(&cluster);
     let before = Contents::of(&cluster);
     cluster.stop_all();
     lose_every_metadata_log(&cluster);
 
-    let mut recipe = Recipe::new(version);
+    let mut recipe = Recipe::new(Some(version));
     recipe.is_dynamic = is_dynamic;
     let report = recipe.follow(&mut cluster, 0);
     assert_eq!(report["findings"], json!([]));
     recipe.on_cluster(7, 0, &cluster);
     incident::assert_recovered(&mut cluster, &before);
-    assert_eq!(
-        topic(&cluster, ORDERS)["configs"]["retention.ms"],
-        "2592000000"
-    );
-    (root, cluster, recipe)
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
-fn kafka_3_9_loses_all_metadata() {
-    lose_all_metadata_on(
-        Some(&std::env::var("V").unwrap_or("3.9.1".into())),
-        std::env::var("DYN").is_ok(),
-    );
+    let configs = &topic(&cluster, ORDERS)["configs"];
+    assert_eq!(configs["retention.ms"], "2592000000");
 }
 
 #[test]
