@@ -72,7 +72,7 @@ fn three_damaged_nodes_are_patched_from_each_other() {
     fs::write(disks[2].join("payments-1/leader-epoch-checkpoint"), "x").unwrap();
 
     let each_disk = |step, index, status| {
-        (0..3).for_each(|disk| _ = block(step, index, &disks, disk).exits(status));
+        (0..3).for_each(|disk| _ = block(&operator, step, index, &disks, disk).exits(status));
     };
     each_disk(2, 0, 1);
     each_disk(3, 0, 0);
@@ -86,7 +86,7 @@ fn three_damaged_nodes_are_patched_from_each_other() {
     }
     cluster.start_stopped();
     for (step, index) in [(3, 0), (4, 1)] {
-        block(step, index, &disks, 0)
+        block(&operator, step, index, &disks, 0)
             .exits(1)
             .says("holds this directory");
     }

@@ -24,7 +24,7 @@ pub use changes::{Action, Change};
 use super::salvage::{self, Job, Options, Plan, copy_partitions};
 use super::staging::Staging;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::source::{LogDir, SalvageReport, Source};
+use crate::source::{LogDir, SalvageReport, Source, UNFINISHED_PATCH};
 use changes::Changes;
 use inventory::Inventory;
 use outline::Outline;
@@ -106,7 +106,7 @@ fn only_log_dir(source: &Source) -> Result<&LogDir> {
         dir.path().display()
     );
     ensure!(
-        dir.path().join(script::UNFINISHED).stat().is_err(),
+        dir.path().join(UNFINISHED_PATCH).stat().is_err(),
         "another patch is half applied to {}; run its apply or its undo first",
         dir.path().display()
     );

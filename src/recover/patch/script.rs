@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use super::changes::{Changes, Content};
 use super::inventory::Inventory;
 use crate::recover::staging::{cannot_write, create_file};
+use crate::source::UNFINISHED_PATCH;
 
-pub(super) use crate::source::UNFINISHED_PATCH as UNFINISHED;
 const FORMAT_VERSION: u32 = 1;
 
 const SCRIPTS: [(&str, &str); 2] = [
@@ -45,7 +45,7 @@ pub(super) fn write(changes: &Changes, inventory: &Inventory, out: &Path) -> Res
 # Written by `kafkafs-offline salvage --patch`, in format {FORMAT_VERSION}.
 
 action={name}
-unfinished={UNFINISHED}
+unfinished={UNFINISHED_PATCH}
 
 # Each line has a path, what is there before the patch, and what is there after it. A file is given
 # by its cksum, as CRC:SIZE. Where both are the same, the path is only checked. \\0NNN is a byte in octal.
