@@ -22,13 +22,15 @@ pub(super) struct Listing {
     pub discarded: Vec<(Arc<Segment>, LeftoverReason)>,
     /// For each segment of which only indexes are left: from its base to the last offset named.
     pub orphan_indexes: Vec<Range<i64>>,
-    /// The base offsets in the names of files that are like segments, such as `N.log.gz`, and that no
+    /// The base offsets in the names of files that are like segments, such as `N.log.bak`, and that no
     /// live segment has.
     pub unread_bases: Vec<i64>,
     /// The offsets of the producer snapshots, ascending.
     pub snapshots: Vec<i64>,
     /// One warning for each `.log` that was passed over because it lies inside another segment.
     pub strays: Vec<Diagnostic>,
+    /// How many `.log` files are there only in compressed form.
+    pub compressed: u64,
     /// The entries that are no segment's files.
     pub others: Vec<Entry>,
 }
@@ -44,6 +46,7 @@ impl Listing {
     pub fn read(folder: &Location, reached: Option<i64>, store: &Arc<Store>) -> io::Result<Self> {
         let (mut listing, mut names) = (Self::default(), Vec::new());
         for entry in folder.list()? {
+            listing.compressed += u64::from(entry.is_compressed);
             match FileName::parse(&entry.name).filter(|_| entry.kind != EntryKind::Folder) {
                 Some(name) if name.kind != FileKind::Snapshot => names.push(name),
                 Some(name) => listing

@@ -200,6 +200,11 @@ impl Log {
         &self.listing.others
     }
 
+    /// How many of the folder's segments are there only in compressed form.
+    pub fn compressed_segments(&self) -> u64 {
+        self.listing.compressed
+    }
+
     /// The offsets at which there is a producer snapshot, ascending.
     pub fn producer_snapshots(&self) -> &[i64] {
         &self.listing.snapshots

@@ -180,14 +180,14 @@ fn a_garbled_checkpoint_is_named_and_the_records_are_read() {
 #[test]
 fn what_is_not_a_log_directory_is_called_by_its_name() {
     let cases = [
-        ("backup.tar.gz", "backup.tar.gz", "tar"),
+        ("backup.gz", "backup.gz", "no tar"),
         ("kafka/orders/0_12/0-1-v1.log", "", "Redpanda"),
         ("orders-0/00000000000000000000.kafka", "", "0.7"),
     ];
     for (file, argument, name) in cases {
         let dir = Scratch::empty();
         fs::create_dir_all(dir.join(file).parent().unwrap()).unwrap();
-        fs::write(dir.join(file), Codec::Gzip.compress(&[0; 1024], 2)).unwrap();
+        fs::write(dir.join(file), Codec::Gzip.compress(&[7; 1024], 2)).unwrap();
         let argument: PathBuf = dir.join(argument).components().collect();
         let said = run("ls").arg(argument).exits(2).stderr;
         assert!(said.replacen(file, "", 1).contains(name), "{said}");

@@ -14,6 +14,7 @@ use crate::log::checkpoint::{Malformed, read_parsed};
 use crate::log::{Compacted, FileKind, LEADER_EPOCH_CHECKPOINT, Log, Segment, describe_offsets};
 use crate::source::{METADATA_TOPIC, PARTITION_METADATA, Replica};
 use crate::storage::EntryKind;
+use crate::util::text::count;
 
 /// The metadata log's topic id.
 const METADATA_TOPIC_ID: u128 = 1;
@@ -92,6 +93,7 @@ impl Node<'_> {
         foreign
             .chain(epochs)
             .chain(self.bad_partition_metadata(replica))
+            .chain(compressed_segments(log))
             .collect()
     }
 
@@ -202,6 +204,20 @@ impl Node<'_> {
             now,
         ))
     }
+}
+
+/// The rest of the forecast is for the directory as it would be once they are unpacked.
+fn compressed_segments(log: &Log) -> Option<Diagnostic> {
+    let compressed = Some(log.compressed_segments()).filter(|&it| it > 0)?;
+    let message = format!(
+        "it holds {}, which this tool reads and a broker does not",
+        count(compressed, "compressed segment")
+    );
+    let effect = "does not see those segments; the rest of the forecast takes them as unpacked";
+    let finding = Diagnostic::warning(Code::CompressedSegment, log.folder(), message)
+        .broker(BrokerAction::Unknown, effect)
+        .remedy("Unpack them before a broker starts on this directory.");
+    Some(finding)
 }
 
 /// A broker moves the first leader epoch up before it checkpoints a new log start.

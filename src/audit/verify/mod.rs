@@ -136,8 +136,24 @@ pub fn verify(
     report
 }
 
+/// macOS puts a `._NAME` beside every file that it copies or packs.
+fn fold_macos_files(findings: &mut Vec<Diagnostic>) {
+    let is_from_macos = |it: &mut Diagnostic| {
+        let name = it.path.rsplit('/').next().unwrap_or_default();
+        (it.code, it.severity) == (Code::ForeignFile, Severity::Error) && name.starts_with("._")
+    };
+    let folded = findings
+        .extract_if(.., is_from_macos)
+        .reduce(|mut first, next| {
+            first.count += next.count;
+            first.remedy("Move every file whose name starts with `._` out of log.dirs.")
+        });
+    findings.extend(folded);
+}
+
 /// Puts errors first, and folds the notes of each code into one.
 pub fn arrange(findings: &mut Vec<Diagnostic>) {
+    fold_macos_files(findings);
     findings.sort_by_key(|finding| {
         Severity::WORST_FIRST
             .iter()

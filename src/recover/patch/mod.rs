@@ -25,6 +25,7 @@ use super::salvage::{self, Job, Options, Plan, copy_partitions};
 use super::staging::Staging;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::source::{LogDir, SalvageReport, Source, UNFINISHED_PATCH};
+use crate::storage::Location;
 use changes::Changes;
 use inventory::Inventory;
 use outline::Outline;
@@ -57,6 +58,11 @@ pub fn patch(
     let (mut patched, mut unmended) = (HashSet::new(), Unmended::default());
     let outline = |_: &Job<'_>| Ok(Outline::default());
     let mut report = copy_partitions(source, plan, options, progress, outline, |job, copied| {
+        ensure!(
+            job.log.compressed_segments() == 0,
+            "{} holds compressed segments; unpack them, or salvage without --patch",
+            job.log.folder().display()
+        );
         partition::mend(job, &copied, &mut changes)?;
         unmended.add_partition(job, &copied.findings);
         let is_new_gap = |it: &Diagnostic| it.shortfall.is_some() && it.code != Code::SalvagedGap;
@@ -99,6 +105,11 @@ fn only_log_dir(source: &Source) -> Result<&LogDir> {
     let [dir] = source.log_dirs() else {
         bail!("a patch is for one log directory; make one for each");
     };
+    ensure!(
+        Location::local(dir.path().to_path_buf()).list().is_ok(),
+        "a patch is applied to a folder, and {} is in an archive; unpack it, or salvage without --patch",
+        dir.path().display()
+    );
     let is_named = source.paths().iter().any(|it| it.id() == dir.path().id());
     ensure!(
         dir.is_whole() || is_named,

@@ -71,7 +71,8 @@ pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
         .bytes()
         .with_context(|| source.display().to_string())?;
     // The kernel cannot read bytes that are unpacked only when they are touched.
-    write_file(&path, bytes.to_vec())?;
+    let copy = bytes.to_vec();
+    write_file(&path, copy)?;
     ensure!(
         !bytes.has_faulted(),
         "{}: the disk gave an I/O error",

@@ -14,6 +14,7 @@ use crate::segment::Header;
 
 /// Kafka's default `index.interval.bytes`.
 const INDEX_INTERVAL: usize = 4096;
+const BUFFER: usize = 256 << 10;
 
 pub struct SegmentWriter {
     path: PathBuf,
@@ -34,7 +35,7 @@ impl SegmentWriter {
     pub fn create(folder: &Path, base_offset: i64) -> Result<Self> {
         let mut writer = Self::indexes_only(folder, base_offset);
         let file = create_file(&writer.path)?;
-        writer.log = Some(BufWriter::with_capacity(256 << 10, file));
+        writer.log = Some(BufWriter::with_capacity(BUFFER, file));
         Ok(writer)
     }
 
@@ -70,7 +71,12 @@ impl SegmentWriter {
             self.last_indexed = self.size;
         }
         self.size += header.size;
-        let written = self.log.as_mut().map_or(Ok(()), |log| log.write_all(batch));
+        let Some(log) = &mut self.log else {
+            return Ok(());
+        };
+        // All goes through the buffer: the kernel cannot read bytes that are unpacked when touched.
+        let mut pieces = batch.chunks(BUFFER / 2);
+        let written = pieces.try_for_each(|piece| log.write_all(piece));
         written.with_context(|| cannot_write(&self.path))
     }
 

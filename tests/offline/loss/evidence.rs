@@ -58,7 +58,7 @@ fn the_first_leader_epoch_outweighs_an_index_that_retention_left_behind() {
 #[test]
 fn an_unread_file_puts_a_gap_in_a_cleaned_log_in_doubt() {
     let (dir, written) = Scratch::with_log(&abort_in_a_segment_of_its_own());
-    let packed = written.segments[1].with_extension("log.gz");
+    let packed = written.segments[1].with_extension("log.xz");
     fs::rename(&written.segments[1], &packed).unwrap();
     remove_segment(&written.segments[1]);
     let expected = Coverage {

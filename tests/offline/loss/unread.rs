@@ -33,10 +33,10 @@ fn assert_unread(dir: &Scratch, files: &[PathBuf]) {
 }
 
 #[test]
-fn gzipped_closed_segments() {
+fn closed_segments_packed_under_an_unknown_ending() {
     let (dir, written) = broker(&forty(), "delete");
     let gzip = |path: &PathBuf| {
-        let packed = suffixed(path, ".gz");
+        let packed = suffixed(path, ".packed");
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&fs::read(path).unwrap()).unwrap();
         fs::write(&packed, encoder.finish().unwrap()).unwrap();

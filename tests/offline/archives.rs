@@ -1,0 +1,165 @@
+//! Archives made by `tar`, `zip`, `gzip` and `zstd` are read as the folders that they hold.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::files::*;
+use crate::support::mount::assert_files;
+use crate::support::records::assert_records;
+use crate::support::run::{Run, run};
+use crate::support::writer::*;
+
+const PACKERS: [&str; 9] = [
+    r#"tar -cf "$OUT" ."#,
+    r#"tar -cSf "$OUT" --format=gnu ."#,
+    r#"tar -cSf "$OUT" --format=pax ."#,
+    r#"tar -czf "$OUT" ."#,
+    r#"tar -cS . | zstd -q >"$OUT""#,
+    r#"find . ! -type d | sort -r | tar -czf "$OUT" -T -"#,
+    r#"zip -qr - . >"$OUT""#,
+    r#"zip -qr0 "$OUT.zip" . && mv "$OUT.zip" "$OUT""#,
+    r#"zip -qr -fz "$OUT.zip" . && mv "$OUT.zip" "$OUT""#,
+];
+
+/// Segments that are too large to be unpacked at once, in a folder whose name needs a long header.
+fn orders() -> Log {
+    Log::new(&"orders".repeat(30), 0).filled(3, 200, 5)
+}
+
+fn shell(dir: &Path, script: &str) -> PathBuf {
+    let out = dir.with_file_name("evidence");
+    let _ = fs::remove_file(&out);
+    let mut command = Command::new("sh");
+    command
+        .args(["-ec", script])
+        .current_dir(dir)
+        .env("OUT", &out);
+    Run::of(command).exits(0);
+    out
+}
+
+fn findings<'a>(report: &'a Value, code: &str) -> Vec<&'a Value> {
+    let all = report["findings"].as_array().unwrap().iter();
+    all.filter(|it| it["code"] == code).collect()
+}
+
+#[test]
+fn every_kind_of_archive_gives_the_records() {
+    let (dir, written) = Scratch::with_log(&orders());
+    // As a broker that was killed leaves them.
+    set_len(&written.segments[2].with_extension("index"), 1 << 20);
+    for packer in PACKERS {
+        let archive = shell(&dir, packer);
+        let records = run("cat").arg(&archive).records(0);
+        assert_records(&records, &orders().records(), packer);
+        let report = run("verify").arg(&archive).report(0);
+        assert_eq!(report["coverage"]["complete"], true, "{packer}");
+    }
+}
+
+#[test]
+fn a_tarball_is_mounted_and_salvaged() {
+    let (dir, _) = Scratch::with_log(&orders());
+    let (archive, out) = (shell(&dir, PACKERS[3]), dir.beside("out"));
+    run("salvage").arg(&archive).arg(&out).exits(0);
+    let records = orders().records();
+    assert_records(&run("cat").arg(&out).records(0), &records, "the copy");
+    if let Some(mount) = run("mount").arg(&archive).mounted() {
+        assert_files(&mount, &records);
+    }
+}
+
+#[test]
+fn links_lead_to_members_and_never_out_of_the_archive() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let [first, second, third] = [0, 1, 2].map(|n| &written.segments[n]);
+    fs::hard_link(first, dir.join("a-first")).unwrap();
+    fs::rename(second, dir.join("moved")).unwrap();
+    symlink("../moved", second).unwrap();
+    let packer = r#"tar -cf "$OUT" --sort=name ."#;
+    let records = run("cat").arg(shell(&dir, packer)).records(0);
+    assert_records(&records, &orders().records(), "links inside");
+
+    fs::rename(third, dir.beside("outside")).unwrap();
+    symlink(dir.beside("outside"), third).unwrap();
+    let records = run("cat").arg(shell(&dir, packer)).records(1);
+    assert_records(&records, &orders().records()[..2000], "a link out");
+}
+
+#[test]
+fn a_cut_archive_gives_only_true_records_and_no_all_clear() {
+    let (dir, _) = Scratch::with_log(&orders());
+    let all = orders().records();
+    for packer in ["cat", "gzip"] {
+        let archive = shell(&dir, &format!(r#"tar -c --sort=name . | {packer} >"$OUT""#));
+        set_len(&archive, fs::metadata(&archive).unwrap().len() / 2);
+        let records = run("cat").arg(&archive).records(1);
+        assert!((1000..all.len()).contains(&records.len()), "{packer}");
+        assert_records(&records, &all[..records.len()], packer);
+        let report = run("verify").arg(&archive).report(1);
+        assert!(!findings(&report, "bad-archive").is_empty(), "{report:#}");
+        assert_eq!(report["coverage"]["complete"], false);
+    }
+}
+
+#[test]
+fn the_spool_lies_where_it_is_told_and_leaves_nothing() {
+    let ((dir, _), spool) = (Scratch::with_log(&orders()), Scratch::empty());
+    let archive = shell(&dir, PACKERS[4]);
+    let cat = |spool: &Path| run("cat").arg(&archive).arg("--spool-dir").arg(spool);
+    cat(&spool).exits(0).says(spool.to_str().unwrap());
+    assert_eq!(names(&spool), [""; 0]);
+    cat(&spool.join("absent")).exits(2).says("absent");
+}
+
+#[test]
+fn compressed_segments_are_read_but_no_start_is_promised() {
+    let (dir, written) = Scratch::with_log(&orders());
+    let [first, second] = [0, 1].map(|n| written.segments[n].display());
+    shell(&dir, &format!("gzip '{first}'; zstd -q --rm '{second}'"));
+    let records = run("cat").arg(&dir).records(0);
+    assert_records(&records, &orders().records(), "the log");
+    let report = run("verify").arg(&dir).report(0);
+    assert_eq!(findings(&report, "compressed-segment").len(), 1);
+    assert_eq!(report["forecasts"][0]["action"], "unknown");
+    let patch = run("salvage")
+        .arg("--patch")
+        .arg(&dir)
+        .arg(dir.beside("out"));
+    patch.exits(2).says("compressed segments");
+}
+
+#[test]
+fn an_archive_is_not_patched() {
+    let (dir, _) = Scratch::with_log(&orders());
+    let patch = run("salvage").arg("--patch").arg(shell(&dir, PACKERS[0]));
+    patch.arg(dir.beside("out")).exits(2).says("in an archive");
+    assert!(!dir.beside("out").exists());
+}
+
+#[test]
+fn the_files_that_macos_adds_are_one_finding() {
+    let (dir, written) = Scratch::with_log(&orders());
+    for segment in &written.segments {
+        let name = format!("._{}", segment.file_name().unwrap().display());
+        fs::write(segment.with_file_name(name), b"\0\x05\x16\x07").unwrap();
+    }
+    let report = run("verify").arg(&dir).report(1);
+    let counts = findings(&report, "foreign-file").into_iter();
+    assert_eq!(Vec::from_iter(counts.map(|it| &it["count"])), [3]);
+}
+
+#[test]
+fn a_batch_larger_than_the_chunks_held_is_salvaged_whole() {
+    let value = Vec::from_iter((0..=250).cycle().take(100 << 20));
+    let (dir, written) = Scratch::with_log(&Log::of([Batch::new([Message::at(0).value(value)])]));
+    let (segment, out) = (&written.segments[0], dir.beside("out"));
+    let archive = shell(&dir, r#"tar -c . | gzip -1 >"$OUT""#);
+    run("salvage").arg(archive).arg(&out).exits(0);
+    let copy = out.join(segment.strip_prefix(&*dir).unwrap());
+    assert!(fs::read(copy).unwrap() == fs::read(segment).unwrap());
+}
