@@ -1,6 +1,7 @@
 //! Runs `kafkafs-offline` beside its peers on generated data, checks that they agree, and prints
 //! medians and ratios. `cargo bench -- [SECTION...]` runs some sections, or all.
 
+mod archives;
 mod data;
 mod floor;
 mod kafka;
@@ -14,13 +15,14 @@ mod segment;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
     ("kafka", kafka::tools),
     ("mount", mount::beside_tmpfs),
     ("replicas", replicas::mending),
+    ("archives", archives::in_place),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("endurance", mount::endurance),

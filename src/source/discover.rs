@@ -149,14 +149,19 @@ impl<'a> Discovery<'a> {
     /// file in `folder` that stands for it, if one does.
     fn lone_partition(&mut self, folder: &Location, file: Option<&Location>, extent: Extent) {
         let (parent, folder_name) = split(folder);
-        let name = parse_folder(&folder_name).unwrap_or_else(|| {
-            let name = FolderName::made_up(&folder_name.to_string_lossy());
+        // Nothing shows that two nameless files of one folder are one partition's, or replicas.
+        let number = file.map_or(0, |file| self.number_among_files(&parent, file));
+        let name = parse_folder(&folder_name).filter(|_| number == 0);
+        let name = name.unwrap_or_else(|| {
+            let mut name = FolderName::made_up(&folder_name.to_string_lossy());
+            name.name.partition = number;
             let topic = &name.name.topic;
             let message = format!(
-                "it is not named like a partition; reading it as topic {topic}, partition 0"
+                "it is not named like a partition; reading it as topic {topic}, partition {number}"
             );
+            let path = file.filter(|_| number > 0).unwrap_or(folder);
             self.diagnostics
-                .report(Diagnostic::warning(Code::RenamedFolder, folder, message));
+                .report(Diagnostic::warning(Code::RenamedFolder, path, message));
             name
         });
         let FoundLogDir {
@@ -171,6 +176,22 @@ impl<'a> Discovery<'a> {
             (Some((_, Extent::Segments(names))), Extent::Segments(more)) => names.extend(more),
             (_, extent) => _ = replicas.insert(key, (name, extent)),
         }
+    }
+
+    /// How many other files of its folder were named before `file`.
+    fn number_among_files(&mut self, log_dir: &Location, file: &Location) -> i32 {
+        let replicas = &self.found(log_dir).replicas;
+        if let Some((known, _)) = replicas.get(file.as_os_str()) {
+            return if known.is_made_up {
+                known.name.partition
+            } else {
+                0
+            };
+        }
+        let files = replicas.iter().filter(|(path, (_, extent))| {
+            matches!(extent, Extent::File) && Path::new(path).parent() == file.parent()
+        });
+        files.count() as i32
     }
 
     fn found(&mut self, path: &Location) -> &mut FoundLogDir {

@@ -163,3 +163,29 @@ fn a_batch_larger_than_the_chunks_held_is_salvaged_whole() {
     let copy = out.join(segment.strip_prefix(&*dir).unwrap());
     assert!(fs::read(copy).unwrap() == fs::read(segment).unwrap());
 }
+
+#[test]
+fn random_damage_to_an_archive_gives_no_crash_and_no_false_record() {
+    let log = Log::new("orders", 0).filled(2, 3, 2);
+    let ((dir, _), truth) = (Scratch::with_log(&log), log.records());
+    let mut rng = fastrand::Rng::with_seed(1);
+    for packer in PACKERS {
+        let archive = shell(&dir, packer);
+        let whole = fs::read(&archive).unwrap();
+        for _ in 0..20 {
+            let (mut bytes, at) = (whole.clone(), rng.usize(..whole.len()));
+            match rng.u8(..4) {
+                0 => bytes.truncate(at),
+                _ => bytes[at] ^= 1 << rng.u8(..8),
+            }
+            fs::write(&archive, bytes).unwrap();
+            let output = run("cat").arg(&archive).arg("--json").output();
+            assert!(output.code <= 2, "{packer} at {at}: {}", output.stderr);
+            for record in output.records() {
+                let same = truth.iter().find(|it| it.offset == record.offset);
+                let content = same.map(Record::content);
+                assert_eq!(content, Some(record.content()), "{packer} at {at}");
+            }
+        }
+    }
+}

@@ -391,3 +391,18 @@ fn different_clusters_are_refused() {
     assert_cat(&[&a, &b], 2, &[]).says(CLUSTER_ID).says(other);
     run("ls").args([&a, &b]).exits(2);
 }
+
+#[test]
+fn nameless_segments_are_each_read() {
+    let ((_dir, written), found) = (Scratch::with_log(&orders()), Scratch::empty());
+    let files = ["#12", "#13", "#14"].map(|name| found.join(name));
+    for (segment, file) in written.segments.iter().zip(&files) {
+        fs::copy(segment, file).unwrap();
+    }
+    let records = run("cat").args(&files).arg(&files[1]).records(0);
+    let places = Vec::from_iter(records.iter().map(|it| (it.partition, it.offset)));
+    assert_eq!(
+        places,
+        Vec::from_iter((0..30).map(|it| (it as i32 / 10, it)))
+    );
+}
