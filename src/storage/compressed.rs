@@ -21,7 +21,27 @@ struct Decompressing {
     is_wanted: fn(&OsStr) -> bool,
     spooling: Spooling,
     /// Finding a file's size takes a pass over it.
-    sizes: Mutex<HashMap<(FileId, u64), u64>>,
+    sizes: Mutex<HashMap<(FileId, u64), End>>,
+}
+
+#[derive(Clone, Copy)]
+struct End {
+    position: u64,
+    /// The packed data is cut short or damaged there.
+    is_early: bool,
+}
+
+impl End {
+    fn of((position, outcome): (u64, io::Result<()>)) -> Self {
+        let is_early = outcome.is_err();
+        Self { position, is_early }
+    }
+}
+
+struct Unpacked {
+    stat: Stat,
+    stream: Arc<dyn Stream>,
+    ends_early: bool,
 }
 
 /// The same place, seen with each compressed file unpacked whose own name `is_wanted` takes.
@@ -69,30 +89,31 @@ impl Decompressing {
         })
     }
 
-    fn unpacked(&self, original: &Path) -> Option<io::Result<(Stat, Arc<dyn Stream>)>> {
+    fn unpacked(&self, original: &Path) -> Option<io::Result<Unpacked>> {
         let (file, packing, bytes) = self.stand_in(original)?;
         let open = || {
             let stat = file.stat()?;
             let known = self.sizes.lock().get(&(stat.id, stat.size)).copied();
-            // Damage makes the file end early, which the reader of the log then names.
-            let (size, stream): (u64, Arc<dyn Stream>) = match packing {
+            let (end, stream): (End, Arc<dyn Stream>) = match packing {
                 Packing::Gzip => {
                     let stream = Deflate::gzip(bytes, FILE_CHECKPOINTS);
-                    (
-                        known.unwrap_or_else(|| stream::find_end(&stream, 0, LARGEST_FILE).0),
-                        Arc::new(stream),
-                    )
+                    let find = || End::of(stream::find_end(&stream, 0, LARGEST_FILE));
+                    (known.unwrap_or_else(find), Arc::new(stream))
                 }
                 Packing::Zstd => {
                     let stream = Zstd::new(bytes, self.spooling.clone());
-                    (
-                        known.map_or_else(|| stream.measure(LARGEST_FILE + 1), Ok)?,
-                        Arc::new(stream),
-                    )
+                    let find = || End::of(stream.find_end(LARGEST_FILE + 1));
+                    (known.unwrap_or_else(find), Arc::new(stream))
                 }
             };
-            self.sizes.lock().insert((stat.id, stat.size), size);
-            Ok((Stat { size, ..stat }, stream))
+            self.sizes.lock().insert((stat.id, stat.size), end);
+            // One byte that cannot be read keeps a damaged file from passing for a shorter one.
+            let size = end.position + u64::from(end.is_early);
+            Ok(Unpacked {
+                stat: Stat { size, ..stat },
+                stream: Arc::new(OneOfMany(stream)),
+                ends_early: end.is_early,
+            })
         };
         Some(open())
     }
@@ -118,7 +139,7 @@ impl Storage for Decompressing {
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         match self.below.at(path).stat() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Ok(self.unpacked(path).ok_or(error)??.0)
+                Ok(self.unpacked(path).ok_or(error)??.stat)
             }
             stat => stat,
         }
@@ -128,8 +149,11 @@ impl Storage for Decompressing {
         let file = self.below.at(path);
         match as_of.map_or_else(|| file.bytes(), |stat| file.bytes_as_of(stat)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let (stat, stream) = self.unpacked(path).ok_or(error)??;
-                stream::content(Arc::new(OneOfMany(stream)), 0..stat.size, None)
+                let file = self.unpacked(path).ok_or(error)??;
+                match file.ends_early {
+                    true => stream::content_in_part(file.stream, 0..file.stat.size, None),
+                    false => stream::content(file.stream, 0..file.stat.size, None),
+                }
             }
             bytes => bytes,
         }

@@ -189,3 +189,28 @@ fn random_damage_to_an_archive_gives_no_crash_and_no_false_record() {
         }
     }
 }
+
+#[test]
+fn a_cut_compressed_segment_does_not_pass_for_a_cleaned_one() {
+    let log = Log {
+        first_dirty_offset: Some(30),
+        ..Log::new("orders", 0).filled(3, 5, 2)
+    };
+    let packers = [("gzip", "gz"), ("zstd -q", "zst")];
+    for ((packer, ending), segment) in packers.into_iter().flat_map(|it| [(it, 1), (it, 2)]) {
+        let (dir, written) = Scratch::with_log(&log);
+        let path = written.segments[segment].with_extension("");
+        let path = path.display();
+        let script = format!("{packer} <'{path}.log' | head -c 11 >cut; rm '{path}'.*");
+        shell(
+            &dir,
+            &format!("{script}; mv cut '{path}.log.{ending}'; rm *-offset-checkpoint"),
+        );
+        fs::write(dir.join("cleaner-offset-checkpoint"), "0\n1\norders 0 20\n").unwrap();
+        let report = run("verify").arg(&dir).report(1);
+        assert_eq!(report["coverage"]["complete"], false, "{packer} {segment}");
+        let mut rest = log.records();
+        rest.drain(10 * segment..10 * (segment + 1));
+        assert_records(&run("cat").arg(&dir).records(1), &rest, packer);
+    }
+}

@@ -96,6 +96,16 @@ pub(super) fn content(
     if size <= READ_WHOLE {
         return read_exactly(&*stream, bytes).map(Bytes::new);
     }
+    content_in_part(stream, bytes, zeros_from)
+}
+
+/// As [`content`], and even a small file shows the part of it that can be read.
+pub(super) fn content_in_part(
+    stream: Arc<dyn Stream>,
+    bytes: Range<u64>,
+    zeros_from: Option<u64>,
+) -> io::Result<Bytes> {
+    let size = bytes.end - bytes.start;
     stream.reserve(zeros_from.unwrap_or(size))?;
     paged::map(stream, bytes, zeros_from)
 }

@@ -56,12 +56,14 @@ impl Zstd {
         }
     }
 
-    /// The stream's size, up to `limit` or the first damage. This keeps nothing.
-    pub fn measure(&self, limit: u64) -> io::Result<u64> {
-        let mut rest = self.decoder()?.take(limit);
-        // The damage shows as a file that ends early.
-        _ = io::copy(&mut rest, &mut io::sink());
-        Ok(limit - rest.limit())
+    /// As [`super::find_end`], without spooling anything.
+    pub fn find_end(&self, limit: u64) -> (u64, io::Result<()>) {
+        let mut rest = match self.decoder() {
+            Ok(decoder) => decoder.take(limit),
+            Err(why) => return (0, Err(why)),
+        };
+        let copied = io::copy(&mut rest, &mut io::sink());
+        (limit - rest.limit(), copied.map(drop))
     }
 
     fn decoder(&self) -> io::Result<Decoder<'static, Cursor<Bytes>>> {
