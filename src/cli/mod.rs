@@ -1,6 +1,7 @@
 //! The command line: one file a command, each with its `Args` and its `run`.
 
 mod args;
+mod carve;
 mod cat;
 mod columns;
 mod compaction;
@@ -55,6 +56,7 @@ enum Command {
     Verify(verify::Args),
     Salvage(salvage::Args),
     RebuildMetadata(rebuild::Args),
+    Carve(carve::Args),
     History(history::Args),
     Compaction(compaction::Args),
     Diff(diff::Args),
@@ -117,6 +119,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Cat(args) => cat::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Salvage(args) => salvage::run(args),
+        Command::Carve(args) => carve::run(args),
         Command::RebuildMetadata(args) => rebuild::run(args),
         Command::History(args) => history::run(args),
         Command::Compaction(args) => compaction::run(args),

@@ -26,6 +26,11 @@ pub enum Code {
     WrongOffsetDeltas,
     ZeroTail,
 
+    // What `carve` cannot vouch for.
+    Carved,
+    EmbeddedBatch,
+    UnprovedBatch,
+
     // How the data was packed.
     BadArchive,
     CompressedSegment,

@@ -1,6 +1,8 @@
-//! The commands that write files for Kafka to start on.
+//! The commands that write files in Kafka's own formats.
 
+pub mod carve;
 pub mod patch;
 pub mod rebuild;
 pub mod salvage;
+mod segment_writer;
 mod staging;

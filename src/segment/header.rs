@@ -171,7 +171,7 @@ impl Header {
     }
 
     /// Whether the attributes are known, and the record count fits the offsets.
-    pub(super) fn has_sane_fields(&self) -> bool {
+    pub fn has_sane_fields(&self) -> bool {
         let known = if self.magic == 2 { 0x7f } else { 0x0f };
         self.attributes & !known == 0
             && self.codec().is_ok()

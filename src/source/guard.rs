@@ -26,64 +26,72 @@ pub enum Refusal {
 }
 
 impl Source {
-    /// Where `path` really is, unless it is, lies inside or contains a source or any other Kafka
-    /// directory. It need not exist.
     pub fn check_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
-        let resolved = self.check_not_inside(path)?;
-        if let Some(source) = self
-            .paths()
-            .iter()
-            .find(|it| it.real().starts_with(&resolved))
-        {
-            return Err(Refusal::ContainsSource(
-                path.to_owned(),
-                source.to_path_buf(),
-            ));
-        }
-        let above = resolved.ancestors().find_map(|folder| {
-            let entries = Location::local(folder).list().ok()?;
-            let entry = entries
-                .into_iter()
-                .find(|entry| is_kafka_file(&entry.name))?;
-            Some(folder.join(entry.name))
-        });
-        let below = || {
-            let mut entries = WalkDir::new(&resolved).min_depth(2).into_iter().flatten();
-            entries
-                .find(|entry| is_kafka_file(entry.file_name()))
-                .map(|entry| entry.into_path())
-        };
-        match above.or_else(below) {
-            Some(file) => Err(Refusal::KafkaData(path.to_owned(), file)),
-            None => Ok(resolved),
-        }
+        check_destination(self.paths(), path)
     }
 
-    /// Where `path` really is, unless it is or lies inside a source.
     pub fn check_not_inside(&self, path: &Path) -> Result<PathBuf, Refusal> {
-        let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
-        // By identity, so that a bind mount is no way round.
-        let ancestors: Vec<_> = resolved
-            .ancestors()
-            .filter_map(|path| Location::local(path).id())
-            .collect();
-        for source in self.paths() {
-            if source.id().is_some_and(|id| ancestors.contains(&id)) {
-                return Err(Refusal::InsideSource(path.to_owned(), source.to_path_buf()));
-            }
-        }
-        Ok(resolved)
+        check_not_inside(self.paths(), path)
     }
 
-    /// As [`Self::check_destination`], and `path` must be an empty folder if it exists.
     pub fn check_empty_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
-        let resolved = self.check_destination(path)?;
-        match Location::local(&resolved).list() {
-            Ok(entries) if entries.is_empty() => Ok(resolved),
-            Ok(_) => Err(Refusal::NotEmpty(path.to_owned())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(resolved),
-            Err(error) => Err(Refusal::Unusable(path.to_owned(), error)),
+        check_empty_destination(self.paths(), path)
+    }
+}
+
+/// Where `path` really is, unless it is, lies inside or contains a source or any other Kafka
+/// directory. It need not exist.
+fn check_destination(sources: &[Location], path: &Path) -> Result<PathBuf, Refusal> {
+    let resolved = check_not_inside(sources, path)?;
+    if let Some(source) = sources.iter().find(|it| it.real().starts_with(&resolved)) {
+        return Err(Refusal::ContainsSource(
+            path.to_owned(),
+            source.to_path_buf(),
+        ));
+    }
+    let above = resolved.ancestors().find_map(|folder| {
+        let entries = Location::local(folder).list().ok()?;
+        let entry = entries
+            .into_iter()
+            .find(|entry| is_kafka_file(&entry.name))?;
+        Some(folder.join(entry.name))
+    });
+    let below = || {
+        let mut entries = WalkDir::new(&resolved).min_depth(2).into_iter().flatten();
+        entries
+            .find(|entry| is_kafka_file(entry.file_name()))
+            .map(|entry| entry.into_path())
+    };
+    match above.or_else(below) {
+        Some(file) => Err(Refusal::KafkaData(path.to_owned(), file)),
+        None => Ok(resolved),
+    }
+}
+
+/// Where `path` really is, unless it is or lies inside a source.
+fn check_not_inside(sources: &[Location], path: &Path) -> Result<PathBuf, Refusal> {
+    let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
+    // By identity, so that a bind mount is no way round.
+    let ancestors: Vec<_> = resolved
+        .ancestors()
+        .filter_map(|path| Location::local(path).id())
+        .collect();
+    for source in sources {
+        if source.id().is_some_and(|id| ancestors.contains(&id)) {
+            return Err(Refusal::InsideSource(path.to_owned(), source.to_path_buf()));
         }
+    }
+    Ok(resolved)
+}
+
+/// As `check_destination`, and `path` must be an empty folder if it exists.
+pub fn check_empty_destination(sources: &[Location], path: &Path) -> Result<PathBuf, Refusal> {
+    let resolved = check_destination(sources, path)?;
+    match Location::local(&resolved).list() {
+        Ok(entries) if entries.is_empty() => Ok(resolved),
+        Ok(_) => Err(Refusal::NotEmpty(path.to_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(resolved),
+        Err(error) => Err(Refusal::Unusable(path.to_owned(), error)),
     }
 }
 

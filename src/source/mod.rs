@@ -2,7 +2,7 @@
 
 mod choose;
 mod discover;
-mod guard;
+pub mod guard;
 mod locate;
 mod log_dir;
 mod metadata;

@@ -5,6 +5,7 @@
 mod support;
 
 mod archives;
+mod carve;
 mod compaction;
 mod copies;
 mod damage;

@@ -339,8 +339,10 @@ fn two_copies_of_a_disk_are_not_a_duplicate_partition() {
 fn every_finding_code_is_in_the_docs() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let read = |path| fs::read_to_string(root.join(path)).unwrap();
-    let docs =
-        read("docs/findings.md") + &read("docs/compaction.md") + &read("docs/rebuild-metadata.md");
+    let docs = read("docs/findings.md")
+        + &read("docs/compaction.md")
+        + &read("docs/rebuild-metadata.md")
+        + &read("docs/carve.md");
     let source = read("src/diagnostic/code.rs");
     let (findings, _) = source.split_once("No report lists these").unwrap();
     let variant = regex::Regex::new(r"(?m)^    ([A-Z]\w+),$").unwrap();

@@ -11,7 +11,8 @@ use super::outline::{Outline, SegmentOutline};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::index::{AbortedTxn, TxnIndex};
 use crate::log::{Event, FileKind, FileName, Segment, scan_all};
-use crate::recover::salvage::{Chunk, Copied, Item, Job, SegmentWriter, correct_epochs};
+use crate::recover::salvage::{Chunk, Copied, Item, Job, correct_epochs};
+use crate::recover::segment_writer::SegmentWriter;
 use crate::segment::Header;
 
 /// How much of a segment is written anew.

@@ -11,8 +11,8 @@ use super::epochs::correct_epochs;
 use super::job::Job;
 use super::layout::Sink;
 use super::partition::Copied;
-use super::segment::SegmentWriter;
 use crate::index::AbortedTxn;
+use crate::recover::segment_writer::SegmentWriter;
 use crate::recover::staging::create_folder;
 
 pub(super) struct FolderWriter {

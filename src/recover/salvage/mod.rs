@@ -15,7 +15,6 @@ mod rebase;
 mod report;
 mod restore;
 mod root;
-mod segment;
 
 use std::path::Path;
 
@@ -35,7 +34,6 @@ pub(super) use {
     partition::{Copied, copy_partitions},
     report::empty_summary,
     root::checkpointed_offset,
-    segment::SegmentWriter,
 };
 
 use super::staging::{Staging, write_file};

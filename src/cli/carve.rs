@@ -1,0 +1,81 @@
+//! `carve`: the runs that were found.
+
+use std::path::PathBuf;
+
+use super::args;
+use super::output::{self, Table};
+use super::{Status, findings};
+use crate::log::ReadOptions;
+use crate::recover::carve::{self, Report, Sources};
+use crate::source::guard;
+use crate::storage::Location;
+
+const USAGE: &str = "kafkafs-offline carve [OPTIONS] <SOURCE>... <OUT>";
+/// The JSON has them all.
+const FINDINGS_TOLD: usize = 10;
+
+/// Write a log directory from a disk image, or from files that have lost their names
+///
+/// Finds the batches with a good CRC, and writes each run of them that belong together as one
+/// partition of the topic "carved". Put OUT on another disk than the one that lost the data.
+#[derive(clap::Args)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
+pub struct Args {
+    /// Disk images and folders of nameless files, and last a new or empty folder
+    #[arg(value_name = "SOURCE... OUT", required = true)]
+    paths: Vec<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kafkafs-offline carve broker-3.img carved
+  kafkafs-offline carve /mnt/disk/lost+found carved";
+
+pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let (paths, out) = args::split_destination(&args.paths, USAGE)?;
+    let named = Vec::from_iter(paths.iter().map(Location::local));
+    let out = guard::check_empty_destination(&named, out)?;
+    let sources = Sources::list(&named)?;
+    let report = {
+        let bar = output::progress("searching", sources.size);
+        let limit = ReadOptions::default().max_batch_bytes;
+        carve::carve(&sources, limit, &out, &|bytes| bar.inc(bytes))?
+    };
+    match args.json {
+        true => output::print_json(&report)?,
+        false => output::print(&render(&report))?,
+    }
+    Ok(Status::found_if(report.has_errors))
+}
+
+fn render(report: &Report) -> String {
+    let mut table = Table::new(&[
+        "PARTITION",
+        ">FIRST",
+        ">LAST",
+        ">RECORDS",
+        ">EXTENTS",
+        "FIRST AT",
+    ]);
+    for run in &report.partitions {
+        table.row([
+            format!("{}-{}", run.topic, run.partition),
+            run.first_offset.to_string(),
+            run.last_offset.to_string(),
+            run.records.to_string(),
+            run.extents.len().to_string(),
+            format!("{}, byte {}", run.extents[0].path, run.extents[0].position),
+        ]);
+    }
+    let (untold, told) = report
+        .findings
+        .split_at(report.findings.len().saturating_sub(FINDINGS_TOLD));
+    let more = match untold.len() {
+        0 => String::new(),
+        more => format!("carve-report.json lists {more} more findings.\n"),
+    };
+    table.render() + "\n" + &findings::render(told) + &more
+}
