@@ -156,8 +156,8 @@ fn a_killed_cluster_with_high_epochs_and_no_metadata_left() {
 
     let report = recipe.follow(&mut cluster, 1);
     let expected = [
-        "missing-offsets",
         "replica-set-aside",
+        "salvaged-gap",
         "topic-left-out",
         "topic-may-be-deleted",
     ];
