@@ -2,6 +2,7 @@
 //! medians and ratios. `cargo bench -- [SECTION...]` runs some sections, or all.
 
 mod archives;
+mod carve;
 mod data;
 mod floor;
 mod kafka;
@@ -15,7 +16,7 @@ mod segment;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -23,6 +24,7 @@ const SECTIONS: [(&str, fn()); 10] = [
     ("mount", mount::beside_tmpfs),
     ("replicas", replicas::mending),
     ("archives", archives::in_place),
+    ("carve", carve::images),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("endurance", mount::endurance),

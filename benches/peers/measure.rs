@@ -44,6 +44,15 @@ pub fn once(command: &mut Command) -> f64 {
     seconds
 }
 
+/// As [`once`], for a run that must exit with 1.
+pub fn finding_damage(mut command: Command) -> f64 {
+    let started = Instant::now();
+    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
+    let seconds = started.elapsed().as_secs_f64();
+    assert_eq!(status.unwrap().code(), Some(1), "{command:?}");
+    seconds
+}
+
 /// The median of at least 3 samples, and of up to 21 if they take under four seconds.
 pub fn median(mut sample: impl FnMut() -> f64) -> f64 {
     let (started, mut samples) = (Instant::now(), Vec::new());

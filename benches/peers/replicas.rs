@@ -2,8 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use crate::data::{Data, Shape, TOPIC, USUAL};
 use crate::measure::{self, at_most, command, heading, median, ours, row, seconds};
@@ -39,7 +37,7 @@ pub fn mending() {
         command
     };
 
-    let verify = median(|| finding_damage(of_all("verify")));
+    let verify = median(|| measure::finding_damage(of_all("verify")));
     heading(&[
         "Three replicas of 1 GB in 40 segments",
         "Time",
@@ -71,13 +69,4 @@ fn damaged_copy(data: &Data, home: &Path, broker: i32) -> PathBuf {
     let segment = &segments[segments.len() - 1 - broker as usize];
     patch(segment, SHAPE.segment_bytes as u64 / 2, b"damage");
     dir
-}
-
-/// Seconds for a run that must exit with 1.
-fn finding_damage(mut command: Command) -> f64 {
-    let started = Instant::now();
-    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
-    let seconds = started.elapsed().as_secs_f64();
-    assert_eq!(status.unwrap().code(), Some(1), "{command:?}");
-    seconds
 }
