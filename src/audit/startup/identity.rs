@@ -1,6 +1,6 @@
 //! `KafkaRaftServer.initializeLogDirs`: whose disks these are, and what a new cluster starts from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::node::{Mode, Node, is_listed, is_metadata_log};
 use super::quorum::Standing;
@@ -29,11 +29,8 @@ pub(super) fn check(node: &Node<'_>) -> Vec<Diagnostic> {
             Ok(None) => findings.push(missing(node, dir)),
             Ok(Some(meta)) => {
                 let id = meta.directory_id.as_deref().and_then(text::uuid);
-                if let Some(other) = id.and_then(|id| directory_ids.insert(id, dir)) {
-                    let why = format!("{} has the same directory.id", other.path().display());
-                    let remedy = "Delete the directory.id line on the disk that was added last. A broker gives it a new one.";
-                    findings.push(refusal(why).remedy(remedy));
-                }
+                let other = id.and_then(|id| directory_ids.insert(id, dir));
+                findings.extend(other.map(|other| same_directory_id(node, [other, dir])));
                 findings.extend(node_id(node, dir, &meta));
                 findings.extend(voter(node, dir, id));
                 findings.extend(cluster_id(node, dir, &meta));
@@ -66,6 +63,36 @@ fn voters_directory_id(node: &Node<'_>, dir: &LogDir) -> Option<u128> {
     quorum.directory_id(node.id()?)
 }
 
+/// The id under which the metadata log knows this disk's partitions, if no disk has it now. With a
+/// new id instead, the controller may take them for offline and leave them without a leader.
+fn lost_directory_id(node: &Node<'_>, dir: &LogDir) -> Option<u128> {
+    let (cluster, broker) = (node.cluster(), node.id()?);
+    let replicas = node.source.replicas().iter();
+    let held = replicas.filter(|it| std::ptr::eq(it.log_dir(), dir) && it.leftover().is_none());
+    let assigned = held.filter_map(|it| {
+        text::uuid(cluster.directory_id(&it.topic_id()?, it.name().partition, broker)?)
+    });
+    let mut lost = BTreeSet::from_iter(assigned.filter(|&id| id >= FIRST_DIRECTORY_ID));
+    for meta in node.source.log_dirs().iter().filter_map(|dir| dir.meta()) {
+        lost.retain(|&id| Some(id) != meta.directory_id.as_deref().and_then(text::uuid));
+    }
+    lost.pop_first().filter(|_| lost.is_empty())
+}
+
+fn same_directory_id(node: &Node<'_>, mut dirs: [&LogDir; 2]) -> Diagnostic {
+    if lost_directory_id(node, dirs[0]).is_some() {
+        dirs.reverse();
+    }
+    let [other, dir] = dirs;
+    let why = format!("{} has the same directory.id", other.path().display());
+    let remedy = match lost_directory_id(node, dir) {
+        Some(_) => rewrite(node, dir),
+        None => "Delete the directory.id line on the disk that was added last. A broker gives it a new one.".to_owned(),
+    };
+    let path = dir.path().join(META_PROPERTIES);
+    Diagnostic::refusal(Code::BadMetaProperties, &path, why).remedy(remedy)
+}
+
 fn rewrite(node: &Node<'_>, dir: &LogDir) -> String {
     let metas = node.source.log_dirs().iter().filter_map(|dir| dir.meta());
     let cluster_id = metas.filter_map(|meta| meta.cluster_id.as_deref()).next();
@@ -78,7 +105,8 @@ fn rewrite(node: &Node<'_>, dir: &LogDir) -> String {
         false => "",
     };
     let id = id.map_or("<as in server.properties>".to_owned(), |id| id.to_string());
-    let directory_id = voters_directory_id(node, dir).or_else(|| {
+    let known = voters_directory_id(node, dir).or_else(|| lost_directory_id(node, dir));
+    let directory_id = known.or_else(|| {
         text::uuid(dir.meta()?.directory_id.as_ref()?).filter(|&id| id >= FIRST_DIRECTORY_ID)
     });
     let directory_id = directory_id.map(|id| format!(", `directory.id={}`", text::uuid_text(id)));

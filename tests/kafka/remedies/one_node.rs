@@ -208,6 +208,12 @@ fn two_disks_of_one_broker_are_set_right() {
             .try_start()
             .is_err_and(|why| why.contains("Duplicate log directories"))
     );
+    let directory_id = || {
+        let meta = fs::read_to_string(dirs[1].join("meta.properties")).unwrap();
+        let line = meta.lines().find(|it| it.starts_with("directory.id="));
+        line.map(str::to_owned)
+    };
+    let own_id = directory_id();
     fs::copy(
         dirs[0].join("meta.properties"),
         dirs[1].join("meta.properties"),
@@ -225,7 +231,22 @@ fn two_disks_of_one_broker_are_set_right() {
         Vec::from_iter(codes),
         ["bad-meta-properties", "duplicate-partition"]
     );
-    assert_eq!(all_records(&setup.start()), before);
+    assert_eq!(directory_id(), own_id);
+    let kafka = setup.start();
+    assert_eq!(all_records(&kafka), before);
+    kafka.stop();
+
+    // A disk that was added with a copy of another's file has no id to go back to.
+    let added = Scratch::empty();
+    fs::copy(
+        dirs[0].join("meta.properties"),
+        added.join("meta.properties"),
+    )
+    .unwrap();
+    let dirs = [dirs[0], dirs[1], &added];
+    let codes = mend(&Follower::new(&dirs, None));
+    assert_eq!(Vec::from_iter(codes), ["bad-meta-properties"]);
+    assert_eq!(all_records(&Setup::existing(&dirs).start()), before);
 }
 
 #[test]
