@@ -47,12 +47,17 @@ const UNREAD_FILE: &str = "a file that was not read may hold them";
 
 impl Log {
     pub fn compacted(&self) -> Compacted {
+        self.compacted_given(|| self.whole().has_cleaned_batch())
+    }
+
+    /// For a caller that has scanned the whole log, which is then not read again.
+    pub fn compacted_given(&self, has_cleaned_batch: impl FnOnce() -> bool) -> Compacted {
         let (log, policy) = (self.whole(), self.policy());
         let was_cleaned = log.checkpoints().first_dirty.is_some();
         match (policy.is_topic_known, policy.is_assumed) {
             _ if policy.compacts => Compacted::Now,
             (false, _) if was_cleaned => Compacted::Now,
-            (false, _) if !log.checkpoints().has_cleaner_checkpoint && log.has_cleaned_batch() => {
+            (false, _) if !log.checkpoints().has_cleaner_checkpoint && has_cleaned_batch() => {
                 Compacted::Apparently
             }
             (false, _) => Compacted::Unknown,

@@ -26,6 +26,7 @@ pub struct Census<'a> {
     current: usize,
     /// The highest producer id, and the time of a batch that has it.
     pub(super) top_producer: Option<(i64, i64)>,
+    pub(super) has_cleaned_batch: bool,
 }
 
 impl<'a> Census<'a> {
@@ -42,6 +43,7 @@ impl<'a> Census<'a> {
             tallies: log.segments().iter().map(empty).collect(),
             current: 0,
             top_producer: None,
+            has_cleaned_batch: false,
         }
     }
 
@@ -56,6 +58,7 @@ impl<'a> Census<'a> {
         tally.next_offset = header.next_offset();
         tally.max_timestamp = tally.max_timestamp.max(header.max_timestamp);
         tally.has_transactions |= header.is_transactional() || header.is_control();
+        self.has_cleaned_batch |= header.shows_compaction();
         let top = self.top_producer.map_or(-1, |(id, _)| id);
         if header.producer_id > top && header.producer_id < FIRST_RESTORED_PRODUCER_ID {
             self.top_producer = Some((header.producer_id, header.max_timestamp));

@@ -186,7 +186,10 @@ impl Node<'_> {
         }
         let settings = self.settings(replica);
         let is_only_compacted = !settings.knows_overrides()
-            && matches!(log.compacted(), Compacted::Now | Compacted::Apparently);
+            && matches!(
+                log.compacted_given(|| effects.census.has_cleaned_batch),
+                Compacted::Now | Compacted::Apparently
+            );
         // Under tiered storage, retention removes from this disk only what the tier has.
         let deletes = settings.cleanup_policy().value.delete
             && !is_only_compacted
