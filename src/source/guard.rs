@@ -26,6 +26,7 @@ pub enum Refusal {
 }
 
 impl Source {
+    #[cfg(feature = "export")]
     pub fn check_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
         check_destination(self.paths(), path)
     }
