@@ -93,6 +93,21 @@ impl<'a> Follower<'a> {
             self.salvage(quoted[0]);
         } else if says("Move this leftover folder out") {
             self.move_out(&self.folder_of(path));
+        } else if says("Move every file whose name starts with") {
+            let files = self.brokers.iter().flat_map(|dir| files_ending(dir, ""));
+            let is_meant = |file: &std::path::PathBuf| {
+                file.file_name()
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .starts_with(quoted[0])
+            };
+            files.filter(is_meant).for_each(|file| self.move_out(&file));
+        } else if says("Unpack them") {
+            let script = r#"gzip -d "$FOLDER"/*.log.gz"#;
+            self.operator
+                .shell(script, &[("FOLDER", path.to_str().unwrap())])
+                .exits(0);
         } else if says("Move it out of log.dirs")
             || says("move the stale one away")
             || says("move the one that is behind out")

@@ -58,6 +58,13 @@ fn harm_every_small_file(dir: &Path) {
     fs::remove_file(dir.join("page-views-3/partition.metadata")).unwrap();
     fs::write(dir.join("returns-0/00000000000000000001.log"), "").unwrap();
     fs::create_dir(dir.join("lost+found")).unwrap();
+    let mut gzip = std::process::Command::new("gzip");
+    assert!(
+        gzip.arg(first("webhooks-0", ".log"))
+            .status()
+            .unwrap()
+            .success()
+    );
     append(&dir.join("log-start-offset-checkpoint"), "\n");
     set_len(&files_ending(dir, "-delete/partition.metadata")[0], 0);
     patch(
@@ -69,6 +76,8 @@ fn harm_every_small_file(dir: &Path) {
         "customers-0/leader-epoch-checkpoint",
         "page-views-1/partition.metadata",
         "carts-0/._00000000000000000000.log",
+        "carts-0/._00000000000000000000.index",
+        "carts-0/old copy.log",
         "meta.properties",
         "bootstrap.checkpoint",
         "replication-offset-checkpoint",
@@ -120,6 +129,7 @@ fn a_lone_broker_serves_all_it_can_once_the_remedies_are_followed() {
         "bad-quorum-state",
         "bad-time-index",
         "bad-txn-index",
+        "compressed-segment",
         "epoch-mismatch",
         "foreign-file",
         "foreign-folder",
