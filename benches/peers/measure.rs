@@ -33,23 +33,19 @@ pub fn command(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>)
 
 /// Seconds for one run, with its output sent to `/dev/null`.
 pub fn once(command: &mut Command) -> f64 {
-    let started = Instant::now();
-    let status = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status()
-        .unwrap();
-    let seconds = started.elapsed().as_secs_f64();
-    assert!(status.success(), "{command:?}: {status}");
-    seconds
+    exiting_with(0, command)
 }
 
 /// As [`once`], for a run that must exit with 1.
 pub fn finding_damage(mut command: Command) -> f64 {
+    exiting_with(1, &mut command)
+}
+
+fn exiting_with(code: i32, command: &mut Command) -> f64 {
     let started = Instant::now();
     let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
     let seconds = started.elapsed().as_secs_f64();
-    assert_eq!(status.unwrap().code(), Some(1), "{command:?}");
+    assert_eq!(status.unwrap().code(), Some(code), "{command:?}");
     seconds
 }
 

@@ -62,14 +62,15 @@ pub fn decompressing(
     Location::new(Arc::new(storage), path)
 }
 
+fn is_compressed(file: &Path) -> bool {
+    let ending = file.extension().unwrap_or_default();
+    ENDINGS.iter().any(|known| ending == *known)
+}
+
 impl Decompressing {
     /// The name under which this file is shown, if that is another than its own.
     fn original_of(&self, file: &Path) -> Option<PathBuf> {
-        let ending = file.extension()?;
-        let original = ENDINGS
-            .iter()
-            .any(|known| ending == *known)
-            .then(|| file.with_extension(""))?;
+        let original = is_compressed(file).then(|| file.with_extension(""))?;
         let is_absent = self
             .below
             .at(&original)
@@ -122,12 +123,10 @@ impl Decompressing {
 impl Storage for Decompressing {
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
         let mut entries = self.below.at(folder).list()?;
-        let may_be_compressed = |entry: &&mut Entry| {
-            let ending = Path::new(&entry.name).extension();
-            entry.kind == EntryKind::File
-                && ending.is_some_and(|ending| ENDINGS.iter().any(|known| ending == *known))
-        };
-        for entry in entries.iter_mut().filter(may_be_compressed) {
+        for entry in entries
+            .iter_mut()
+            .filter(|it| it.kind == EntryKind::File && is_compressed(Path::new(&it.name)))
+        {
             if let Some(original) = self.original_of(&folder.join(&entry.name)) {
                 entry.name = original.file_name().unwrap_or_default().to_owned();
                 entry.is_compressed = true;

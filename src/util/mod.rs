@@ -4,5 +4,6 @@ pub mod cursor;
 pub mod key_table;
 pub mod pool;
 pub mod text;
+pub mod varint;
 
 pub use cursor::Cursor;

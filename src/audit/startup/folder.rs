@@ -1,6 +1,6 @@
 //! One partition directory's way through start-up.
 
-use std::time::SystemTime;
+use jiff::Timestamp;
 
 use super::census::{Census, Reach};
 use super::effects::Effects;
@@ -197,9 +197,7 @@ impl Node<'_> {
         if !deletes || loaded.failure.is_some() {
             return 0;
         }
-        let now = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .map_or(0, |since| since.as_millis() as i64);
+        let now = Timestamp::now().as_millisecond();
         effects.retention(&retention::first_check(
             &loaded,
             given.log_start,

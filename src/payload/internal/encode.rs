@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 
 use super::layout::{Field, Kind, Layout};
 use super::message::{CONTROL, METADATA};
+use crate::util::varint::put_unsigned_varint;
 
 const FRAME_VERSION: u64 = 1;
 
@@ -31,15 +32,6 @@ pub fn control(kind: &str, mut data: Json) -> Result<(Vec<u8>, Vec<u8>)> {
     let mut value = Vec::new();
     put_struct(&mut value, &layout.value, 0, &data).context(layout.name)?;
     Ok(([[0, 0], layout.id.to_be_bytes()].concat(), value))
-}
-
-/// Seven bits a byte, the lowest first.
-pub fn put_unsigned_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
 }
 
 fn find<'a>(layouts: &'a [Layout], kind: &str, version: i16) -> Result<&'a Layout> {

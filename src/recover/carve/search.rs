@@ -9,6 +9,7 @@ use super::piece::Piece;
 use crate::segment::{Header, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT};
 use crate::storage::Bytes;
 use crate::util::Cursor;
+use crate::util::varint::put_varint;
 
 pub(super) const BLOCK: usize = 4096;
 /// How much is mapped ahead, and told to the progress bar, at a time.
@@ -255,12 +256,8 @@ impl<'a> Search<'a> {
         if batches.start.is_multiple_of(BLOCK) {
             return false;
         }
-        let (mut length, mut zigzag) = (Vec::new(), batches.len() * 2);
-        while zigzag >= 0x80 {
-            length.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        length.push(zigzag as u8);
+        let mut length = Vec::new();
+        put_varint(&mut length, batches.len() as i64);
         let mut after = self.bytes[batches.end..].iter().take(V2_RECORDS_AT);
         let ends_well = (self.has_edges && to_edge(batches.end) < V2_RECORDS_AT)
             || after.len() < V2_RECORDS_AT

@@ -5,7 +5,8 @@ use serde_json::{Value as Json, json};
 
 use super::voters::Voter;
 use crate::cluster::SnapshotId;
-use crate::payload::internal::encode::{self, put_unsigned_varint};
+use crate::payload::internal::encode;
+use crate::util::varint::put_varint;
 
 /// Far below the 8 MiB that Kafka reads at once, as no record is large.
 const RECORDS_PER_BATCH: usize = 100;
@@ -106,10 +107,6 @@ impl SnapshotWriter {
         self.bytes.extend(body);
         self.next_offset += i64::from(count);
     }
-}
-
-fn put_varint(out: &mut Vec<u8>, number: i64) {
-    put_unsigned_varint(out, ((number << 1) ^ (number >> 63)) as u64);
 }
 
 fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
