@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::args::Dirs;
 use super::records::{self, RecordArgs};
-use super::{Status, output};
+use super::{Status, output, window};
 use crate::cluster::StaticConfig;
 use crate::log::Output;
 use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal};
@@ -54,7 +54,7 @@ pub struct Args {
 
 const EXAMPLES: &str = r#"Examples:
   kafkafs-offline cat DIR -t orders -p 0 -o 42 -c 1
-  kafkafs-offline cat DIR -t orders -o s@2026-03-01T09:00:00Z -o e@2026-03-01T10:00:00Z --json
+  kafkafs-offline cat DIR -t orders --since 2026-03-01T09:00:00Z --until 2026-03-01T10:00:00Z --json
   kafkafs-offline cat DIR -t orders --grep '"status":"failed"' -f '%p %o %k\n'
   kafkafs-offline cat DIR -t customers --latest -K '\t'"#;
 
@@ -127,6 +127,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             let leftovers = count(tally.leftovers, "leftover record");
             output::warn(format!("printed {leftovers}; --json and -f %L mark each"));
         }
+        window::warn_of_seeks(&query, &targets, &tally, "printed");
         records::summarise(&tally, source.diagnostics(), "printed");
     }
     Ok(Status::of(source.diagnostics()))

@@ -6,9 +6,10 @@ use anyhow::Context;
 
 use super::args::{self, Limits};
 use super::records::{self, RecordArgs};
-use super::{Status, output};
+use super::{Status, output, window};
 use crate::cluster::StaticConfig;
 use crate::export::{self, Export, Notice, Summary};
+use crate::query::Target;
 use crate::source::{Partition, Source};
 use crate::util::text::{self, count};
 
@@ -80,6 +81,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     drop(progress);
 
     remark_on(&summary);
+    let targets = Vec::from_iter(partitions.iter().copied().map(Target::Live));
+    window::warn_of_seeks(&query, &targets, &summary.tally, "exported");
     records::summarise(&summary.tally, source.diagnostics(), "exported");
     output::print(&format!(
         "exported {} of {} to {} ({})\n",

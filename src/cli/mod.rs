@@ -23,6 +23,7 @@ mod records;
 mod salvage;
 mod txns;
 mod verify;
+mod window;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::args::{IsolationArg, Keys, Narrow};
 use super::output;
+use super::window::{self, WindowArgs};
 use crate::diagnostic::Diagnostics;
 
 use crate::query::decode::{DecodeOptions, RecordDecoder};
@@ -21,9 +22,11 @@ pub struct RecordArgs {
     #[command(flatten)]
     narrow: Narrow,
     /// beginning, end, N, -N (from the end), N:M (M not included), s@TIME or e@TIME; may repeat.
-    /// TIME is milliseconds or RFC 3339
+    /// s@ and e@ seek, as in kcat; --since and --until filter
     #[arg(short, long, value_name = "OFFSET", allow_hyphen_values = true)]
     offset: Vec<OffsetRange>,
+    #[command(flatten)]
+    window: WindowArgs,
     /// Stop after this many records
     #[arg(short, long, value_name = "N")]
     count: Option<u64>,
@@ -95,17 +98,17 @@ impl RecordArgs {
         let decoder = self
             .decode
             .then(|| RecordDecoder::new(source, &self.decoding.options()));
+        let ranges = self.offset.iter().copied();
+        let range = ranges.fold(OffsetRange::default(), OffsetRange::then);
+        window::warn_of_seconds(&range.times());
         Ok(Query {
-            range: self
-                .offset
-                .iter()
-                .copied()
-                .fold(OffsetRange::default(), OffsetRange::then),
+            range,
             isolation: self.isolation.isolation,
             filter: Filter {
                 keys: self.keys.all(),
                 headers: self.header.iter().map(header).collect(),
                 pattern: self.grep.clone(),
+                window: self.window.read(),
             },
             latest: self.latest,
             control: false,
@@ -142,6 +145,7 @@ pub fn warn_of_uncommitted(tally: &Tally, done: &str, advice: &str) {
 /// Says what among the records, which were `done` (printed, say), may mislead.
 pub fn summarise(tally: &Tally, diagnostics: &Diagnostics, done: &str) {
     warn_of_uncommitted(tally, done, "--isolation read_committed hides them");
+    window::warn_of_undated(tally.undated);
     if tally.withheld > 0 {
         let records = count(tally.withheld, "record");
         output::warn(format!(

@@ -19,7 +19,7 @@ use twox_hash::XxHash3_128;
 pub use leaders::keep_led;
 
 use crate::log::TopicPartition;
-use crate::query::{Delivery, Query, Tally, Target};
+use crate::query::{Delivery, Filter, Query, Tally, Target};
 use crate::source::{Partition, Source};
 use file::ParquetFile;
 use flush::{FlushQueue, Flushed};
@@ -247,21 +247,31 @@ impl<'a, N: FnMut(Notice<'_>)> Publisher<'a, N> {
     }
 }
 
-/// Tells queries apart without repeating the keys in them. It is stored in each file, and comes
-/// from `Debug` output, so renaming a type or field of a query changes it. A false difference costs
-/// only a warning.
+/// Tells queries apart without repeating the keys in them. It is stored in each file, and a false
+/// difference makes another broker's file a conflict. So the text for the flags of the first
+/// release stays as it is, and a later flag adds to it only when it is given.
 fn fingerprint(query: &Query) -> String {
     let Query {
         range,
         isolation,
-        filter,
+        filter:
+            Filter {
+                keys,
+                headers,
+                pattern,
+                window,
+            },
         latest,
         control,
         limit,
         decoder,
     } = query;
+    let filter = format!("Filter {{ keys: {keys:?}, headers: {headers:?}, pattern: {pattern:?} }}");
     let decodes = decoder.is_some();
-    let flags = (range, isolation, filter, latest, control, limit, decodes);
-    let flags = format!("{flags:?}");
+    let mut flags =
+        format!("({range:?}, {isolation:?}, {filter}, {latest}, {control}, {limit:?}, {decodes})");
+    if window.is_set() {
+        flags += &format!("{window:?}");
+    }
     format!("{:032x}", XxHash3_128::oneshot(flags.as_bytes()))
 }

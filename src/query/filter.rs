@@ -2,6 +2,7 @@
 
 use regex::bytes::Regex;
 
+use super::window::TimeWindow;
 use crate::segment::Record;
 
 /// A record must pass every test that is set.
@@ -13,6 +14,7 @@ pub struct Filter {
     pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     /// Over the value as shown.
     pub pattern: Option<Regex>,
+    pub window: TimeWindow,
 }
 
 impl Filter {

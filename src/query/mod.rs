@@ -9,9 +9,13 @@ mod range;
 pub mod render;
 mod request;
 mod run;
+mod tally;
+mod window;
 
 pub use filter::Filter;
 pub use latest::LatestOffsets;
 pub use range::OffsetRange;
 pub use request::{Query, Target};
-pub use run::{Delivery, Tally};
+pub use run::Delivery;
+pub use tally::{PassedOver, Tally};
+pub use window::TimeWindow;

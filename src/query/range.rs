@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::str::FromStr;
 
+use super::window::TimeWindow;
 use crate::log::{Event, Gap, Isolation, Log};
 use crate::util::text;
 
@@ -54,6 +55,19 @@ impl OffsetRange {
         Self {
             start: later.start.or(self.start),
             end: later.end.or(self.end),
+        }
+    }
+
+    /// The times of `s@` and `e@`.
+    #[inline]
+    pub fn times(&self) -> TimeWindow {
+        let time = |point| match point {
+            Some(Point::Time(time)) => Some(time),
+            _ => None,
+        };
+        TimeWindow {
+            since: time(self.start),
+            until: time(self.end),
         }
     }
 

@@ -86,6 +86,8 @@ pub(super) struct Resolved<'a> {
     pub log: &'a Log,
     pub origin: PartitionInfo,
     pub offsets: Range<i64>,
+    /// Where `offsets` would end without `-o`.
+    pub readable_end: i64,
     /// With `latest`, the only offsets wanted.
     pub latest: Option<LatestOffsets>,
     /// Gaps that were met in working this out. Any may have held records that were asked for.
@@ -104,14 +106,17 @@ impl Query {
     pub(super) fn resolve<'a>(&self, target: &'a Target<'a>) -> Option<Resolved<'a>> {
         let (log, isolation) = (target.log()?, self.effective_isolation());
         let (mut offsets, mut gaps) = self.range.resolve(log, isolation);
+        let mut readable_end = log.visible(isolation).end;
         let origin = match target {
             Target::Leftover(replica, leftover) => {
+                readable_end = readable_end.min(leftover.offsets.end);
                 offsets = offsets.start.max(leftover.offsets.start)
                     ..offsets.end.min(leftover.offsets.end);
                 PartitionInfo::leftover(replica, leftover)
             }
             _ => PartitionInfo::live(target.replica()),
         };
+        gaps.extend(self.filter.window.skip_older(log, &mut offsets, isolation));
         let mut latest = self
             .latest
             .then(|| LatestOffsets::find(log, &offsets, &self.filter));
@@ -120,6 +125,7 @@ impl Query {
             log,
             origin,
             offsets,
+            readable_end,
             latest,
             gaps,
         })

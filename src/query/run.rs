@@ -9,6 +9,8 @@ use super::filter::passes_pattern;
 use super::latest::LatestOffsets;
 use super::render::{BatchInfo, Row};
 use super::request::{Query, Resolved, Target};
+use super::tally::{PassedOver, Tally};
+use super::window::NO_TIMESTAMP;
 use crate::diagnostic::Diagnostics;
 use crate::log::{Batch, Event, Fate, Gap, Output, scan_all};
 use crate::segment::Record;
@@ -26,51 +28,6 @@ pub enum Delivery<'a, T> {
         /// Whether any of the offsets read are lost or in doubt.
         has_gaps: bool,
     },
-}
-
-/// Counts of the records delivered.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub records: u64,
-    pub aborted: u64,
-    pub open: u64,
-    pub unknown: u64,
-    pub leftovers: u64,
-    /// Records that `read_committed` hid because their marker may be lost.
-    pub withheld: u64,
-    /// Records with a key or value that should have decoded, whether or not they were wanted.
-    pub undecoded: u64,
-    /// Records whose producer wrote wrong offset deltas.
-    pub renumbered: u64,
-}
-
-impl Tally {
-    fn add(&mut self, other: &Self) {
-        self.records += other.records;
-        self.aborted += other.aborted;
-        self.open += other.open;
-        self.unknown += other.unknown;
-        self.leftovers += other.leftovers;
-        self.withheld += other.withheld;
-        self.undecoded += other.undecoded;
-        self.renumbered += other.renumbered;
-    }
-
-    fn count(&mut self, batch: &BatchInfo<'_>) {
-        self.records += 1;
-        self.leftovers += u64::from(batch.origin.leftover.is_some());
-        self.count_fate(batch.fate);
-    }
-
-    #[inline]
-    pub fn count_fate(&mut self, fate: Option<Fate>) {
-        match fate {
-            Some(Fate::Aborted) => self.aborted += 1,
-            Some(Fate::Open) => self.open += 1,
-            Some(Fate::Unknown) => self.unknown += 1,
-            Some(Fate::Committed) | None => {}
-        }
-    }
 }
 
 /// The caller's output for one chunk, with what the query keeps about it.
@@ -165,6 +122,35 @@ impl Query {
         }
     }
 
+    /// Counts the wanted records that lie after the one at which `e@` stopped, and yet are older
+    /// than its time. A seek is meant to be quick, so only the start of that stretch is read.
+    pub fn passed_over(&self, targets: &[Target<'_>]) -> PassedOver {
+        let (sought, mut passed) = (self.range.times(), PassedOver::default());
+        if sought.until.is_none() || self.latest {
+            return passed;
+        }
+        for job in targets.iter().filter_map(|target| self.resolve(target)) {
+            let rest = job.offsets.end.max(job.offsets.start)..job.readable_end;
+            let (mut found, mut bytes) = (ChunkResult::<u64>::default(), 0);
+            let count = |late: &mut u64, row: &Row<'_>| {
+                *late += u64::from(sought.contains(row.record.timestamp));
+            };
+            let stopped = job.log.scan(rest).run(|event| {
+                if let Event::Batch(batch) = &event {
+                    bytes += batch.header.size;
+                    if bytes > PassedOver::BYTES_READ {
+                        return ControlFlow::Break(());
+                    }
+                    self.collect(&job, event, u64::MAX, &mut found, &count);
+                }
+                ControlFlow::Continue(())
+            });
+            passed.records += found.output;
+            passed.may_be_more |= stopped.is_some();
+        }
+        passed
+    }
+
     /// Reads the chunk that reaches the limit again, to end on the right record.
     fn cut<T: Output>(
         &self,
@@ -223,6 +209,10 @@ impl Query {
         found: &mut ChunkResult<T>,
         visit: &impl Fn(&mut T, &Row<'_>),
     ) {
+        let (window, sought) = (&self.filter.window, self.range.times());
+        if window.excludes_batch(batch.header) {
+            return;
+        }
         let info = &BatchInfo::new(&job.origin, batch);
         if !self.effective_isolation().shows(|| info.fate) {
             if info.fate == Some(Fate::Unknown) {
@@ -241,6 +231,10 @@ impl Query {
             if !wanted || !job.latest.as_ref().is_none_or(is_latest) {
                 continue;
             }
+            if !window.contains(record.timestamp) {
+                found.tally.undated += u64::from(record.timestamp == NO_TIMESTAMP);
+                continue;
+            }
             let decoded = self.decode(info, record);
             let has_failed = |d: &DecodedRecord| d.key.error.is_some() || d.value.error.is_some();
             found.tally.undecoded += u64::from(decoded.as_deref().is_some_and(has_failed));
@@ -252,6 +246,7 @@ impl Query {
             if passes_pattern(found.pattern.as_ref(), row.shown_value()) {
                 visit(&mut found.output, &row);
                 found.tally.count(info);
+                found.tally.out_of_order += u64::from(!sought.contains(record.timestamp));
                 found.tally.renumbered += u64::from(batch.records.is_renumbered);
                 if found.tally.records == limit {
                     return;

@@ -204,6 +204,7 @@ fn it_chooses_the_records_that_cat_does() {
         "-t __consumer_offsets",
         "-t orders -o -7",
         "-t orders -o s@2026-03-02T09:00:00Z -o e@2026-03-02T12:00:00Z",
+        "-t orders --since 2026-03-02T09:00:00Z --until 2026-03-02T12:00:00Z",
         "-t orders --header source=web",
         "-t orders --grep kettle",
         "-t orders --key-hex 6f726465722d3130303031",

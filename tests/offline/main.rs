@@ -39,3 +39,4 @@ mod seeks;
 mod testdata;
 mod verify;
 mod views;
+mod windows;
