@@ -1,6 +1,7 @@
 //! ACLs, client quotas and SCRAM users.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
 
@@ -43,6 +44,14 @@ pub struct Acl {
 }
 
 impl Acl {
+    pub(super) fn covers_topic(&self, topic: &str) -> bool {
+        self.resource_type == "TOPIC"
+            && match self.pattern_type {
+                "PREFIXED" => topic.starts_with(&self.resource_name),
+                _ => self.resource_name == topic || self.resource_name == "*",
+            }
+    }
+
     pub(super) fn read(data: &Struct) -> Option<Self> {
         Some(Self {
             resource_type: enum_name(data, "resourceType", 2, RESOURCE_TYPES),
@@ -59,6 +68,16 @@ impl Acl {
 /// Whom a quota applies to: a name for `user`, `client-id` or `ip`, with `None` for the default.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct QuotaEntity(pub BTreeMap<String, Option<String>>);
+
+/// Such as `user=billing,client-id=(default)`.
+impl fmt::Display for QuotaEntity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.0.iter();
+        let parts =
+            parts.map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)")));
+        f.write_str(&Vec::from_iter(parts).join(","))
+    }
+}
 
 impl QuotaEntity {
     pub(super) fn read(data: &Struct) -> Option<Self> {

@@ -155,7 +155,7 @@ impl DescribeOptions {
             .collect()
     }
 
-    fn value<'a>(&self, name: &str, value: &'a str) -> &'a str {
+    pub(super) fn value<'a>(&self, name: &str, value: &'a str) -> &'a str {
         if self.show_secrets || !is_secret_config(name) {
             value
         } else {

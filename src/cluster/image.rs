@@ -93,13 +93,10 @@ impl Image {
     fn configure(&mut self, data: &Struct, at: Option<OffsetAndTimestamp>) -> Option<()> {
         let (owner, name) = (data.str("resourceName")?, data.str("name")?);
         let value = data.string("value");
-        let resource = match data.int("resourceType")? {
-            2_i8 => return self.topics.configure(owner, name, value, at),
-            4 => "broker",
-            16 => "client_metrics",
-            32 => "group",
-            _ => "unknown",
-        };
+        let resource = resource_type(data)?;
+        if resource == "topic" {
+            return self.topics.configure(owner, name, value, at);
+        }
         self.default_has_been_compact |=
             name == "log.cleanup.policy" && value.as_deref().is_some_and(lists_compact);
         set_within(&mut self.configs, (resource, owner.to_owned()), name, value);
@@ -118,6 +115,17 @@ impl Image {
         self.has_gaps |= earlier.has_gaps;
         self.topics.inherit_history(earlier.topics);
     }
+}
+
+/// What kind of thing a `ConfigRecord` configures.
+pub(super) fn resource_type(data: &Struct) -> Option<&'static str> {
+    Some(match data.int("resourceType")? {
+        2_i8 => "topic",
+        4 => "broker",
+        16 => "client_metrics",
+        32 => "group",
+        _ => "unknown",
+    })
 }
 
 /// Sets an entry of an inner map, which exists only while it has entries.

@@ -9,6 +9,7 @@ mod replay;
 mod settings;
 mod skipped;
 mod snapshot;
+pub mod timeline;
 mod topics;
 
 use std::sync::LazyLock;

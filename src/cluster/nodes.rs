@@ -17,6 +17,9 @@ pub struct Node {
     /// Stopped, or cut off from the controller.
     pub fenced: bool,
     pub in_controlled_shutdown: bool,
+    /// New each time the process starts.
+    #[serde(skip)]
+    pub(super) incarnation_id: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,6 +39,7 @@ impl Node {
             rack: data.string("rack"),
             fenced: data.bool("fenced").unwrap_or(false),
             in_controlled_shutdown: data.bool("inControlledShutdown").unwrap_or(false),
+            incarnation_id: data.uuid("incarnationId"),
         };
         nodes.insert(id, node);
     }

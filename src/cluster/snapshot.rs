@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::log::Log;
+use super::topics::OffsetAndTimestamp;
+use crate::log::{Log, ReadOptions};
 use crate::payload::internal;
 use crate::segment::{BatchDecoder, Header, Record};
 use crate::storage::Location;
@@ -87,4 +88,22 @@ impl Snapshot {
         }
         bail!("it ends without a footer")
     }
+}
+
+/// The snapshots beside `log`, oldest first, each with the last record that it covers.
+pub(super) fn dated_snapshots(log: &Log) -> Vec<(Snapshot, OffsetAndTimestamp)> {
+    let mut decoder = decoder();
+    // The snapshot at offset 0 is from `kafka-storage.sh format`, and the log repeats its records.
+    let mut snapshots = Snapshot::list(log);
+    snapshots.retain(|snapshot| snapshot.id.end_offset > 0);
+    let dated = snapshots.into_iter().map(|snapshot| {
+        let timestamp = snapshot.timestamp(&mut decoder).unwrap_or(-1);
+        let offset = snapshot.id.end_offset - 1;
+        (snapshot, OffsetAndTimestamp { offset, timestamp })
+    });
+    dated.collect()
+}
+
+pub(super) fn decoder() -> BatchDecoder {
+    BatchDecoder::new(ReadOptions::DEFAULT_MAX_BATCH_BYTES)
 }

@@ -60,7 +60,7 @@ pub struct ConfigChange {
 }
 
 /// One partition's leader and replicas, by broker id.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Assignment {
     pub partition: i32,
     pub leader: i32,
@@ -84,6 +84,19 @@ impl Assignment {
         self.replicas == [broker]
             || self.isr.contains(&broker)
             || self.eligible_leader_replicas.contains(&broker)
+    }
+
+    /// Applies a `PartitionChangeRecord`.
+    pub(super) fn change(&mut self, data: &Struct) {
+        set_replica_lists(self, data);
+        // Naming the leader starts a new epoch, even if it is the same broker.
+        if let Some(leader @ NO_LEADER..) = data.int("leader") {
+            self.leader = leader;
+            if leader != NO_LEADER {
+                self.last_leader = Some(leader);
+            }
+            self.leader_epoch = self.leader_epoch.saturating_add(1);
+        }
     }
 
     pub(super) fn directory_id(&self, broker: i32) -> Option<&str> {
@@ -193,15 +206,7 @@ impl Topics {
     pub(super) fn change_partition(&mut self, data: &Struct) -> Option<()> {
         let topic = self.by_id.get_mut(&data.uuid("topicId")?)?;
         let assignment = topic.partitions.get_mut(&data.int("partitionId")?)?;
-        set_replica_lists(assignment, data);
-        // Naming the leader starts a new epoch, even if it is the same broker.
-        if let Some(leader @ NO_LEADER..) = data.int("leader") {
-            assignment.leader = leader;
-            if leader != NO_LEADER {
-                assignment.last_leader = Some(leader);
-            }
-            assignment.leader_epoch = assignment.leader_epoch.saturating_add(1);
-        }
+        assignment.change(data);
         Some(())
     }
 

@@ -198,4 +198,6 @@ fn a_cluster_that_was_only_killed_passes_the_checks() {
     cluster.kill_all();
     cluster.start_stopped();
     assert_recovered(&mut cluster, &before);
+    // Starting a cluster is slow, so the timeline's test goes on with this one.
+    crate::timeline::tells_what_was_done(cluster, &disks[2]);
 }

@@ -18,4 +18,5 @@ mod rebuild;
 mod recovery;
 mod regenerate;
 mod remedies;
+mod timeline;
 mod trial;

@@ -1,12 +1,14 @@
 //! `metadata`: the cluster as the KRaft log describes it.
 
 mod report;
+mod timeline;
 
 use anyhow::{Context, bail, ensure};
 
 use super::Status;
 use super::args::{Dirs, Narrow};
 use super::output;
+use super::window::WindowArgs;
 use crate::cluster::{ClusterDescription, DescribeOptions, Metadata, StaticConfig, Until};
 use crate::source::Source;
 use crate::util::text;
@@ -28,6 +30,11 @@ pub struct Args {
     /// The state just after this offset of the metadata log, or at this time
     #[arg(long, value_name = "OFFSET|TIME", value_parser = parse_at)]
     at: Option<Until>,
+    /// Tell what happened, in order: restarts, elections, reassignments, topics, settings and ACLs
+    #[arg(long)]
+    timeline: bool,
+    #[command(flatten)]
+    window: WindowArgs,
     /// Do not redact passwords, and settings that Kafka does not know
     #[arg(long)]
     show_secrets: bool,
@@ -40,6 +47,7 @@ const EXAMPLES: &str = "\
 Examples:
   kafkafs-offline metadata /var/lib/kafka/data
   kafkafs-offline metadata DIR -t orders
+  kafkafs-offline metadata DIR --timeline
   kafkafs-offline metadata DIR --at 2026-03-01T09:30:00Z
   kafkafs-offline metadata DIR --json | jq '.deleted_topics[] | {name, id, deleted}'";
 
@@ -51,9 +59,24 @@ fn parse_at(text: &str) -> Result<Until, String> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
+    let window = args.window.read();
+    ensure!(
+        args.timeline || !window.is_set(),
+        "--since and --until go with --timeline; --at shows the state at one time"
+    );
     let source = args.dirs.open(StaticConfig::default())?;
     let log = source.metadata_log().with_context(|| why_absent(&source))?;
     let until = args.at.unwrap_or(Until::End);
+    let is_whole_cluster = args.narrow.selection().is_everything();
+    let options = DescribeOptions {
+        topics: args.narrow.topics,
+        partitions: args.narrow.partitions,
+        show_secrets: args.show_secrets,
+    };
+    if args.timeline {
+        timeline::print(&source, log, until, window, &options, args.json)?;
+        return Ok(Status::of(source.diagnostics()));
+    }
     if let Some(earliest) = Metadata::earliest(log).filter(|&earliest| !until.includes(earliest)) {
         bail!(
             "the metadata log no longer reaches that far back; its oldest state is at {}",
@@ -64,12 +87,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     source.diagnostics().extend(metadata.diagnostics.all());
     let mut log_dirs = source.log_dirs().iter();
     let cluster_id = log_dirs.find_map(|dir| dir.meta()?.cluster_id.as_deref());
-    let is_whole_cluster = args.narrow.selection().is_everything();
-    let options = DescribeOptions {
-        topics: args.narrow.topics,
-        partitions: args.narrow.partitions,
-        show_secrets: args.show_secrets,
-    };
     let description = options
         .describe(&metadata, cluster_id)
         .context(match args.at {

@@ -152,10 +152,7 @@ fn acls(cluster: &ClusterDescription) -> Table {
 fn users(cluster: &ClusterDescription) -> Table {
     let mut table = Table::new(&["CLIENT", "QUOTA OR CREDENTIAL"]);
     for quota in &cluster.quotas {
-        let parts = quota.entity.0.iter();
-        let entity =
-            parts.map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)")));
-        table.row([joined(entity, ","), pairs(quota.values)]);
+        table.row([quota.entity.to_string(), pairs(quota.values)]);
     }
     for user in &cluster.scram_users {
         table.row([&format!("user={}", user.name), user.mechanism]);

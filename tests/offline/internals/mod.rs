@@ -5,6 +5,7 @@ mod groups;
 mod metadata;
 pub mod records;
 mod stored;
+mod timeline;
 mod txns;
 
 use serde_json::Value;
