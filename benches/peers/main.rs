@@ -13,10 +13,11 @@ pub mod oracle;
 mod replicas;
 mod scale;
 mod segment;
+mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -25,6 +26,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("replicas", replicas::mending),
     ("archives", archives::in_place),
     ("carve", carve::images),
+    ("stats", stats::beside_cat),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("endurance", mount::endurance),

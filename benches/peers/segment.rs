@@ -16,7 +16,7 @@ fn cat(data: &Data) -> Command {
 }
 
 /// Takes turns with `cat`, so that both see the machine in the same state.
-fn beside_cat(data: &Data, mut command: Command, prepare: impl Fn()) -> (f64, f64) {
+pub fn beside_cat(data: &Data, mut command: Command, prepare: impl Fn()) -> (f64, f64) {
     let mut cats = Vec::new();
     let ours = median(|| {
         prepare();

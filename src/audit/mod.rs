@@ -14,5 +14,6 @@ pub mod rules;
 mod scan;
 mod smallest;
 pub mod startup;
+pub mod stats;
 pub mod txns;
 pub mod verify;

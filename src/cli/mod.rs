@@ -21,6 +21,7 @@ mod output;
 mod rebuild;
 mod records;
 mod salvage;
+mod stats;
 mod txns;
 mod verify;
 mod window;
@@ -59,6 +60,7 @@ enum Command {
     RebuildMetadata(rebuild::Args),
     Carve(carve::Args),
     History(history::Args),
+    Stats(stats::Args),
     Compaction(compaction::Args),
     Diff(diff::Args),
     Groups(groups::Args),
@@ -123,6 +125,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Carve(args) => carve::run(args),
         Command::RebuildMetadata(args) => rebuild::run(args),
         Command::History(args) => history::run(args),
+        Command::Stats(args) => stats::run(args),
         Command::Compaction(args) => compaction::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Groups(args) => groups::run(args),

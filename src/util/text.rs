@@ -68,16 +68,25 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
         })
 }
 
+const TIME_UNITS: [(i64, &str); 4] = [
+    (86_400_000, "d"),
+    (3_600_000, "h"),
+    (60_000, "min"),
+    (1000, "s"),
+];
+
 /// Such as `90 s`, `5 min` or `7 d`, rounded down.
 pub fn duration(milliseconds: i64) -> String {
-    let units = [
-        (86_400_000, "d"),
-        (3_600_000, "h"),
-        (60_000, "min"),
-        (1000, "s"),
-    ];
     let fits = |(unit, _): &(i64, _)| milliseconds.saturating_abs() >= 2 * unit;
-    match units.into_iter().find(fits) {
+    match TIME_UNITS.into_iter().find(fits) {
+        Some((unit, name)) => format!("{} {name}", milliseconds / unit),
+        None => format!("{milliseconds} ms"),
+    }
+}
+
+/// A length of time that is a whole number of one unit, such as `1 h` or `15 min`.
+pub fn interval(milliseconds: i64) -> String {
+    match TIME_UNITS.iter().find(|(unit, _)| milliseconds % unit == 0) {
         Some((unit, name)) => format!("{} {name}", milliseconds / unit),
         None => format!("{milliseconds} ms"),
     }
@@ -105,6 +114,11 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     let size = digits.parse::<usize>().ok().zip(power);
     size.and_then(|(number, power)| number.checked_mul(1024usize.checked_pow(power as u32)?))
         .ok_or_else(|| format!("{text:?} is not a size; give bytes, or the like of 64MiB or 2G"))
+}
+
+/// Such as `12,000`.
+pub fn number(number: impl TryInto<u64>) -> String {
+    indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
 }
 
 /// Such as `1 record` or `12,000 records`.

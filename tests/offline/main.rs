@@ -36,6 +36,7 @@ mod replicas;
 mod salvage;
 mod search;
 mod seeks;
+mod stats;
 mod testdata;
 mod verify;
 mod views;

@@ -133,6 +133,14 @@ impl<'a> Coordinators<'a> {
         self.producers.get(&producer_id)
     }
 
+    /// By producer id.
+    pub fn into_transactional_ids(self) -> HashMap<i64, String> {
+        let producers = self.producers.into_iter();
+        producers
+            .map(|(id, it)| (id, it.transactional_id))
+            .collect()
+    }
+
     /// The state of a transaction that is open in `log`, and the reason for it.
     ///
     /// Aborting a transaction that is not hanging breaks its atomicity, so any uncertainty means unknown.

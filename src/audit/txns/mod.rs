@@ -4,6 +4,7 @@ mod coordinators;
 mod open;
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -44,6 +45,22 @@ pub struct TxnRow {
     pub reason: String,
     /// How to abort the transaction in the running cluster, if it hangs.
     pub abort_command: Option<String>,
+}
+
+/// The transactional id that each producer id stands for now, as far as `__transaction_state` is here.
+pub struct TransactionalIds(HashMap<i64, String>);
+
+impl TransactionalIds {
+    /// Reports no damage, which costs only a name.
+    pub fn load(source: &Source) -> Self {
+        let unreported = Diagnostics::default();
+        let coordinators = Coordinators::load(source, source.cluster(), &unreported);
+        Self(coordinators.into_transactional_ids())
+    }
+
+    pub fn get(&self, producer_id: i64) -> Option<&str> {
+        Some(self.0.get(&producer_id)?)
+    }
 }
 
 /// The open transactions of `partitions`, in their order and then by offset.

@@ -51,6 +51,8 @@ pub struct BatchInfo<'a> {
     pub segment: &'a Segment,
     pub position: usize,
     pub header: &'a Header,
+    /// The bytes of all its records, once inflated.
+    pub inflated_len: usize,
     pub fate: Option<Fate>,
 }
 
@@ -61,6 +63,7 @@ impl<'a> BatchInfo<'a> {
             segment: batch.segment,
             position: batch.position,
             header: batch.header,
+            inflated_len: batch.records.stored().len(),
             fate: batch.fate(),
         }
     }
@@ -71,6 +74,7 @@ impl<'a> BatchInfo<'a> {
             segment: &batch.segment,
             position: batch.position,
             header: &batch.header,
+            inflated_len: batch.records.records().stored().len(),
             fate,
         }
     }
