@@ -4,6 +4,7 @@
 mod archives;
 mod carve;
 mod data;
+mod find;
 mod floor;
 mod kafka;
 mod measure;
@@ -17,10 +18,11 @@ mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
+    ("find", find::ids),
     ("kafka", kafka::tools),
     ("mount", mount::beside_tmpfs),
     ("replicas", replicas::mending),

@@ -5,6 +5,7 @@ pub mod compaction;
 pub mod coordinator;
 pub mod diff;
 pub mod disk;
+pub mod find;
 pub mod groups;
 pub mod history;
 pub mod key;

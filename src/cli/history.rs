@@ -39,6 +39,8 @@ Examples:
   kafkafs-offline history /mnt/broker-1 /mnt/broker-2 -t customers --key-hex 00000000002a
   kafkafs-offline history DIR --key customer-0011 --json | jq .conclusion";
 
+const FIND_ADVICE: &str = "The id may still be in a value, a header or a longer key: `find DIR --term ID` shows whether it is gone.\n";
+
 /// The most bytes of a value that a table shows.
 const SHOWN_BYTES: usize = 32;
 
@@ -49,7 +51,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let disk = Disk::new(args.dirs.open(args.config.read()?)?);
     let selection = args.narrow.selection();
     let history = History::search(&disk, &selection, key, &output::progress("searching", 0))?;
-    let report = HistoryReport::new(&history, key, &args.dirs.dirs, selection);
+    let report = HistoryReport::new(&history, key);
     match args.json {
         true => output::print_report(&report, &history.coverage)?,
         false => output::print(&render(&report))?,
@@ -68,18 +70,14 @@ impl Section {
     fn new(trace: &Trace<'_>) -> Self {
         let table = Table::new(&[">OFFSET", "TIME", "STATUS", "NOTE", "VALUE"]);
         Self {
-            path: trace.replica.path().display().to_string(),
+            path: trace.stored.replica.path().display().to_string(),
             table,
             notes: Vec::new(),
         }
     }
 
     fn add(&mut self, row: &Row<'_>, outlook: Outlook) {
-        let status = match (row.batch.origin.leftover, outlook.superseded_by) {
-            (Some(reason), _) => reason.name().replace('_', " "),
-            (None, Some(offset)) => format!("superseded by {offset}"),
-            (None, None) => outlook.status.to_owned(),
-        };
+        let status = status(&outlook, row.batch.origin.leftover.map(|why| why.name()));
         if self.notes.last() != Some(&outlook.message) {
             self.notes.push(outlook.message);
         }
@@ -108,11 +106,20 @@ impl Section {
     }
 }
 
+/// `leftover` is the name of the reason why the record is one.
+pub(super) fn status(outlook: &Outlook, leftover: Option<&str>) -> String {
+    match (leftover, outlook.superseded_by) {
+        (Some(reason), _) => reason.replace('_', " "),
+        (None, Some(offset)) => format!("superseded by {offset}"),
+        (None, None) => outlook.status.to_owned(),
+    }
+}
+
 fn render(report: &HistoryReport<'_>) -> String {
     let (mut sections, mut folder) = (Vec::new(), None);
     report.versions.each_version(|trace, row, outlook| {
-        if folder.as_deref() != Some(&**trace.replica.path()) {
-            folder = Some(trace.replica.path().to_path_buf());
+        if folder.as_deref() != Some(&**trace.stored.replica.path()) {
+            folder = Some(trace.stored.replica.path().to_path_buf());
             sections.push(Section::new(trace));
         }
         if let Some(section) = sections.last_mut() {
@@ -131,12 +138,16 @@ fn render(report: &HistoryReport<'_>) -> String {
             format!("{versions} found, but some records are missing, unreadable or not searched"),
         ),
     };
-    let (findings, scope) = (findings::render(report.findings), scope(&report.scope));
+    let (findings, scope) = (findings::render(report.findings), scope(report.scope));
     let key = &report.key;
-    format!("{sections}{findings}{scope}\n{key}: {style}{conclusion}{style:#} ({detail})\n")
+    let advice = match report.conclusion {
+        Conclusion::NoTrace => FIND_ADVICE,
+        _ => "",
+    };
+    format!("{sections}{findings}{scope}{advice}\n{key}: {style}{conclusion}{style:#} ({detail})\n")
 }
 
-fn scope(scope: &Scope) -> String {
+pub(super) fn scope(scope: &Scope) -> String {
     let size = text::size(scope.size_bytes);
     let folders = count(scope.partition_directories, "partition folder");
     let directories = escape(scope.directories.join(", "));

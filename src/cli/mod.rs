@@ -10,6 +10,7 @@ mod diff;
 mod dump;
 #[cfg(feature = "export")]
 mod export;
+mod find;
 mod findings;
 mod groups;
 mod history;
@@ -59,6 +60,7 @@ enum Command {
     Salvage(salvage::Args),
     RebuildMetadata(rebuild::Args),
     Carve(carve::Args),
+    Find(find::Args),
     History(history::Args),
     Stats(stats::Args),
     Compaction(compaction::Args),
@@ -124,6 +126,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Salvage(args) => salvage::run(args),
         Command::Carve(args) => carve::run(args),
         Command::RebuildMetadata(args) => rebuild::run(args),
+        Command::Find(args) => find::run(args),
         Command::History(args) => history::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Compaction(args) => compaction::run(args),

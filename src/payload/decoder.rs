@@ -37,19 +37,32 @@ impl PayloadDecoder {
 
     /// Decodes a key or value, or gives `None` where its format is not known.
     pub fn decode(&self, hints: SchemaHints, bytes: &[u8]) -> Option<Payload> {
+        self.decode_framed(hints, bytes).or_else(|| {
+            Some(Payload {
+                schema_id: None,
+                json: json::compact(json::validate(bytes).ok()?),
+            })
+        })
+    }
+
+    /// The same for a payload that names its schema, and so not for plain JSON.
+    #[inline]
+    pub fn decode_framed(&self, hints: SchemaHints, bytes: &[u8]) -> Option<Payload> {
         if let Some((key, _)) = hints.header.and_then(split_frame) {
             return Some(self.decode_body(key, hints, bytes));
         }
         match split_frame(bytes) {
             // A small big-endian number starts the same way, and hardly any registry has an id 0.
             Some((key @ SchemaKey::Id(0), _)) if self.registry.find(key, hints).is_err() => None,
+            Some((key, _))
+                if bytes.len() == size_of::<i64>() && self.registry.find(key, hints).is_err() =>
+            {
+                None
+            }
             // One in 256 binary keys starts like a GUID.
             Some((key @ SchemaKey::Guid(_), _)) if self.registry.find(key, hints).is_err() => None,
             Some((key, body)) => Some(self.decode_body(key, hints, body)),
-            None => Some(Payload {
-                schema_id: None,
-                json: json::compact(json::validate(bytes).ok()?),
-            }),
+            None => None,
         }
     }
 

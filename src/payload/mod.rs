@@ -23,6 +23,6 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-pub use decoder::PayloadDecoder;
+pub use decoder::{Payload, PayloadDecoder};
 pub use hints::{RecordPart, SchemaHints};
 pub use registry::Registry;

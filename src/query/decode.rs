@@ -8,7 +8,7 @@ use crate::cluster::StaticConfig;
 use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
 use crate::log::{ALL_OFFSETS, Event};
 use crate::payload::internal;
-use crate::payload::{PayloadDecoder, RecordPart, Registry, SchemaHints};
+use crate::payload::{Payload, PayloadDecoder, RecordPart, Registry, SchemaHints};
 use crate::segment::{Header, Record};
 use crate::source::{OpenError, Partition, Source};
 use crate::storage::Location;
@@ -79,6 +79,27 @@ impl RecordDecoder {
         }
     }
 
+    /// A key or value whose bytes do not show all that it holds. Plain JSON is left alone.
+    #[inline]
+    pub fn decode_binary(
+        &self,
+        topic: &str,
+        batch: &Header,
+        record: &Record<'_>,
+        part: RecordPart,
+    ) -> DecodedField {
+        let (hints, bytes) = part_of(topic, batch, record, part);
+        bytes
+            .and_then(|bytes| self.payloads.decode_framed(hints, bytes))
+            .into()
+    }
+
+    /// The same for bytes from anywhere, which must name their schema themselves.
+    #[inline]
+    pub fn decode_framed(&self, bytes: &[u8]) -> DecodedField {
+        (self.payloads.decode_framed(SchemaHints::default(), bytes)).into()
+    }
+
     fn payload(
         &self,
         topic: &str,
@@ -86,28 +107,44 @@ impl RecordDecoder {
         record: &Record<'_>,
         part: RecordPart,
     ) -> DecodedField {
-        let bytes = match part {
-            RecordPart::Key => record.key,
-            RecordPart::Value => record.value,
-        };
-        let header = record
-            .headers
-            .filter(|(name, _)| *name == part.schema_header())
-            .last();
-        let hints = SchemaHints {
-            topic,
-            part,
-            header: header.and_then(|(_, value)| value),
-            batch_records: usize::try_from(batch.count).unwrap_or(1),
-        };
-        let Some(payload) = bytes.and_then(|bytes| self.payloads.decode(hints, bytes)) else {
-            return DecodedField::default();
-        };
-        DecodedField {
+        let (hints, bytes) = part_of(topic, batch, record, part);
+        bytes
+            .and_then(|bytes| self.payloads.decode(hints, bytes))
+            .into()
+    }
+}
+
+fn part_of<'a>(
+    topic: &'a str,
+    batch: &Header,
+    record: &Record<'a>,
+    part: RecordPart,
+) -> (SchemaHints<'a>, Option<&'a [u8]>) {
+    let bytes = match part {
+        RecordPart::Key => record.key,
+        RecordPart::Value => record.value,
+    };
+    let header = record
+        .headers
+        .filter(|(name, _)| *name == part.schema_header())
+        .last();
+    let hints = SchemaHints {
+        topic,
+        part,
+        header: header.and_then(|(_, value)| value),
+        batch_records: usize::try_from(batch.count).unwrap_or(1),
+    };
+    (hints, bytes)
+}
+
+impl From<Option<Payload>> for DecodedField {
+    #[inline]
+    fn from(payload: Option<Payload>) -> Self {
+        payload.map_or_else(Self::default, |payload| Self {
             schema_id: payload.schema_id,
             error: payload.json.as_ref().err().cloned(),
             json: payload.json.ok(),
-        }
+        })
     }
 }
 

@@ -18,4 +18,4 @@ pub use range::OffsetRange;
 pub use request::{Query, Target};
 pub use run::Delivery;
 pub use tally::{PassedOver, Tally};
-pub use window::TimeWindow;
+pub use window::{NO_TIMESTAMP, TimeWindow};

@@ -14,6 +14,7 @@ mod dump;
 mod engines;
 #[cfg(feature = "export")]
 mod export;
+mod find;
 mod follow;
 mod forecast;
 mod formats;

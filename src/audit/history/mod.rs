@@ -3,7 +3,10 @@
 mod outlook;
 mod report;
 mod search;
+mod stored;
 
-pub use outlook::Outlook;
-pub use report::{HistoryReport, Scope};
+pub(super) use outlook::Forecaster;
+pub use outlook::{Outlook, RecordFacts};
+pub use report::HistoryReport;
 pub use search::{Conclusion, History, Trace};
+pub use stored::{Scope, StoredLog, finding_for};

@@ -8,7 +8,7 @@ use crate::audit::cleaner_plan::{CleanerPlan, Stage, when_it_rolls};
 use crate::audit::disk::PartitionCopy;
 use crate::audit::rules::stated;
 use crate::log::{Compacted, Fate, Gap, LeftoverReason, Segment};
-use crate::query::render::Row;
+use crate::segment::{Header, Record};
 use crate::util::text;
 
 #[derive(Serialize)]
@@ -21,8 +21,33 @@ pub struct Outlook {
     pub removable_from: Option<i64>,
 }
 
+/// What the outlook of a record in a live log depends on.
+#[derive(Clone, Copy)]
+pub struct RecordFacts {
+    pub offset: i64,
+    segment_base_offset: i64,
+    fate: Option<Fate>,
+    is_tombstone: bool,
+    delete_horizon: Option<i64>,
+}
+
+impl RecordFacts {
+    pub fn new(segment: &Segment, batch: &Header, fate: Option<Fate>, record: &Record<'_>) -> Self {
+        Self {
+            offset: record.offset,
+            segment_base_offset: segment.base_offset(),
+            fate,
+            is_tombstone: record.value.is_none(),
+            delete_horizon: batch.delete_horizon(),
+        }
+    }
+}
+
 impl Outlook {
-    pub(super) fn of_leftover(reason: LeftoverReason) -> Self {
+    /// The status of a value that no later record has superseded.
+    pub const CURRENT: &str = "current";
+
+    pub fn of_leftover(reason: LeftoverReason) -> Self {
         let message = match reason {
             LeftoverReason::DeletedPartition => {
                 "its directory is marked for deletion, which a running broker does within minutes"
@@ -56,7 +81,7 @@ impl Outlook {
 }
 
 /// Works out the [`Outlook`] of records in one live log.
-pub(super) struct Forecaster<'a> {
+pub(in crate::audit) struct Forecaster<'a> {
     copy: PartitionCopy<'a>,
     /// `None` unless the log is compacted.
     plan: Option<CleanerPlan>,
@@ -85,19 +110,19 @@ impl<'a> Forecaster<'a> {
     }
 
     /// `successor` is the offset of the key's next committed record.
-    pub fn outlook(&self, row: &Row<'_>, successor: Option<i64>) -> Outlook {
+    pub fn outlook(&self, record: &RecordFacts, successor: Option<i64>) -> Outlook {
         let superseded_by =
-            successor.filter(|_| matches!(row.batch.fate, None | Some(Fate::Committed)));
-        let status = match row.batch.fate {
+            successor.filter(|_| matches!(record.fate, None | Some(Fate::Committed)));
+        let status = match record.fate {
             Some(fate @ (Fate::Aborted | Fate::Open | Fate::Unknown)) => fate.name(),
             _ if superseded_by.is_some() => "superseded",
-            _ if row.record.value.is_none() => "tombstone",
-            _ => "current",
+            _ if record.is_tombstone => "tombstone",
+            _ => Outlook::CURRENT,
         };
         let plan = self.plan.as_ref();
-        let by_cleaner = plan.map(|plan| self.by_cleaner(plan, row, superseded_by));
+        let by_cleaner = plan.map(|plan| self.by_cleaner(plan, record, superseded_by));
         let by_retention = (by_cleaner.is_none() || self.copy.rules.policy.value.delete)
-            .then(|| self.by_retention(row.batch.segment));
+            .then(|| self.by_retention(record.segment_base_offset));
         let (messages, times): (Vec<_>, Vec<_>) =
             by_cleaner.into_iter().chain(by_retention).unzip();
         Outlook {
@@ -112,13 +137,13 @@ impl<'a> Forecaster<'a> {
     fn by_cleaner(
         &self,
         plan: &CleanerPlan,
-        row: &Row<'_>,
+        record: &RecordFacts,
         superseded_by: Option<i64>,
     ) -> (String, Option<i64>) {
-        let (offset, retention) = (row.record.offset, &self.copy.rules.delete_retention_ms);
-        let horizon = row.batch.header.delete_horizon();
+        let (offset, retention) = (record.offset, &self.copy.rules.delete_retention_ms);
+        let horizon = record.delete_horizon;
         let wait = |offset| self.wait(plan, offset);
-        let message = match (row.batch.fate, superseded_by, horizon) {
+        let message = match (record.fate, superseded_by, horizon) {
             (Some(Fate::Open), ..) => {
                 "its transaction is open, and the cleaner stops short of it".to_owned()
             }
@@ -135,7 +160,7 @@ impl<'a> Forecaster<'a> {
                 "it goes when the cleaner reaches offset {next}, {}",
                 wait(next)
             ),
-            _ if row.record.value.is_some() => "compaction keeps a key's newest value".to_owned(),
+            _ if !record.is_tombstone => "compaction keeps a key's newest value".to_owned(),
             (.., Some(horizon)) => {
                 let message = format!(
                     "the first pass from {} on removes it, and a pass needs newer writes",
@@ -173,11 +198,11 @@ impl<'a> Forecaster<'a> {
         }
     }
 
-    /// The segment whose age decides when `segment` can go. Retention deletes from the log's start,
-    /// and stops at the first segment that is too young. `None` if `segment` has no timestamp.
-    fn deciding_segment(&self, segment: &Segment) -> Option<DatedSegment> {
+    /// The segment whose age decides when the one at `base_offset` can go. Retention deletes from
+    /// the log's start, and stops at the first segment that is too young. `None` without a timestamp.
+    fn deciding_segment(&self, base_offset: i64) -> Option<DatedSegment> {
         let log = self.copy.log;
-        let index = log.segment_index(segment.base_offset());
+        let index = log.segment_index(base_offset);
         let mut newest = self.newest_so_far.borrow_mut();
         for next in log.segments().iter().take(index + 1).skip(newest.len()) {
             // A segment below the log start is deleted whatever its age.
@@ -193,8 +218,8 @@ impl<'a> Forecaster<'a> {
         *newest.get(index)?
     }
 
-    /// When retention will delete `segment`, in words and as a time if that is known.
-    fn by_retention(&self, segment: &Segment) -> (String, Option<i64>) {
+    /// When retention will delete the segment at `base_offset`, in words and as a time if known.
+    fn by_retention(&self, base_offset: i64) -> (String, Option<i64>) {
         let rules = &self.copy.rules;
         let (age, size) = (&rules.retention_ms, rules.retention_bytes.value);
         if !rules.has_retention() {
@@ -203,10 +228,10 @@ impl<'a> Forecaster<'a> {
         }
         let (mut limits, mut time) = (Vec::new(), None);
         if age.value >= 0 {
-            let deciding = self.deciding_segment(segment);
+            let deciding = self.deciding_segment(base_offset);
             time = deciding.map(|newest| newest.largest_timestamp.saturating_add(age.value));
             let age = stated(age, text::duration(age.value));
-            let earlier = deciding.filter(|newest| newest.base_offset < segment.base_offset());
+            let earlier = deciding.filter(|newest| newest.base_offset < base_offset);
             let cause = earlier.map_or_else(String::new, |earlier| {
                 format!(
                     ", after a newer timestamp in segment {}",

@@ -1,22 +1,22 @@
 //! Searches live logs and leftover segments for one key.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::ops::Range;
-use std::path::PathBuf;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::outlook::{Forecaster, Outlook};
+use super::outlook::{Forecaster, Outlook, RecordFacts};
+use super::stored::{Scope, StoredLog, finding_for};
 use crate::audit::disk::Disk;
 use crate::audit::lookup::read_records;
 use crate::audit::scan::{Extract, extract};
 use crate::diagnostic::{Coverage, Diagnostic, Severity};
-use crate::log::{ALL_OFFSETS, Batch, Fate, Gap, Leftover, LeftoverReason, Log};
+use crate::log::{ALL_OFFSETS, Batch, Fate, Gap};
 use crate::query::render::{BatchInfo, PartitionInfo, Row};
-use crate::source::{NotFound, Replica, Selection, Source};
+use crate::source::{NotFound, Selection};
+
+const LIMITS: &str = "Only whole keys in these directories were compared: not values or headers, which `find` searches, and not other brokers, backups or a remote tier that was not given.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,11 +32,7 @@ pub struct History<'a> {
     disk: &'a Disk,
     /// The logs in which the search found a version of the key, or a gap.
     traces: Vec<Trace<'a>>,
-    /// The number of partition directories that were searched.
-    pub folders: usize,
-    pub bytes: u64,
-    /// Folders that are not partitions, and segment files that belong to no partition.
-    pub not_searched: BTreeSet<PathBuf>,
+    pub scope: Scope,
     /// One for each gap that could hide the key.
     pub findings: Vec<Diagnostic>,
     pub coverage: Coverage,
@@ -44,8 +40,7 @@ pub struct History<'a> {
 
 /// What one live log, or one leftover segment, has of the key.
 pub struct Trace<'a> {
-    pub replica: &'a Replica,
-    leftover: Option<Leftover>,
+    pub stored: StoredLog<'a>,
     versions: Vec<Version>,
     /// The unexplained gaps, and all bytes that gave no records and are not zeros.
     gaps: Vec<Gap>,
@@ -67,38 +62,25 @@ impl<'a> History<'a> {
         progress: &ProgressBar,
     ) -> Result<Self, NotFound> {
         let replicas = disk.source.select_replicas(selection)?;
-        let mut traces = Vec::new();
-        for replica in replicas.iter().filter(|replica| replica.log().is_some()) {
-            // A live log is read whole, which takes in the records below its start.
-            let leftovers = replica.leftovers().into_iter();
-            let leftovers = leftovers.filter(|left| left.reason != LeftoverReason::BelowLogStart);
-            let live = replica.leftover().is_none().then_some(None);
-            let new = |leftover| Trace {
-                replica,
-                leftover,
-                versions: Vec::new(),
-                gaps: Vec::new(),
-            };
-            traces.extend(leftovers.map(Some).chain(live).map(new));
-        }
-        let bytes = traces.iter().filter_map(Trace::log).map(Log::size).sum();
-        progress.set_length(bytes);
+        let logs = StoredLog::all(&replicas);
+        let scope = Scope::new(&disk.source, selection, replicas.len(), &logs, LIMITS);
+        progress.set_length(scope.size_bytes);
+        let mut traces = Vec::from_iter(logs.into_iter().map(|stored| Trace {
+            stored,
+            versions: Vec::new(),
+            gaps: Vec::new(),
+        }));
         for (index, found) in find(&traces, key, progress) {
             traces[index].versions.extend(found.records);
             traces[index].gaps.extend(found.gaps);
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.gaps.is_empty());
         let gaps = traces.iter().flat_map(|trace| &trace.gaps);
-        let findings = Vec::from_iter(gaps.filter_map(finding));
-        let reported = disk.source.diagnostics().all().into_iter();
-        let unread = reported.filter_map(|file| file.shortfall.map(|_| file.path.into()));
-        let not_searched = BTreeSet::from_iter(foreign_folders(&disk.source).chain(unread));
+        let findings = Vec::from_iter(gaps.filter_map(finding_for));
         Ok(Self {
             disk,
             traces,
-            folders: replicas.len(),
-            bytes,
-            not_searched,
+            scope,
             coverage: Disk::coverage(&[disk], &findings),
             findings,
         })
@@ -133,24 +115,27 @@ impl<'a> History<'a> {
     pub fn each_version(&self, mut visit: impl FnMut(&Trace<'_>, &Row<'_>, Outlook)) {
         let has_versions = |trace: &&Trace<'_>| !trace.versions.is_empty();
         for trace in self.traces.iter().filter(has_versions) {
-            let Some(log) = trace.log() else { continue };
+            let (stored, replica) = (&trace.stored, trace.stored.replica);
+            let Some(log) = stored.log() else { continue };
             let forecaster = LazyCell::new(|| {
-                let copy = self.disk.partition(trace.replica)?;
+                let copy = self.disk.partition(replica)?;
                 Some(Forecaster::new(copy, &trace.gaps))
             });
-            let live = PartitionInfo::live(trace.replica);
-            let reason = trace.leftover.as_ref().map(|leftover| leftover.reason);
-            let leftover = PartitionInfo {
-                leftover: reason.or(Some(LeftoverReason::BelowLogStart)),
-                topic_id: trace.replica.topic_id(),
+            let live = PartitionInfo::live(replica);
+            let mut leftover = PartitionInfo {
+                topic_id: replica.topic_id(),
                 ..live.clone()
             };
             let offsets = Vec::from_iter(trace.versions.iter().map(|version| version.offset));
             // The index of the first committed version after the one being visited.
             let mut successor = 0;
             read_records(log, &offsets, |index, batch, record| {
-                let is_live = trace.visible().contains(&record.offset);
-                let origin = if is_live { &live } else { &leftover };
+                leftover.leftover = stored.leftover_at(record.offset);
+                let origin = if leftover.leftover.is_some() {
+                    &leftover
+                } else {
+                    &live
+                };
                 let batch = &BatchInfo::new(origin, batch);
                 let row = Row {
                     batch,
@@ -166,32 +151,17 @@ impl<'a> History<'a> {
                     visit(trace, &row, Outlook::of_leftover(reason));
                 } else if let Some(forecaster) = &*forecaster {
                     let successor = offsets.get(successor).copied();
-                    visit(trace, &row, forecaster.outlook(&row, successor));
+                    let facts = RecordFacts::new(batch.segment, batch.header, batch.fate, record);
+                    visit(trace, &row, forecaster.outlook(&facts, successor));
                 }
             });
         }
     }
 }
 
-/// No consumer misses an unfinished write or bytes below the log start, but they can hold the key.
-fn finding(gap: &Gap) -> Option<Diagnostic> {
-    let warning = gap.warning()?;
-    Some(match gap.is_explained() {
-        true => warning.unread(),
-        false => warning,
-    })
-}
-
-fn foreign_folders(source: &Source) -> impl Iterator<Item = PathBuf> {
-    source.log_dirs().iter().flat_map(|dir| {
-        let names = dir.foreign_folders().iter();
-        names.map(|name| dir.path().join(name).to_path_buf())
-    })
-}
-
 /// Every version of `key` and every gap that could hide one, each with the index of its trace.
 fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extract<Version>)> {
-    let logs = traces.iter().map(Trace::log).enumerate();
+    let logs = traces.iter().map(|trace| trace.stored.log()).enumerate();
     let scans = logs.filter_map(|(index, log)| Some((log?.scan(ALL_OFFSETS), index)));
     let reduce = |batch: &Batch<'_>, versions: &mut Vec<_>| {
         if !batch.header.is_control() {
@@ -216,23 +186,10 @@ fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extr
 }
 
 impl Trace<'_> {
-    fn log(&self) -> Option<&Log> {
-        match &self.leftover {
-            Some(leftover) => Some(&leftover.log),
-            None => self.replica.log().map(|log| &**log),
-        }
-    }
-
-    /// The offsets that a consumer could read. A leftover has none.
-    fn visible(&self) -> Range<i64> {
-        let log = self.replica.log().filter(|_| self.leftover.is_none());
-        log.map_or(i64::MAX, |log| log.local_start_offset())..i64::MAX
-    }
-
     /// Whether a consumer would end up with a value, or may once a transaction commits. `None`
     /// where lost offsets leave that open.
     fn is_live(&self) -> Option<bool> {
-        let visible = self.visible();
+        let visible = self.stored.visible_start()..i64::MAX;
         let newest_first = self.versions.iter().rev();
         let versions = newest_first.take_while(|version| visible.contains(&version.offset));
         let mut versions = versions.filter(|version| version.fate != Some(Fate::Aborted));

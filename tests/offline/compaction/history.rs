@@ -210,7 +210,7 @@ fn the_text_states_its_scope_and_ends_with_the_conclusion() {
         "{text}"
     );
     assert!(
-        text.contains("remote tier")
+        text.contains("not other brokers")
             && text.contains("lost+found")
             && text.contains(".log.bak")
             && !text.contains('\x1b'),

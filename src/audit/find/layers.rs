@@ -1,0 +1,212 @@
+//! Searches one payload, and whatever it holds under layers of encoding.
+
+use hashbrown::HashMap;
+
+use super::compressed::{self, Ending};
+use super::form::{Form, Layer, Spelling};
+use super::patterns::{Patterns, is_text};
+use super::{base64, escapes};
+use crate::query::decode::{DecodedField, RecordDecoder};
+
+/// The shortest compressed stream of any use is about this long, however long the terms are.
+const SHORTEST_STREAM: usize = 16;
+/// Each try at a stream uses up this much of the limit, so a flood of magic numbers ends soon.
+const COST_OF_A_TRY: usize = 1024;
+/// Other bytes pass for the start of a zlib stream once in 2,000, but hardly ever inflate this far.
+const CONVINCING_OUTPUT: usize = 64;
+/// A buffer that has grown beyond this is not kept for the next payload.
+const LARGEST_KEPT: usize = 64 << 10;
+
+/// Why a payload may hold a term that the search did not see, from the mildest reason up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Opaque {
+    /// It is not text, and nothing tells its format.
+    Binary,
+    /// Its schema is missing or does not fit. That hides its numbers, and not its strings.
+    Undecoded,
+    /// It is compressed and damaged, or in a container that is not opened.
+    Sealed,
+    /// It inflates to too much, or has too many layers.
+    OverLimit,
+}
+
+/// What all searches of one run share.
+pub struct Searcher<'a> {
+    pub patterns: Patterns,
+    pub decoder: &'a RecordDecoder,
+    /// The most bytes that are inflated from one payload.
+    pub max_inflated: usize,
+}
+
+/// The result of a search, and the buffers that one thread reuses from search to search.
+#[derive(Default)]
+pub struct Sightings {
+    /// The index of each term found, with the first form in which it was.
+    pub terms: HashMap<u32, Form>,
+    pub opaque: Option<Opaque>,
+    spare_buffers: Vec<Vec<u8>>,
+}
+
+impl Searcher<'_> {
+    /// Adds to `seen` what is in `payload`, which the caller may have `decoded`.
+    #[inline]
+    pub fn search(&self, payload: &[u8], decoded: &DecodedField, seen: &mut Sightings) {
+        let mut search = self.start(seen);
+        for &term in self.patterns.ints(payload) {
+            let form = Form::default().spelt(Spelling::Int);
+            search.seen.terms.insert(term, form);
+        }
+        let is_understood = search.payload(payload, decoded, Form::default());
+        // An int, a long or a UUID hides nothing.
+        if !is_understood && !matches!(payload.len(), 0..=8 | 16) && !is_text(payload) {
+            search.doubt(Opaque::Binary);
+        }
+    }
+
+    /// The same for Kafka's own structures, in which a long is never a user's id.
+    pub fn search_strings(&self, bytes: &[u8], seen: &mut Sightings) {
+        let mut search = self.start(seen);
+        search.finds_longs = false;
+        search.layer(bytes, false, Form::default());
+    }
+
+    #[inline]
+    fn start<'a>(&'a self, seen: &'a mut Sightings) -> Search<'a> {
+        Search {
+            searcher: self,
+            seen,
+            may_inflate: self.max_inflated,
+            finds_longs: true,
+        }
+    }
+}
+
+/// One binary payload in 256 starts with a zero byte, but the "schema id" after that is then nearly
+/// always higher than a registry counts.
+fn is_failed(decoded: &DecodedField) -> bool {
+    decoded.error.is_some() && decoded.schema_id.is_none_or(|id| id < 1 << 24)
+}
+
+/// The search of one payload.
+struct Search<'a> {
+    searcher: &'a Searcher<'a>,
+    seen: &'a mut Sightings,
+    may_inflate: usize,
+    finds_longs: bool,
+}
+
+impl Search<'_> {
+    /// Searches bytes that a serializer wrote, and returns whether their format is known.
+    #[inline]
+    fn payload(&mut self, bytes: &[u8], decoded: &DecodedField, form: Form) -> bool {
+        let is_compressed = self.layer(bytes, decoded.json.is_some(), form);
+        if let Some(json) = &decoded.json {
+            if let Some(form) = self.inside(form, Layer::Decoded) {
+                self.layer(json.as_bytes(), false, form);
+            }
+        } else if is_failed(decoded) && !form.has(Layer::Base64) {
+            self.doubt(Opaque::Undecoded);
+        }
+        is_compressed || decoded.json.is_some()
+    }
+
+    /// Searches what was inside another payload, and may have a schema's framing of its own.
+    #[inline]
+    fn inner_payload(&mut self, bytes: &[u8], form: Form) {
+        let decoded = self.searcher.decoder.decode_framed(bytes);
+        self.payload(bytes, &decoded, form);
+    }
+
+    /// Returns whether `bytes` start with a compressed stream.
+    fn layer(&mut self, bytes: &[u8], is_decoded: bool, form: Form) -> bool {
+        let (patterns, terms) = (&self.searcher.patterns, &mut self.seen.terms);
+        patterns.find(bytes, is_decoded, |term, spelling| {
+            if self.finds_longs || spelling != Spelling::Long {
+                terms.entry(term).or_insert(form.spelt(spelling));
+            }
+        });
+        self.base64(bytes, form);
+        if let Some((layer, plain)) = escapes::undo(bytes)
+            && let Some(form) = self.inside(form, layer)
+        {
+            self.layer(&plain, is_decoded, form);
+        }
+        // Undoing escapes spoils a binary stream, which has been opened already.
+        let is_binary = !bytes.is_ascii() && !form.is_just_unescaped();
+        is_binary && self.streams(bytes, form)
+    }
+
+    #[inline]
+    fn base64(&mut self, mut bytes: &[u8], form: Form) {
+        let shortest = self.searcher.patterns.shortest().min(SHORTEST_STREAM);
+        let shortest = base64::characters_for(shortest);
+        if bytes.len() < shortest {
+            return;
+        }
+        let spare = &mut self.seen.spare_buffers;
+        let [mut run, mut plain] = [(); 2].map(|()| spare.pop().unwrap_or_default());
+        while let Some(rest) = base64::next_run(bytes, shortest, &mut run)
+            && let Some(form) = self.inside(form, Layer::Base64)
+        {
+            // The run may begin with letters that are no part of the encoding.
+            for skipped in 0..=(run.len() - shortest).min(3) {
+                base64::decode(&run[skipped..], &mut plain);
+                self.inner_payload(&plain, form);
+            }
+            bytes = rest;
+        }
+        for buffer in [plain, run] {
+            if buffer.capacity() <= LARGEST_KEPT {
+                self.seen.spare_buffers.push(buffer);
+            }
+        }
+    }
+
+    /// Searches each compressed stream in `bytes`, and returns whether they start with one.
+    fn streams(&mut self, bytes: &[u8], form: Form) -> bool {
+        if compressed::is_sealed(bytes) {
+            self.doubt(Opaque::Sealed);
+        }
+        let (mut first, mut from) = (compressed::at_start(bytes), 0);
+        let mut starts_with_one = false;
+        while let Some((layer, at)) = first
+            .take()
+            .or_else(|| compressed::next_stream(bytes, from))
+            && let Some(inner) = self.inside(form, layer)
+        {
+            let (plain, ending) = compressed::inflate(layer, &bytes[at..], self.may_inflate);
+            self.may_inflate = (self.may_inflate).saturating_sub(plain.len().max(COST_OF_A_TRY));
+            self.inner_payload(&plain, inner);
+            // Most runs of letters are not base64, and decode to noise.
+            let is_meant = !form.has(Layer::Base64)
+                && (plain.len() >= CONVINCING_OUTPUT || (at == 0 && layer != Layer::Zlib));
+            from = at + 1;
+            match ending {
+                Ending::Whole(length) => {
+                    starts_with_one |= at == 0;
+                    from = at + length;
+                }
+                Ending::Broken if is_meant => self.doubt(Opaque::Sealed),
+                Ending::Broken if self.may_inflate > 0 => {}
+                Ending::Broken | Ending::OverLimit => {
+                    self.doubt(Opaque::OverLimit);
+                    break;
+                }
+            }
+        }
+        starts_with_one
+    }
+
+    #[inline]
+    fn inside(&mut self, form: Form, layer: Layer) -> Option<Form> {
+        let inner = form.inside(layer);
+        if inner.is_none() {
+            self.doubt(Opaque::OverLimit);
+        }
+        inner
+    }
+
+    fn doubt(&mut self, reason: Opaque) {
+        self.seen.opaque = self.seen.opaque.max(Some(reason));
+    }
+}

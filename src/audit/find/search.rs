@@ -1,0 +1,211 @@
+//! One pass over every log on the disk, and the verdicts that follow from it.
+
+use std::convert::Infallible;
+
+use indicatif::ProgressBar;
+
+use super::files::{search_bytes, snapshots, unread_files};
+use super::form::{Form, MAX_LAYERS};
+use super::hits::{HitList, Place};
+use super::layers::Searcher;
+use super::patterns::{MatchRules, Patterns};
+use super::record::ChunkMatches;
+use super::report::{Field, FindReport, OpaquePayloads, RecordPlace, Searched, Verdict};
+use super::terms::Terms;
+use crate::audit::disk::Disk;
+use crate::audit::history::{Scope, StoredLog, finding_for};
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::log::{ALL_OFFSETS, Event, FileKind, Gap, Segment, scan_all};
+use crate::payload::internal::has_layouts;
+use crate::query::TimeWindow;
+use crate::query::decode::RecordDecoder;
+use crate::segment::Fault;
+use crate::source::{NotFound, Replica, Selection};
+
+const LIMITS: &str = "Only these directories were searched, for the forms listed: not other brokers, backups or a remote tier that was not given, and not hashed or encrypted ids.";
+
+/// The hits listed for each term, unless the request says otherwise.
+const USUAL_MAX_HITS: usize = 20;
+/// A long list of terms gets fewer for each, so that the report's size is bounded.
+const MOST_HITS_IN_ALL: usize = 200_000;
+const MOST_EXAMPLES: usize = 10;
+
+pub struct Request {
+    pub terms: Terms,
+    pub rules: MatchRules,
+    pub selection: Selection,
+    pub window: TimeWindow,
+    /// The most hits listed for one term.
+    pub max_hits: Option<usize>,
+    /// The most bytes that are inflated from one payload.
+    pub max_inflated: usize,
+    /// Whether any payload that could not be seen into leaves every absent term unproven.
+    pub strict: bool,
+}
+
+/// Searches every replica and every leftover that the request selects.
+pub fn search(
+    disk: &Disk,
+    request: &Request,
+    decoder: &RecordDecoder,
+    progress: &ProgressBar,
+) -> Result<FindReport, NotFound> {
+    let replicas = disk.source.select_replicas(&request.selection)?;
+    let logs = StoredLog::all(&replicas);
+    let scope = Scope::new(
+        &disk.source,
+        &request.selection,
+        replicas.len(),
+        &logs,
+        LIMITS,
+    );
+    progress.set_length(scope.size_bytes);
+
+    let terms = request.terms.list();
+    let fitting = (MOST_HITS_IN_ALL / terms.len().max(1)).min(USUAL_MAX_HITS);
+    let max_hits = request.max_hits.unwrap_or(fitting);
+    let searcher = &Searcher {
+        patterns: Patterns::new(terms, request.rules),
+        decoder,
+        max_inflated: request.max_inflated,
+    };
+    let mut pass = Pass {
+        disk,
+        searcher,
+        hits: HitList::new(terms, max_hits),
+        records: 0,
+        opaque: OpaquePayloads::default(),
+        findings: Vec::new(),
+    };
+    pass.search_logs(&logs, &request.window, progress);
+    replicas.iter().for_each(|it| pass.search_snapshots(it));
+    pass.search_unread_files();
+
+    let coverage = Disk::coverage(&[disk], &pass.findings);
+    let is_all_read =
+        coverage.is_complete() && !disk.has_errors() && !(request.strict && pass.opaque.total > 0);
+    for term in &mut pass.hits.terms {
+        if term.hit_count == 0 && is_all_read && !pass.opaque.may_hide(&term.term) {
+            term.verdict = Verdict::NoTrace;
+        }
+    }
+    Ok(FindReport {
+        terms: pass.hits.terms,
+        searched: Searched {
+            records: pass.records,
+            forms: Form::names(),
+            max_layers: MAX_LAYERS,
+            max_inflated_bytes: request.max_inflated,
+            max_hits,
+            rules: request.rules,
+            window: request.window,
+        },
+        opaque_payloads: pass.opaque,
+        scope,
+        findings: pass.findings,
+        coverage,
+    })
+}
+
+/// What has been found so far.
+struct Pass<'a> {
+    disk: &'a Disk,
+    searcher: &'a Searcher<'a>,
+    hits: HitList,
+    records: u64,
+    opaque: OpaquePayloads,
+    findings: Vec<Diagnostic>,
+}
+
+impl Pass<'_> {
+    fn search_logs(&mut self, logs: &[StoredLog<'_>], window: &TimeWindow, progress: &ProgressBar) {
+        let searcher = self.searcher;
+        let scans = (logs.iter()).filter_map(|it| Some((it.log()?.scan(ALL_OFFSETS), it)));
+        let visit = |stored: &&StoredLog, chunk: &mut ChunkMatches, event: Event<'_>| match event {
+            Event::Batch(batch) => {
+                chunk.add(searcher, window, &stored.replica.name().topic, &batch)
+            }
+            Event::Gap(gap) if gap.diagnostic.is_none() => {}
+            Event::Gap(gap) => chunk.gaps.push(gap),
+        };
+        let mut gaps = Vec::new();
+        let Ok(()) = scan_all(scans, visit, |stored, piece| {
+            progress.inc(piece.bytes);
+            let chunk = piece.output;
+            (self.findings).extend(chunk.gaps.iter().filter_map(finding_for));
+            if let Some(segment) = piece.segment {
+                self.add_chunk(stored, segment, chunk);
+            }
+            gaps.extend(chunk.gaps.drain(..).filter(|gap| gap.warning().is_some()));
+            if piece.segment.is_none() {
+                self.hits.explain(self.disk, stored, &gaps);
+                gaps.clear();
+            }
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    fn add_chunk(&mut self, stored: &StoredLog<'_>, segment: &Segment, chunk: &mut ChunkMatches) {
+        let name = stored.replica.name();
+        let place = Place::new(Some(name), segment.path());
+        self.records += chunk.records;
+        self.opaque.add(&chunk.opaque);
+        let examples = &mut self.opaque.examples;
+        let is_here = |it: &RecordPlace| it.topic == name.topic && it.partition == name.partition;
+        if let Some(offset) = chunk.first_opaque
+            && examples.len() < MOST_EXAMPLES
+            && !examples.iter().any(is_here)
+        {
+            examples.push(RecordPlace {
+                topic: name.topic.clone(),
+                partition: name.partition,
+                offset,
+            });
+        }
+        for found in chunk.matches.drain(..) {
+            self.hits.add_match(&place, stored, found);
+        }
+        let damaged = chunk
+            .gaps
+            .iter()
+            .filter_map(|gap: &Gap| gap.damage.as_deref());
+        for damage in damaged.filter(|damage| damage.fault != Fault::ZeroTail) {
+            let (file, bytes) = (segment.bytes_or_empty(FileKind::Log), &damage.bytes);
+            let terms = search_bytes(
+                self.searcher,
+                &file,
+                bytes.clone(),
+                has_layouts(&name.topic),
+            );
+            (self.hits).add_bytes(&place, bytes.start, Field::DamagedBytes, terms);
+        }
+    }
+
+    fn search_snapshots(&mut self, replica: &Replica) {
+        for file in snapshots(replica) {
+            let place = Place::new(Some(replica.name()), &file);
+            let error = match file.bytes() {
+                Err(error) => error,
+                Ok(bytes) => {
+                    let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), true);
+                    self.hits.add_bytes(&place, 0, Field::Snapshot, terms);
+                    if !bytes.has_faulted() {
+                        continue;
+                    }
+                    std::io::Error::other("the disk gave an I/O error")
+                }
+            };
+            let unread = Diagnostic::unreadable(Severity::Warning, &file, &error).unread();
+            self.findings.push(unread);
+        }
+    }
+
+    /// They stay unread in the coverage, since their format is not known.
+    fn search_unread_files(&mut self) {
+        for file in unread_files(&self.disk.source) {
+            let bytes = file.bytes().unwrap_or_default();
+            let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), false);
+            (self.hits).add_bytes(&Place::new(None, &file), 0, Field::UnreadFile, terms);
+        }
+    }
+}
