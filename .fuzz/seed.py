@@ -2,6 +2,7 @@
 """Fills .fuzz/corpus/ from testdata/, and from any other log directories named as arguments."""
 
 import hashlib
+import itertools
 import struct
 import sys
 from collections.abc import Iterator
@@ -77,15 +78,27 @@ def seeds(path: Path) -> Iterator[tuple[str, bytes]]:
         yield "text_files", path.read_bytes()
 
 
+def request_seeds() -> Iterator[bytes]:
+    """Each kind of request in each version, with empty fields or with arrays of one item."""
+    for key, version in itertools.product(range(70), range(19)):
+        for filler in (b"\0\0\0\0", b"\0\0\0\1", b"\2\0\0\0"):
+            request = struct.pack(">hhih", key, version, 1, -1) + filler * 24
+            yield struct.pack(">i", len(request)) + request
+
+
+def keep(target: str, seed: bytes) -> None:
+    corpus = FUZZ / "corpus" / target
+    corpus.mkdir(parents=True, exist_ok=True)
+    (corpus / hashlib.sha1(seed[:LONGEST]).hexdigest()).write_bytes(seed[:LONGEST])
+
+
 def main() -> None:
+    for seed in request_seeds():
+        keep("requests", seed)
     for folder in [TESTDATA, *map(Path, sys.argv[1:])]:
         for path in filter(Path.is_file, folder.rglob("*")):
             for target, seed in seeds(path):
-                corpus = FUZZ / "corpus" / target
-                corpus.mkdir(parents=True, exist_ok=True)
-                (corpus / hashlib.sha1(seed[:LONGEST]).hexdigest()).write_bytes(
-                    seed[:LONGEST]
-                )
+                keep(target, seed)
 
 
 if __name__ == "__main__":

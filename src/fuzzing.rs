@@ -1,6 +1,12 @@
 //! What each target in `.fuzz/` runs. `cargo test` replays the inputs kept in `testdata/fuzz/`.
 
+#[cfg(feature = "serve")]
+pub(crate) mod serve;
+
 use std::fmt::Debug;
+
+#[cfg(feature = "serve")]
+pub use serve::requests;
 
 use crate::index::{AbortedTxn, Index, IndexEntry, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex};
 use crate::log::checkpoint::{self, LeaderEpochs, MetaProperties, OffsetCheckpoint};
@@ -237,4 +243,6 @@ mod tests {
         snapshots,
         internal_records
     );
+    #[cfg(feature = "serve")]
+    replay!(requests);
 }

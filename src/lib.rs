@@ -38,6 +38,8 @@ mod payload;
 mod query;
 mod recover;
 mod segment;
+#[cfg(feature = "serve")]
+mod serve;
 mod source;
 mod storage;
 mod util;

@@ -14,11 +14,12 @@ pub mod oracle;
 mod replicas;
 mod scale;
 mod segment;
+mod serve;
 mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 13] = [
+const SECTIONS: [(&str, fn()); 14] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -29,6 +30,7 @@ const SECTIONS: [(&str, fn()); 13] = [
     ("archives", archives::in_place),
     ("carve", carve::images),
     ("stats", stats::beside_cat),
+    ("serve", serve::beside_a_broker),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("endurance", mount::endurance),

@@ -22,6 +22,8 @@ mod output;
 mod rebuild;
 mod records;
 mod salvage;
+#[cfg(feature = "serve")]
+mod serve;
 mod stats;
 mod txns;
 mod verify;
@@ -54,6 +56,8 @@ Examples:
 #[derive(Subcommand)]
 enum Command {
     Mount(mount::Args),
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
     Ls(ls::Args),
     Cat(cat::Args),
     Verify(verify::Args),
@@ -120,6 +124,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Mount(args) => mount::run(args),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => serve::run(args),
         Command::Ls(args) => ls::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Verify(args) => verify::run(args),

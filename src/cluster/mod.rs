@@ -19,6 +19,8 @@ pub use describe::{ClusterDescription, DescribeOptions};
 pub use image::Image;
 pub use nodes::Node;
 pub use replay::{Metadata, Until};
+#[cfg(feature = "serve")]
+pub use settings::SettingSource;
 pub use settings::{Setting, Settings, StaticConfig, keys};
 pub use skipped::SkippedRecords;
 pub use snapshot::{Snapshot, SnapshotId};

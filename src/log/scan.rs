@@ -21,6 +21,9 @@ use crate::storage::Bytes;
 pub enum Depth {
     /// Headers, and the records of control batches only.
     Batches,
+    /// The same, from a copy that a running broker cannot change. For passing batches on as stored.
+    #[cfg_attr(not(feature = "serve"), expect(dead_code))]
+    CopiedBatches,
     /// Every record, straight from the file. For audits that show no record's bytes.
     RecordsInPlace,
     /// Every record, from a copy that a running broker cannot change.
@@ -316,7 +319,7 @@ impl<'a> Scan<'a> {
         };
         let (mut walk, mut witness) = (segment.walk(&file, &mut scratch.decoder), None);
         walk.resume(progress.place);
-        if self.depth == Depth::Records {
+        if matches!(self.depth, Depth::CopiedBatches | Depth::Records) {
             walk = walk.copying(&mut scratch.copy);
         }
         while progress.last_step < until.position {
@@ -364,7 +367,9 @@ impl<'a> Scan<'a> {
             if header.last_offset < self.offsets.start || header.base_offset >= self.offsets.end {
                 continue;
             }
-            let decode = self.depth != Depth::Batches || header.is_control() || header.is_wrapper();
+            let decode = matches!(self.depth, Depth::RecordsInPlace | Depth::Records)
+                || header.is_control()
+                || header.is_wrapper();
             match walk.open(header, decode) {
                 Ok((bytes, records)) => visit(Event::Batch(Batch {
                     log: self.log,

@@ -108,7 +108,7 @@ impl OffsetRange {
     }
 
     /// The offsets meant in `log`, and any gaps that may have held the first of them.
-    pub(super) fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Vec<Gap>) {
+    pub fn resolve(&self, log: &Log, isolation: Isolation) -> (Range<i64>, Vec<Gap>) {
         let visible = log.expected_start_offset()..log.visible(isolation).end;
         let find = |point| match point {
             Point::Beginning => (visible.start, Vec::new()),

@@ -11,6 +11,8 @@
 //! 23 last delta     i32   61 records           key, value
 //! ```
 
+use std::ops::Range;
+
 use super::{Codec, Fault};
 use crate::util::Cursor;
 
@@ -34,7 +36,7 @@ pub const FIRST_RESTORED_PRODUCER_ID: i64 = 1 << 62;
 pub(super) const MAX_RECORDS_PER_BYTE: i64 = 16;
 
 // The bits of the attributes.
-const CODEC: i16 = 0x07;
+pub(super) const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;
@@ -88,6 +90,25 @@ fn least_length(magic: u8) -> i32 {
 }
 
 impl Header {
+    /// The header of a magic 2 batch that spans `offsets`, with no producer, time or records.
+    pub fn spanning(offsets: Range<i64>) -> Self {
+        Self {
+            base_offset: offsets.start,
+            last_offset: offsets.end - 1,
+            size: V2_RECORDS_AT,
+            leader_epoch: -1,
+            magic: 2,
+            crc: 0,
+            attributes: 0,
+            base_timestamp: -1,
+            max_timestamp: -1,
+            producer_id: -1,
+            producer_epoch: -1,
+            base_sequence: -1,
+            count: 0,
+        }
+    }
+
     /// Reads the header of the batch that starts `bytes`, and checks that the batch fits in them.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {

@@ -5,6 +5,7 @@
 mod bounds;
 mod codec;
 mod decoder;
+mod encode;
 mod fault;
 mod header;
 mod inflate;
@@ -17,6 +18,7 @@ mod walk;
 pub use bounds::Bounds;
 pub use codec::Codec;
 pub use decoder::BatchDecoder;
+pub use encode::write_batch;
 pub use fault::Fault;
 pub use header::{
     FIRST_RESTORED_PRODUCER_ID, Header, LEADER_EPOCH_AT, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT,

@@ -16,7 +16,7 @@ pub struct Record<'a> {
 }
 
 /// A record's headers as names and values, in order and with repeats.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Headers<'a>(&'a [u8]);
 
 impl<'a> Headers<'a> {

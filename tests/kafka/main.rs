@@ -18,5 +18,7 @@ mod rebuild;
 mod recovery;
 mod regenerate;
 mod remedies;
+#[cfg(feature = "serve")]
+mod serve;
 mod timeline;
 mod trial;

@@ -37,6 +37,8 @@ mod replicas;
 mod salvage;
 mod search;
 mod seeks;
+#[cfg(feature = "serve")]
+mod serve;
 mod stats;
 mod testdata;
 mod verify;

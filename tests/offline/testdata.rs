@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::answers::{answers, consumed, without_fates};
+use crate::support::answers::{answers, consumed, first_records_by_time, without_fates};
 use crate::support::files::{Scratch, files_ending, fingerprint, names, testdata};
 use crate::support::mount::assert_files;
 use crate::support::records::{assert_records, offsets};
@@ -88,12 +88,8 @@ fn ls_gives_the_offsets_that_the_broker_gave() {
 #[test]
 fn a_time_finds_the_offset_that_the_broker_found() {
     for name in DIRS {
-        let quirks = answers(name, "times-quirks.jsonl");
-        for query in &answers(name, "times.jsonl") {
-            let asked =
-                |row: &&Value| same_partition(row, query) && row["timestamp"] == query["timestamp"];
-            let quirk = quirks.iter().find(asked);
-            let want = quirk.map_or(&query["offset"], |quirk| &quirk["first_data_record"]);
+        for query in &first_records_by_time(name) {
+            let want = &query["offset"];
             let topic = query["topic"].as_str().unwrap();
             let flags = format!(
                 "-t {topic} -p {} -o s@{} -c 1",

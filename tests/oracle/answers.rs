@@ -138,6 +138,15 @@ impl Broker {
         self.call("transactions", json!({}))
     }
 
+    /// The producers that have a transaction open in the partition. Each has `producer_id`,
+    /// `producer_epoch`, `last_sequence`, `last_timestamp` and `first_offset`.
+    pub fn open_transactions(&self, topic: &str, partition: i32) -> Vec<Value> {
+        self.call(
+            "open_transactions",
+            json!({"topic": topic, "partition": partition}),
+        )
+    }
+
     /// Has `cluster_id`, `brokers[]`, `features`, `acls[]`, `quotas[]` and `scram_users[]`.
     pub fn cluster(&self) -> Value {
         self.call("cluster", json!({}))

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::answers::base64_or_null;
-use super::{Broker, Header, Settings, settings_json};
+use super::{Broker, Header, Record, Settings, settings_json};
 
 /// A consumer's `isolation.level`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -87,10 +87,16 @@ pub struct Member<'a> {
 impl Broker {
     /// With a `transactional.id`, this fences any earlier producer of that id.
     pub fn producer(&self, settings: Settings) -> Producer<'_> {
+        self.try_producer(settings)
+            .unwrap_or_else(|reason| panic!("Kafka failed to open a producer: {reason}"))
+    }
+
+    /// As [`Self::producer`], with the reason for a refusal.
+    pub fn try_producer(&self, settings: Settings) -> Result<Producer<'_>, String> {
         let name = self.client_name();
         let request = json!({"producer": name, "settings": settings_json(settings)});
-        self.call::<()>("open_producer", request);
-        Producer { broker: self, name }
+        self.try_call::<()>("open_producer", request)?;
+        Ok(Producer { broker: self, name })
     }
 
     /// Joins by the classic protocol, or by the new one with `("group.protocol", "consumer")`.
@@ -117,7 +123,18 @@ impl Broker {
 impl Producer<'_> {
     /// Sends one batch (more, beyond `batch.size`: 256 KiB here) and returns the records' offsets.
     pub fn send(&self, topic: &str, partition: i32, records: &[Message]) -> Vec<i64> {
-        self.broker.call(
+        self.try_send(topic, partition, records)
+            .unwrap_or_else(|reason| panic!("Kafka failed to send: {reason}"))
+    }
+
+    /// As [`Self::send`], with the reason for a refusal.
+    pub fn try_send(
+        &self,
+        topic: &str,
+        partition: i32,
+        records: &[Message],
+    ) -> Result<Vec<i64>, String> {
+        self.broker.try_call(
             "send",
             json!({"producer": self.name, "topic": topic, "partition": partition, "records": records}),
         )
@@ -151,6 +168,11 @@ impl Producer<'_> {
 }
 
 impl Member<'_> {
+    /// The records that it has got so far, in the order in which they came.
+    pub fn polled(&self) -> Vec<Record> {
+        self.broker.call("polled", json!({"member": self.name}))
+    }
+
     /// Commits the next offset to read.
     pub fn commit(&self, topic: &str, partition: i32, offset: i64) {
         self.broker.call(

@@ -27,13 +27,15 @@ mod cluster;
 mod java;
 mod loader;
 mod setup;
+mod tools;
 
 pub use answers::{Header, Offsets, Record};
 pub use broker::Broker;
 pub use clients::{Isolation, Member, Message, Producer};
 pub use cluster::Cluster;
 pub use java::{
-    CONSOLE_CONSUMER, DUMP_LOG, Dump, classpath, dump_log, java, java_with, release_classpath,
+    CONSOLE_CONSUMER, DUMP_LOG, Dump, classpath, dump_log, java, java_with, mirror_maker,
+    release_classpath,
 };
 pub use loader::{Loaded, LoadedLog, Loader};
 pub use setup::Setup;

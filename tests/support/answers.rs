@@ -28,6 +28,26 @@ pub fn answers(dir: &str, file: &str) -> Vec<Value> {
     text.lines().map(parse).collect()
 }
 
+/// The broker's answers to searches by time. Where it named a marker or missed a match, the `offset`
+/// is that of the first data record instead.
+pub fn first_records_by_time(dir: &str) -> Vec<Value> {
+    let (mut rows, quirks) = (
+        answers(dir, "times.jsonl"),
+        answers(dir, "times-quirks.jsonl"),
+    );
+    for row in &mut rows {
+        let is_same = |quirk: &&Value| {
+            ["topic", "partition", "timestamp"]
+                .iter()
+                .all(|key| quirk[key] == row[key])
+        };
+        if let Some(quirk) = quirks.iter().find(is_same) {
+            row["offset"] = quirk["first_data_record"].clone();
+        }
+    }
+    rows
+}
+
 /// What a consumer got, in `cat`'s order. It is told no fates, so every `txn` is `None`.
 pub fn consumed(dir: &str, isolation: &str) -> Vec<Record> {
     let mut rows = answers(dir, "records.jsonl.gz");

@@ -8,4 +8,6 @@ pub mod files;
 pub mod mount;
 pub mod records;
 pub mod run;
+pub mod serve;
+pub mod wire;
 pub mod writer;

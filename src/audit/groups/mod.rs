@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-pub use state::AssignedPartition;
+pub use state::{AssignedPartition, Group};
 
 use super::coordinator::CoordinatorPartitions;
 use crate::cluster::Cluster;
@@ -18,7 +18,7 @@ use crate::log::TopicPartition;
 use crate::payload::internal::CONSUMER_OFFSETS;
 use crate::source::{Selection, Source};
 use lag::OffsetRow;
-use state::{Group, Member};
+use state::Member;
 
 #[derive(Serialize)]
 pub struct GroupsReport<'a> {
@@ -42,7 +42,7 @@ pub struct GroupRow<'a> {
 pub struct Groups<'a> {
     source: &'a Source,
     cluster: &'a Cluster,
-    by_name: BTreeMap<String, Group>,
+    pub by_name: BTreeMap<String, Group>,
     coordinator_partitions: CoordinatorPartitions,
     /// What could not be read of the metadata log and of `__consumer_offsets`.
     pub diagnostics: Diagnostics,

@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 pub use coordinators::TxnState;
+#[cfg(feature = "serve")]
+pub use open::ProducerStates;
 
 use crate::cluster::Cluster;
 use crate::diagnostic::Diagnostics;

@@ -24,34 +24,71 @@ pub struct OpenTxn {
     pub marker_may_be_lost: bool,
 }
 
-/// In offset order.
-pub fn open_transactions(log: &Log, diagnostics: &Diagnostics) -> Vec<OpenTxn> {
-    let snapshot = newest_snapshot(log, diagnostics);
-    let (start, producers) = snapshot.unwrap_or_else(|| (log.expected_start_offset(), Vec::new()));
-    let (mut tracker, mut epochs) = (TxnTracker::default(), HashMap::new());
-    for producer in producers {
-        if let Some(first_offset) = producer.txn_first_offset {
-            tracker.data(producer.producer_id, first_offset);
-            epochs.insert(producer.producer_id, producer.producer_epoch);
+/// A partition's producers at the end of its log.
+#[derive(Default)]
+pub struct ProducerStates {
+    pub transactions: TxnTracker,
+    /// What each producer wrote last, by its id.
+    pub last_writes: HashMap<i64, LastWrite>,
+}
+
+#[cfg_attr(not(feature = "serve"), expect(dead_code))]
+pub struct LastWrite {
+    pub producer_epoch: i16,
+    pub sequence: i32,
+    pub timestamp: i64,
+}
+
+impl ProducerStates {
+    pub fn load(log: &Log, diagnostics: &Diagnostics) -> Self {
+        let snapshot = newest_snapshot(log, diagnostics);
+        let (start, producers) =
+            snapshot.unwrap_or_else(|| (log.expected_start_offset(), Vec::new()));
+        let mut states = Self::default();
+        for producer in producers {
+            if let Some(first_offset) = producer.txn_first_offset {
+                states.transactions.data(producer.producer_id, first_offset);
+            }
+            let last = LastWrite {
+                producer_epoch: producer.producer_epoch,
+                sequence: producer.last_sequence,
+                timestamp: producer.timestamp,
+            };
+            states.last_writes.insert(producer.producer_id, last);
+        }
+        log.scan(start..i64::MAX)
+            .depth(Depth::Batches)
+            .for_each(|event| match event {
+                Event::Batch(batch) => states.take(&batch, log),
+                Event::Gap(gap) => {
+                    states.transactions.gap(&gap, log);
+                    diagnostics.extend(gap.problem());
+                }
+            });
+        states
+    }
+
+    fn take(&mut self, batch: &Batch<'_>, log: &Log) {
+        let header = batch.header;
+        self.transactions.batch(header, batch.marker(), log);
+        if header.producer_id >= 0 || header.is_transactional() {
+            let last = LastWrite {
+                producer_epoch: header.producer_epoch,
+                sequence: header.sequence_at(header.last_offset).unwrap_or(-1),
+                timestamp: header.max_timestamp,
+            };
+            self.last_writes.insert(header.producer_id, last);
         }
     }
-    log.scan(start..i64::MAX)
-        .depth(Depth::Batches)
-        .for_each(|event| match event {
-            Event::Batch(batch @ Batch { header, .. }) => {
-                tracker.batch(header, batch.marker(), log);
-                if header.is_transactional() && !header.is_control() {
-                    epochs.insert(header.producer_id, header.producer_epoch);
-                }
-            }
-            Event::Gap(gap) => {
-                tracker.gap(&gap, log);
-                diagnostics.extend(gap.problem());
-            }
-        });
-    let mut open = Vec::from_iter(tracker.ongoing().map(|(producer_id, txn)| OpenTxn {
+}
+
+/// In offset order.
+pub fn open_transactions(log: &Log, diagnostics: &Diagnostics) -> Vec<OpenTxn> {
+    let states = ProducerStates::load(log, diagnostics);
+    let ongoing = states.transactions.ongoing();
+    let mut open = Vec::from_iter(ongoing.map(|(producer_id, txn)| OpenTxn {
         producer_id,
-        producer_epoch: epochs[&producer_id],
+        producer_epoch: states.last_writes[&producer_id].producer_epoch,
         first_offset: txn.first_offset,
         marker_may_be_lost: txn.marker_missing_at.is_some(),
         ..OpenTxn::default()

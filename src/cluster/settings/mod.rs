@@ -7,7 +7,7 @@ use serde::Serialize;
 pub use keys::StaticConfig;
 use keys::*;
 
-use super::config::{CleanupPolicy, lists_compact};
+use super::config::{CleanupPolicy, Config, lists_compact};
 use super::image::Image;
 use super::topics::Topic;
 use crate::log::Policy;
@@ -152,16 +152,19 @@ impl<'a> Settings<'a> {
         (compacted || !image.has_gaps).then_some(compacted)
     }
 
-    pub fn get<T: ConfigValue>(&self, key: ConfigKey<T>) -> Setting<T> {
+    /// The places that can give a setting, in order of precedence. They hold secrets too.
+    pub fn layers(&self) -> [(SettingSource, Option<&'a Config>); 4] {
         let dynamic = |id| self.image?.broker_config(id);
-        // In order of precedence.
-        let layers = [
+        [
             (SettingSource::Topic, self.topic.map(|topic| &topic.config)),
             (SettingSource::Broker, self.broker.and(dynamic(self.broker))),
             (SettingSource::Cluster, dynamic(None)),
             (SettingSource::Given, Some(&self.static_config.0)),
-        ];
-        let found = layers.into_iter().find_map(|(source, config)| {
+        ]
+    }
+
+    pub fn get<T: ConfigValue>(&self, key: ConfigKey<T>) -> Setting<T> {
+        let found = self.layers().into_iter().find_map(|(source, config)| {
             let (name, text) = match source {
                 SettingSource::Topic | SettingSource::Given => key.find(config?),
                 _ => key.dynamic().find(config?),

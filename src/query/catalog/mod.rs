@@ -1,4 +1,4 @@
-//! Random access to the logs of a source, for a server such as the mount.
+//! Random access to the logs of a source, for the mount and for `serve`.
 //!
 //! The [`Catalog`] gives a [`View`] of each log, caches what is read from the views, and under
 //! `--follow` replaces them as a running broker changes the files.
@@ -174,6 +174,17 @@ impl Catalog {
         Arc::new(View::new(log, origin, within, self.isolation, diagnostics))
     }
 
+    /// A view of all of `log`, which the catalog does not renew.
+    pub fn view_of(&self, name: &TopicPartition, log: Arc<Log>) -> Arc<View> {
+        let origin = PartitionInfo {
+            name: name.clone(),
+            high_watermark: log.checkpoints().high_watermark,
+            leftover: None,
+            topic_id: None,
+        };
+        self.new_view(log, origin, ALL_OFFSETS)
+    }
+
     fn partition_view(
         &self,
         source: &Source,
@@ -182,18 +193,9 @@ impl Catalog {
     ) -> Result<Arc<View>> {
         let partition = source.partition(&name.topic, name.partition);
         let partition = partition.ok_or(Error::NotFound)?;
-        let live = |log: Arc<Log>| {
-            let origin = PartitionInfo {
-                name: name.clone(),
-                high_watermark: log.checkpoints().high_watermark,
-                leftover: None,
-                topic_id: None,
-            };
-            self.new_view(log, origin, ALL_OFFSETS)
-        };
         if !self.follows {
             let log = partition.log().ok_or(Error::Lost)?;
-            return Ok(live(Arc::clone(log)));
+            return Ok(self.view_of(name, Arc::clone(log)));
         }
         let replica = partition.replica();
         for () in retries() {
@@ -206,7 +208,7 @@ impl Catalog {
                 return Ok(Arc::clone(same));
             }
             // A file removed while the transactions were being read may have held a marker.
-            let view = live(log);
+            let view = self.view_of(name, log);
             if view.check_current().is_ok() {
                 self.diagnostics
                     .extend(self.lineages.update(replica, &view.log));

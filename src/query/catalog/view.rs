@@ -127,6 +127,12 @@ impl View {
         if self.isolation == Isolation::ReadUncommitted {
             return Ok(true);
         }
+        let fate = self.fate_for_read_committed(batch)?;
+        Ok(self.isolation.shows(|| fate))
+    }
+
+    /// The fate of the batch's transaction, with a warning if it is unknown and so must be hidden.
+    pub fn fate_for_read_committed(&self, batch: &Batch<'_>) -> Result<Option<Fate>> {
         let fate = batch.fate();
         if fate == Some(Fate::Unknown) {
             self.check_current()?;
@@ -134,7 +140,7 @@ impl View {
             let message = format!("hiding {hidden}, whose transaction marker may be lost");
             self.warn(Code::LostMarker, offsets_of(batch), message);
         }
-        Ok(self.isolation.shows(|| fate))
+        Ok(fate)
     }
 
     /// The fate of the batch's transaction. May read ahead to the transaction's marker.

@@ -6,11 +6,10 @@ use serde_json::{Value as Json, json};
 use super::voters::Voter;
 use crate::cluster::SnapshotId;
 use crate::payload::internal::encode;
-use crate::util::varint::put_varint;
+use crate::segment::{Header, Headers, Record, write_batch};
 
 /// Far below the 8 MiB that Kafka reads at once, as no record is large.
 const RECORDS_PER_BATCH: usize = 100;
-const MAGIC: u8 = 2;
 const CONTROL: i16 = 0x20;
 
 // How far the new log starts beyond the old one.
@@ -83,33 +82,22 @@ impl SnapshotWriter {
     }
 
     fn batch(&mut self, attributes: i16, key: Option<&[u8]>, values: &[Vec<u8>]) {
-        let count = values.len() as i32;
-        let mut checksummed = Vec::from(attributes.to_be_bytes());
-        checksummed.extend((count - 1).to_be_bytes());
-        checksummed.extend([self.timestamp.to_be_bytes(); 2].as_flattened());
-        // The producer's id, epoch and sequence are all -1.
-        checksummed.extend([0xff; 8 + 2 + 4]);
-        checksummed.extend(count.to_be_bytes());
-        for (offset_delta, value) in values.iter().enumerate() {
-            // No attributes, and no timestamp delta.
-            let mut record = vec![0, 0];
-            put_varint(&mut record, offset_delta as i64);
-            put_bytes(&mut record, key);
-            put_bytes(&mut record, Some(value));
-            // No headers.
-            record.push(0);
-            put_bytes(&mut checksummed, Some(&record));
-        }
-        let crc = crc32c::crc32c(&checksummed).to_be_bytes();
-        let body = [&self.epoch.to_be_bytes()[..], &[MAGIC], &crc, &checksummed].concat();
-        self.bytes.extend(self.next_offset.to_be_bytes());
-        self.bytes.extend((body.len() as i32).to_be_bytes());
-        self.bytes.extend(body);
-        self.next_offset += i64::from(count);
+        let offsets = self.next_offset..self.next_offset + values.len() as i64;
+        let header = Header {
+            leader_epoch: self.epoch,
+            attributes,
+            base_timestamp: self.timestamp,
+            max_timestamp: self.timestamp,
+            ..Header::spanning(offsets.clone())
+        };
+        self.next_offset = offsets.end;
+        let records = offsets.zip(values).map(|(offset, value)| Record {
+            offset,
+            timestamp: self.timestamp,
+            key,
+            value: Some(value),
+            headers: Headers::default(),
+        });
+        write_batch(&mut self.bytes, &header, records);
     }
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    put_varint(out, bytes.map_or(-1, |it| it.len() as i64));
-    out.extend(bytes.unwrap_or_default());
 }

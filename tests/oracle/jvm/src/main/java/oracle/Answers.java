@@ -47,6 +47,8 @@ record Answers(Node node) {
 
     List<Object> groups() throws Exception {
         var listings = new ArrayList<>(node.admin().listGroups().all().get());
+        // MirrorMaker's workers form a group too, which cannot be described like the others.
+        listings.removeIf(listing -> listing.protocol().equals("connect"));
         listings.sort(Comparator.comparing(GroupListing::groupId));
         var groups = new ArrayList<Object>();
         for (var listing : listings) {
@@ -77,6 +79,20 @@ record Answers(Node node) {
                 "partitions", Json.partitions(txn.topicPartitions())));
         });
         return transactions;
+    }
+
+    List<?> openTransactions(Request request) throws Exception {
+        var partition = request.partition();
+        return node.admin().describeProducers(List.of(partition)).partitionResult(partition).get()
+            .activeProducers().stream()
+            .filter(producer -> producer.currentTransactionStartOffset().isPresent())
+            .map(producer -> Json.object(
+                "producer_id", producer.producerId(),
+                "producer_epoch", producer.producerEpoch(),
+                "last_sequence", producer.lastSequence(),
+                "last_timestamp", producer.lastTimestamp(),
+                "first_offset", producer.currentTransactionStartOffset().getAsLong()))
+            .toList();
     }
 
     Object cluster() throws Exception {

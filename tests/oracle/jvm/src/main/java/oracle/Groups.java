@@ -2,6 +2,7 @@ package oracle;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -25,7 +26,7 @@ final class Groups {
     private static final ByteArrayDeserializer BYTES = new ByteArrayDeserializer();
 
     /** A consumer that keeps polling on its own thread, as it must to take part in rebalances. */
-    private record Member(Consumer<byte[], byte[]> consumer, ScheduledExecutorService thread) {}
+    private record Member(Consumer<byte[], byte[]> consumer, ScheduledExecutorService thread, List<Object> polled) {}
 
     private final Node node;
     private final Map<String, Member> members = new HashMap<>();
@@ -54,12 +55,20 @@ final class Groups {
         var consumer = new KafkaConsumer<>(node.clientSettings(defaults, request.settings()), BYTES, BYTES);
         consumer.subscribe(request.list("topics", JsonNode::textValue));
         var thread = Executors.newSingleThreadScheduledExecutor();
-        thread.scheduleWithFixedDelay(() -> consumer.poll(Duration.ofMillis(10)), 0, 50, TimeUnit.MILLISECONDS);
-        members.put(request.text("member"), new Member(consumer, thread));
+        var polled = new ArrayList<Object>();
+        Runnable poll = () -> consumer.poll(Duration.ofMillis(10)).forEach(record -> polled.add(Reads.describe(record)));
+        thread.scheduleWithFixedDelay(poll, 0, 50, TimeUnit.MILLISECONDS);
+        members.put(request.text("member"), new Member(consumer, thread, polled));
 
         Wait.until("the member has partitions", () -> !thread.submit(consumer::assignment).get().isEmpty());
         Wait.until(group + " is stable", () ->
             node.admin().describeConsumerGroups(List.of(group)).all().get().get(group).groupState() == GroupState.STABLE);
+    }
+
+    /** The records that the member has got so far. */
+    List<Object> polled(Request request) throws Exception {
+        var member = members.get(request.text("member"));
+        return member.thread.submit(() -> List.copyOf(member.polled)).get();
     }
 
     void commitAsMember(Request request) throws Exception {

@@ -54,10 +54,13 @@ public final class Main {
             case "consume" -> reads.consume(request);
             case "offsets" -> reads.offsets(request);
             case "offsets_for_times" -> reads.offsetsForTimes(request);
+            case "polled" -> groups.polled(request);
             case "topics" -> answers.topics();
             case "groups" -> answers.groups();
             case "transactions" -> answers.transactions();
+            case "open_transactions" -> answers.openTransactions(request);
             case "cluster" -> answers.cluster();
+            case "tool" -> Tools.run(request);
             case "load" -> loader.load(request);
             case "boot" -> loader.boot(request);
             default -> {
@@ -73,6 +76,7 @@ public final class Main {
             case "start" -> node.start(request);
             case "stop_broker" -> node.stopBroker();
             case "stop" -> node.stop();
+            case "point_clients_at" -> node.pointClientsAt(request);
             case "create_topic" -> changes.createTopic(request);
             case "delete_topic" -> changes.deleteTopic(request);
             case "alter_config" -> changes.alterConfig(request);

@@ -5,6 +5,7 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -124,6 +125,13 @@ final class Node {
         } finally {
             thread.setContextClassLoader(own);
         }
+    }
+
+    /** Makes all later clients ask the server at another address. */
+    void pointClientsAt(Request request) {
+        admin.close(Duration.ZERO);
+        address = request.text("address");
+        admin = Admin.create(clientSettings(Map.of()));
     }
 
     Admin admin() {

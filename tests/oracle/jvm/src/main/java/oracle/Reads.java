@@ -65,7 +65,7 @@ record Reads(Node node) {
         return result.partitionResult(partition).get().offset();
     }
 
-    private static Object describe(ConsumerRecord<byte[], byte[]> record) {
+    static Object describe(ConsumerRecord<byte[], byte[]> record) {
         return Json.object(
             "topic", record.topic(),
             "partition", record.partition(),

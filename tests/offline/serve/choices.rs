@@ -1,0 +1,154 @@
+//! The flags that choose what is served, and what is never served.
+
+use std::fs;
+
+use super::{serve, stored};
+use crate::support::answers::answers;
+use crate::support::files::{Scratch, copy_tree, testdata};
+use crate::support::run::run;
+use crate::support::wire::*;
+use crate::support::writer::*;
+
+#[test]
+fn a_range_starts_and_ends_where_it_is_told_even_inside_a_batch() {
+    let message = |offset| {
+        Message::at(offset)
+            .header("h", Some(b"v"))
+            .header("h", None)
+    };
+    let batch = |offsets: std::ops::Range<i64>| Batch::new(offsets.map(message));
+    let log = Log::of([
+        batch(0..5),
+        batch(5..10),
+        batch(10..15).codec(Codec::Zstd),
+        batch(15..20),
+    ]);
+    let dir = Scratch::with_logs(&[
+        &log,
+        &Log::new("orders", 1).filled(1, 1, 5),
+        &Log::new("other", 0),
+    ]);
+    let server = serve(&dir, "--range orders-0=7:13");
+    let mut client = server.client();
+    assert_eq!(client.metadata().1, [("orders".to_owned(), 2)]);
+    // A consumer drops the records below the offset that it asked for, but none above.
+    assert_eq!(
+        client.consume("orders", 0).batches,
+        [batch(5..10).encode(), batch(10..13).encode()]
+    );
+    assert_eq!(client.consume("orders", 1), Consumed::default());
+    let times = [
+        EARLIEST,
+        LATEST,
+        MAX_TIMESTAMP,
+        0,
+        EPOCH + 11_000,
+        EPOCH + 13_000,
+    ];
+    assert_eq!(
+        times.map(|time| client.offset("orders", 0, time).unwrap()),
+        [7, 13, 12, 7, 11, -1]
+    );
+    assert_eq!(client.fetch("orders", 0, 6).error, OFFSET_OUT_OF_RANGE);
+    assert_eq!(server.log(), "");
+}
+
+#[test]
+fn an_open_transaction_holds_consumers_back_unless_it_is_skipped() {
+    let open = |offset| Batch::of(offset..offset + 1).in_transaction(9);
+    let log = Log::of([Batch::of(0..1), open(1), Batch::of(2..3), open(3)]);
+    let dir = Scratch::with_logs(&[&log]);
+    let server = serve(&dir, "");
+    let consumed = server.client().read_committed().consume("orders", 0);
+    assert_eq!(consumed, stored(&log, |batch, _| batch.base_offset == 0));
+    server.says("holds back offsets 1 to 3");
+    let server = serve(&dir, "--skip-open-transactions");
+    let consumed = server.client().read_committed().consume("orders", 0);
+    assert_eq!(consumed, stored(&log, |_, fate| fate.is_none()));
+    server.says("passed over the open transaction of producer 9");
+}
+
+#[test]
+fn a_deleted_topic_is_served_under_a_name() {
+    let removed = answers("broker", "removed.jsonl.gz");
+    let id = &removed
+        .iter()
+        .find(|row| row["topic"] == "promotions")
+        .unwrap()["topic_id"];
+    let flags = format!(
+        "--deleted gift-cards --deleted {}=old -t old -t gift-cards",
+        id.as_str().unwrap()
+    );
+    let server = serve(testdata("broker"), &flags);
+    let mut client = server.client();
+    assert_eq!(
+        client.metadata().1,
+        [("gift-cards".to_owned(), 1), ("old".to_owned(), 2)]
+    );
+    for (name, topic, partition) in [("gift-cards", "gift-cards", 0), ("old", "promotions", 1)] {
+        let last = removed
+            .iter()
+            .rfind(|row| row["topic"] == topic && row["partition"] == partition);
+        let batches = client.consume(name, partition).batches;
+        assert_eq!(
+            last_offset(batches.last().unwrap()),
+            last.unwrap()["offset"]
+        );
+    }
+}
+
+#[test]
+fn a_wrong_choice_is_refused_before_listening() {
+    for (flags, cause) in [
+        ("-t nothing", "there is no topic \"nothing\""),
+        ("-t gift-cards", "--deleted gift-cards"),
+        ("-t __cluster_metadata", "never served"),
+        ("--deleted orders", "no deleted topic"),
+        (
+            "--deleted promotions",
+            "--deleted promotions=promotions-old",
+        ),
+        ("--deleted gift-cards=a/b", "letters, digits"),
+        ("--range orders-3=1:2", "orders-3, which is not served"),
+        ("--range orders-0=1:2 --range orders-0=5:", "twice"),
+        ("--range orders=1:2", "TOPIC-PARTITION=FROM:TO"),
+    ] {
+        let serve = run("serve")
+            .arg(testdata("broker"))
+            .words("--listen 127.0.0.1:0");
+        serve.words(flags).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn the_metadata_log_is_not_served_under_any_name() {
+    let dir = Scratch::with_logs(&[&Log::new("orders", 0)]);
+    let original = testdata("broker/__cluster_metadata-0");
+    for name in ["__cluster_metadata-0", "renamed-0"] {
+        fs::create_dir(dir.join(name)).unwrap();
+        copy_tree(&original, &dir.join(name));
+    }
+    let server = serve(&dir, "");
+    assert_eq!(server.client().metadata().1, [("orders".to_owned(), 1)]);
+    assert_eq!(
+        server.client().fetch("__cluster_metadata", 0, 0).error,
+        UNKNOWN_TOPIC
+    );
+
+    // Without its name and its id, only its records tell.
+    let lone = Scratch::empty();
+    let (segment, carved) = (lone.join("found.log"), lone.beside("carved"));
+    fs::copy(original.join("00000000000000000000.log"), &segment).unwrap();
+    run("carve").arg(&segment).arg(&carved).exits(0);
+    fs::remove_file(dir.join("renamed-0/partition.metadata")).unwrap();
+    fs::rename(dir.join("renamed-0"), lone.beside("renamed-1")).unwrap();
+    for source in [segment, carved, lone.beside("renamed-1")] {
+        let server = serve(source, "");
+        let mut client = server.client();
+        let (topic, count) = client.metadata().1.remove(0);
+        for partition in 0..count as i32 {
+            assert!(client.fetch(&topic, partition, 0).batches.is_empty());
+        }
+        server.says("is a piece of a metadata log");
+    }
+}
