@@ -77,7 +77,7 @@ impl Disk {
 
     /// Opens a replica's log and settings. `None`, after an error, if its folder cannot be listed.
     pub(super) fn partition<'a>(&'a self, replica: &'a Replica) -> Option<PartitionCopy<'a>> {
-        let log = replica.log()?;
+        let log = replica.continued_log()?;
         let rules = CleanupRules::new(&replica.settings(self.cluster()), log.compacted());
         Some(PartitionCopy {
             disk: self,
@@ -156,6 +156,6 @@ impl PartitionCopy<'_> {
 
 /// The bytes in the replicas' logs, for a progress bar.
 pub(super) fn size_of_logs<'a>(replicas: impl IntoIterator<Item = &'a Replica>) -> u64 {
-    let logs = replicas.into_iter().filter_map(Replica::log);
+    let logs = replicas.into_iter().filter_map(Replica::continued_log);
     logs.map(|log| log.size()).sum()
 }

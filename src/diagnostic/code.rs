@@ -48,6 +48,12 @@ pub enum Code {
     Tiered,
     UnreadFile,
 
+    // Remote tiers.
+    MissingObject,
+    OrphanObject,
+    OverlappingObjects,
+    TierConflict,
+
     // Indexes.
     BadIndex,
     BadTimeIndex,

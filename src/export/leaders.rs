@@ -17,7 +17,11 @@ pub fn keep_led(partitions: &mut Vec<&Partition>, cluster: &Cluster) -> BTreeMap
         let Some(leader) = assignment.and_then(|assignment| assignment.last_leader) else {
             return true;
         };
-        let mut brokers = replicas.iter().map(|replica| replica.broker_id());
+        // A tier goes with the brokers that were given for its partition.
+        let brokers = replicas
+            .iter()
+            .filter(|replica| replica.brokers().is_empty());
+        let mut brokers = brokers.map(|replica| replica.broker_id());
         let is_ours = brokers.any(|broker| broker.is_none_or(|broker| broker == leader));
         if !is_ours {
             *left.entry(leader).or_default() += 1;

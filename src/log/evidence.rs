@@ -11,8 +11,19 @@ pub struct Evidence {
     /// No consumer reads it, so what it lacks is not lost from the partition.
     pub is_leftover: bool,
     pub checkpoints: Checkpoints,
+    pub tier_given: TierGiven,
     /// Called only when a gap needs it, as it replays the metadata log.
     pub policy: Arc<dyn Fn() -> Policy + Send + Sync>,
+}
+
+/// Whether the user has given the remote tier beside a broker's directory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TierGiven {
+    #[default]
+    No,
+    /// The tier's own log then answers for the offsets below the broker's.
+    Yes,
+    WithoutPartition,
 }
 
 /// What the log directory's root files say about one partition.

@@ -40,7 +40,10 @@ impl Log {
     #[inline]
     pub fn fate(&self, batch: &Header) -> Option<Fate> {
         let is_data = batch.is_transactional() && !batch.is_control();
-        is_data.then(|| self.whole().fate_of(batch.producer_id, batch.base_offset))
+        is_data.then(|| {
+            self.with_markers()
+                .fate_of(batch.producer_id, batch.base_offset)
+        })
     }
 
     /// The offsets that a consumer could get. For `read_committed` this reads the whole log, once.
@@ -77,6 +80,12 @@ impl Log {
             .into_iter()
             .map(|offsets| self.whole().judge_gap_with_marker(offsets))
             .collect()
+    }
+
+    /// The log in which to look for the markers of this one's transactions.
+    fn with_markers(&self) -> &Self {
+        let whole = self.whole();
+        whole.continued.as_deref().unwrap_or(whole)
     }
 
     fn track_to_end(&self) -> MutexGuard<'_, TxnProgress> {

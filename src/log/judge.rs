@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::evidence::{Policy, SalvagedGap};
+use super::evidence::{Policy, SalvagedGap, TierGiven};
 use super::gap::{Damage, Gap, Verdict, describe_offsets, overlap};
+use super::listing::{AbsenceCause, Remote};
 use super::local_log::{Log, Scope};
 use super::names::FileKind;
 use super::segment::Segment;
@@ -187,6 +188,9 @@ impl Log {
 
     fn judge_head(&self) -> Option<Gap> {
         let first_base = self.segments().first()?.base_offset();
+        if let Some(remote) = &self.listing.remote {
+            return self.judge_head_of_tier(remote, first_base);
+        }
         let checkpoint = self.checkpoints().log_start.unwrap_or(0);
         if !self.has_fixed_ends() || self.evidence.is_leftover || checkpoint >= first_base {
             return None;
@@ -221,6 +225,13 @@ impl Log {
             return None;
         }
         let ruling = match self.policy().is_tiered {
+            Some(true) | None if self.evidence.tier_given == TierGiven::Yes => Ruling::Explained,
+            Some(true) if self.evidence.tier_given == TierGiven::WithoutPartition => {
+                Ruling::InDoubt(
+                    Code::Tiered,
+                    "they are in tiered storage, but the tier that was given lacks this partition",
+                )
+            }
             Some(true) => {
                 let message = format!(
                     "{}: in tiered storage, and not checked",
@@ -248,9 +259,29 @@ impl Log {
         Some(self.diagnosed(&self.folder, offsets, ruling))
     }
 
+    /// Judges the offsets from the log start to `end`, where the first readable segment begins.
+    fn judge_head_of_tier(&self, remote: &Remote, end: i64) -> Option<Gap> {
+        let first_absent = || remote.absences.iter().map(|it| it.offsets.start).min();
+        let offsets = self.checkpoints().log_start.or_else(first_absent)?..end;
+        let ruling = self.rule_by_tier(&offsets).unwrap_or(Ruling::InDoubt(
+            Code::MissingStart,
+            "the broker's log starts there, but the tier's first segment begins later",
+        ));
+        (!offsets.is_empty() && !self.evidence.is_leftover)
+            .then(|| self.diagnosed(&self.folder, offsets, ruling))
+    }
+
     pub(super) fn judge_tail(&self, end: i64) -> Option<Gap> {
         if !self.has_fixed_ends() {
             return None;
+        }
+        if let Some(remote) = self
+            .listing
+            .remote
+            .as_ref()
+            .filter(|_| self.segments().is_empty())
+        {
+            return self.judge_head_of_tier(remote, remote.end?);
         }
         let (known, end) = (self.checkpoints(), end.max(self.local_start_offset()));
         let was_closed_here = known.is_clean_shutdown && known.recovery_point == Some(end);
@@ -317,6 +348,9 @@ impl Log {
         }) {
             return SALVAGED;
         }
+        if let Some(ruling) = log.rule_by_tier(offsets).filter(|_| ends_segment) {
+            return ruling;
+        }
         if testimony == Testimony::Proof {
             return Ruling::Lost(Code::MissingOffsets, "an index names them");
         }
@@ -330,6 +364,23 @@ impl Log {
                 "an index entry names one of them, so a batch is gone or has a wrong base offset",
             ),
             ruling => ruling,
+        }
+    }
+
+    /// Kafka offloads no compacted topic, so the segments in a tier follow on from each other.
+    fn rule_by_tier(&self, offsets: &Range<i64>) -> Option<Ruling> {
+        let mut absences = self.listing.remote.as_ref()?.absences.iter();
+        let lost = |why| Some(Ruling::Lost(Code::MissingOffsets, why));
+        match absences.find(|it| overlap(&it.offsets, offsets))?.cause {
+            AbsenceCause::Listed => {
+                lost("__remote_log_metadata lists an object for them, which is not in the tier")
+            }
+            AbsenceCause::OnlyIndexes => {
+                lost("the tier has their segment's indexes, but not its records")
+            }
+            AbsenceCause::Unread => Some(Ruling::InDoubt(Code::MissingOffsets, UNREAD_FILE)),
+            AbsenceCause::Hole if self.policy().has_compacted => None,
+            AbsenceCause::Hole => lost("no object of the tier holds them"),
         }
     }
 

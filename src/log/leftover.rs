@@ -73,13 +73,19 @@ impl Log {
     /// The log as it was before segments were discarded, in which to find their markers.
     fn with_discarded(&self) -> Self {
         let discarded = self.listing.discarded.iter();
-        let originals = discarded.filter(|(_, why)| *why != LeftoverReason::UnfinishedCleaning);
+        let originals = discarded.filter(|(_, why)| {
+            !matches!(
+                why,
+                LeftoverReason::UnfinishedCleaning | LeftoverReason::UnusedObject
+            )
+        });
         let mut segments: Vec<_> = originals.map(|(segment, _)| Arc::clone(segment)).collect();
         segments.extend(self.segments().iter().cloned());
         segments.sort_by_key(|segment| segment.base_offset());
         segments.dedup_by_key(|segment| segment.base_offset());
         let mut former = self.of_leftovers(segments, Scope::WithDiscarded);
         former.evidence.checkpoints.first_dirty = self.checkpoints().first_dirty;
+        former.continued = self.continued.clone();
         // Only the cleaner leaves a `.cleaned` or `.swap`.
         let mut reasons = self.listing.discarded.iter().map(|(_, why)| *why);
         former.is_being_cleaned = reasons.any(|why| why != LeftoverReason::DeletedSegment);

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::checkpoint::LeaderEpochs;
 use super::gap::MOVE_STALE;
 use super::names::{FileKind, FileName, LeftoverReason, Suffix, offset_in_segment_like};
 use super::segment::Segment;
@@ -27,12 +28,39 @@ pub(super) struct Listing {
     pub unread_bases: Vec<i64>,
     /// The offsets of the producer snapshots, ascending.
     pub snapshots: Vec<i64>,
-    /// One warning for each `.log` that was passed over because it lies inside another segment.
-    pub strays: Vec<Diagnostic>,
+    /// One warning for each `.log` that was passed over: it lies inside another segment, or is encrypted.
+    pub unread: Vec<Diagnostic>,
     /// How many `.log` files are there only in compressed form.
     pub compressed: u64,
     /// The entries that are no segment's files.
     pub others: Vec<Entry>,
+    /// Present if the log's first segments, or all of them, are in a remote tier.
+    pub remote: Option<Arc<Remote>>,
+}
+
+/// What is known about the part of a log that lies in a remote tier.
+pub(super) struct Remote {
+    /// The offset up to which the tier should reach, if anything tells.
+    pub end: Option<i64>,
+    /// With the best proof first.
+    pub absences: Vec<Absence>,
+    pub epochs: LeaderEpochs,
+}
+
+/// Offsets that the tier should have, and that cannot be read from it.
+pub(super) struct Absence {
+    pub offsets: Range<i64>,
+    pub cause: AbsenceCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum AbsenceCause {
+    /// `__remote_log_metadata` lists a segment for them.
+    Listed,
+    OnlyIndexes,
+    Unread,
+    /// They lie between two segments.
+    Hole,
 }
 
 /// The names of one live segment's files.
@@ -72,7 +100,7 @@ impl Listing {
         let mut live = listing.discard(&names, folder, store);
         live.dedup_by(|next, previous| {
             let stray = find_stray(previous, next, folder, open);
-            stray.map(|stray| listing.strays.push(stray)).is_some()
+            stray.map(|stray| listing.unread.push(stray)).is_some()
         });
         let unread = listing
             .others
@@ -133,8 +161,7 @@ impl Listing {
                 files.iter().rfind(is_kept).copied()
             };
             if let Some(log) = kept(FileKind::Log) {
-                let indexes = [FileKind::Index, FileKind::TimeIndex, FileKind::TxnIndex];
-                let indexes = indexes.into_iter().filter_map(kept).collect();
+                let indexes = FileKind::INDEXES.into_iter().filter_map(kept).collect();
                 live.push(SegmentNames { log, indexes });
             } else if logs.count() == 0
                 && kept(FileKind::Index)

@@ -37,6 +37,8 @@ pub struct Log {
     pub(super) generation: u64,
     /// The other replicas that a scan fills gaps from.
     pub(super) donors: Option<Donors>,
+    /// For a remote tier, the broker's log together with it, which has the later markers.
+    pub(super) continued: Option<Arc<Log>>,
     pub(super) cache: Cache,
     pub(super) transactions: Mutex<TxnProgress>,
 }
@@ -131,6 +133,7 @@ impl Log {
             is_being_cleaned: false,
             generation: store.new_id(),
             donors: None,
+            continued: None,
             cache: Cache::default(),
             transactions: Mutex::default(),
         }
@@ -190,9 +193,9 @@ impl Log {
         self.listing.orphan_indexes.iter().map(|named| named.start)
     }
 
-    /// A warning for each `.log` file that was passed over because it lies inside another segment.
-    pub fn stray_segments(&self) -> &[Diagnostic] {
-        &self.listing.strays
+    /// A warning for each `.log` file that was passed over.
+    pub fn unread_segments(&self) -> &[Diagnostic] {
+        &self.listing.unread
     }
 
     /// The folder's entries that are neither a segment's files nor producer snapshots.
@@ -224,6 +227,9 @@ impl Log {
 
     /// Empty if the file is absent or malformed, which is for `verify` to report.
     pub fn leader_epochs(&self) -> LeaderEpochs {
+        if let Some(remote) = &self.listing.remote {
+            return remote.epochs.clone();
+        }
         let parsed = read_parsed(
             &self.folder.join(LEADER_EPOCH_CHECKPOINT),
             LeaderEpochs::parse,
@@ -245,10 +251,17 @@ impl Log {
         self.size() - unwritten.unwrap_or(0)
     }
 
-    /// The first visible offset on this disk.
+    /// The first visible offset that is here: on this disk, or in the tier that continues it.
     pub fn local_start_offset(&self) -> i64 {
         let first = self.segments().first().map_or(0, |s| s.base_offset());
         first.max(self.checkpoints().log_start.unwrap_or(0))
+    }
+
+    /// Where the broker's own segments begin, if a remote tier holds those before them.
+    pub fn first_offset_on_broker(&self) -> Option<i64> {
+        let segments = self.segments();
+        let remote = segments.partition_point(|segment| segment.is_in_tier());
+        Some(segments.get(remote).filter(|_| remote > 0)?.base_offset())
     }
 
     /// Below the local start where tiered storage has offloaded the oldest segments.

@@ -22,11 +22,12 @@ mod segment;
 mod store;
 #[cfg(test)]
 mod tests;
+mod tier;
 mod time;
 mod tracker;
 mod witness;
 
-pub use evidence::{Checkpoints, Evidence, Policy, SalvagedGap};
+pub use evidence::{Checkpoints, Evidence, Policy, SalvagedGap, TierGiven};
 pub use fate::Isolation;
 pub use gap::{Damage, Gap, describe_offsets};
 pub use judge::Compacted;
@@ -42,4 +43,5 @@ pub use repair::Donor;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};
+pub use tier::{Chain, Presence, Relation, RemoteSegment, Tier, Unused, UploadState};
 pub use tracker::{Fate, TxnTracker, UnsettledTxn};

@@ -40,6 +40,7 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    pub const INDEXES: [Self; 3] = [Self::Index, Self::TimeIndex, Self::TxnIndex];
     pub const OF_SEGMENT: [Self; 4] = [Self::Log, Self::Index, Self::TimeIndex, Self::TxnIndex];
 
     pub fn extension(self) -> &'static str {
@@ -149,11 +150,13 @@ pub enum LeftoverReason {
     /// In a segment that a `.swap` replaces.
     SupersededSegment,
     BelowLogStart,
+    /// In an object of a remote tier that is no part of the log.
+    UnusedObject,
 }
 
 impl LeftoverReason {
     /// In the order in which they are listed.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::DeletedPartition,
         Self::StrayReplica,
         Self::FutureReplica,
@@ -161,6 +164,7 @@ impl LeftoverReason {
         Self::UnfinishedCleaning,
         Self::SupersededSegment,
         Self::BelowLogStart,
+        Self::UnusedObject,
     ];
 
     pub fn name(self) -> &'static str {

@@ -113,6 +113,22 @@ impl Segment {
         walk.place().next_offset
     }
 
+    /// The position and header of the first intact batch that ends at or after `offset`.
+    pub(super) fn batch_from(&self, offset: i64) -> Option<(usize, Header)> {
+        let (log, mut decoder) = (self.bytes(FileKind::Log).ok()?, self.store().decoder());
+        let mut walk = self.walk(&log, &mut decoder);
+        walk.resume(self.locate(offset));
+        loop {
+            let position = walk.place().position;
+            match walk.step()? {
+                Step::Batch(header) if header.last_offset >= offset => {
+                    return Some((position, header));
+                }
+                Step::Batch(_) | Step::Skipped(_) => {}
+            }
+        }
+    }
+
     /// Whether `skipped` may be a batch that a running broker has yet to finish.
     pub(super) fn is_being_written(&self, skipped: &Skipped, log: &Bytes) -> bool {
         let is_last = self.limit().is_none() && skipped.bytes.end == log.len();

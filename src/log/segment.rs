@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::names::{FileKind, FileName};
@@ -20,11 +20,18 @@ pub struct Segment {
     bounds: Bounds,
     /// The names of the index files that it has.
     indexes: Vec<FileName>,
+    /// In a remote tier, where a segment's files have its id in their names.
+    is_in_tier: bool,
+    /// Where it ends in its file, if the rest belongs to the next segment or to a fork.
+    cut: Option<Box<LazyCut>>,
     /// The `.log` file when first looked at. Later reads give the same bytes, or fail.
     first_look: OnceLock<Option<FirstLook>>,
     /// Under `follow`, the batch that ended the log while this was its active segment.
     pub(super) last_batch: OnceLock<Box<Header>>,
 }
+
+/// Finding the place takes a read, which a lookup in another segment must not pay for.
+type LazyCut = LazyLock<Option<usize>, Box<dyn FnOnce() -> Option<usize> + Send>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct FirstLook {
@@ -46,6 +53,8 @@ impl Segment {
             file,
             bounds,
             indexes,
+            is_in_tier: false,
+            cut: None,
             first_look: OnceLock::new(),
             last_batch: OnceLock::new(),
         }
@@ -58,6 +67,30 @@ impl Segment {
             ..Bounds::default()
         };
         Self::new(file, bounds, Vec::new(), store)
+    }
+
+    pub(super) fn in_tier(mut self) -> Self {
+        self.is_in_tier = true;
+        self
+    }
+
+    /// Leaves out the bytes from the position that `find` gives on.
+    pub(super) fn cut_at(mut self, find: impl FnOnce() -> Option<usize> + Send + 'static) -> Self {
+        self.cut = Some(Box::new(LazyLock::new(Box::new(find))));
+        self
+    }
+
+    pub fn is_in_tier(&self) -> bool {
+        self.is_in_tier
+    }
+
+    /// Whether its file, and so its indexes, may go on past it.
+    pub fn is_cut(&self) -> bool {
+        self.cut.is_some()
+    }
+
+    fn cut(&self) -> Option<usize> {
+        ***self.cut.as_ref()?
     }
 
     /// Unique in the process, whatever storage the segment is in. Caches key on it.
@@ -102,12 +135,16 @@ impl Segment {
             return Some(self.file.clone());
         }
         let name = self.indexes.iter().find(|name| name.kind == kind)?;
-        Some(self.file.at(self.file.with_file_name(name.to_string())))
+        Some(self.file.at(match self.is_in_tier {
+            true => self.file.with_extension(&kind.extension()[1..]),
+            false => self.file.with_file_name(name.to_string()),
+        }))
     }
 
     /// The size of the `.log` file; 0 if it is out of reach.
     pub fn size(&self) -> u64 {
-        self.first_look().map_or(0, |look| look.stat.size)
+        let whole = || self.first_look().map_or(0, |look| look.stat.size);
+        self.cut().map_or_else(whole, |position| position as u64)
     }
 
     pub fn modified(&self) -> Option<SystemTime> {
@@ -120,7 +157,10 @@ impl Segment {
             .files
             .get_or_insert_with(&(self.id, kind), || match kind {
                 FileKind::Log => match self.first_look() {
-                    Some(look) => self.file.bytes_as_of(&look.stat),
+                    Some(look) => self.file.bytes_as_of(&look.stat).map(|whole| {
+                        let part = self.cut().and_then(|position| whole.slice(0..position));
+                        part.unwrap_or(whole)
+                    }),
                     None => Err(self
                         .file
                         .stat()

@@ -46,6 +46,7 @@ fn open_with(
     policy: impl Fn() -> Policy + Send + Sync + 'static,
 ) -> Log {
     let evidence = Evidence {
+        tier_given: Default::default(),
         name: TopicPartition::new("t", 0),
         is_leftover: false,
         checkpoints,

@@ -240,7 +240,10 @@ impl PartitionRow {
             path: replica.path().display().to_string(),
             topic_id: replica.topic_id(),
             log_start_offset: log.log_start_offset(),
-            local_start_offset: log.local_start_offset(),
+            local_start_offset: log
+                .first_offset_on_broker()
+                .unwrap_or(0)
+                .max(log.local_start_offset()),
             high_watermark: log.high_watermark(),
             log_end_offset: log.log_end_offset(),
             segment_count: per_segment.len(),

@@ -296,6 +296,14 @@ impl Header {
         i64::from(self.count) < self.span() || self.has(DELETE_HORIZON)
     }
 
+    /// Whether the two batches share an offset, and cannot be copies of one.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        self.base_offset.max(other.base_offset) <= self.last_offset.min(other.last_offset)
+            && self != other
+            && !self.shows_compaction()
+            && !other.shows_compaction()
+    }
+
     /// The producer's sequence number for `offset`. It wraps to 0 after `i32::MAX`.
     pub fn sequence_at(&self, offset: i64) -> Option<i32> {
         let delta = offset.wrapping_sub(self.base_offset) as i32;

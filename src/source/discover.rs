@@ -10,8 +10,9 @@ use super::names::{FolderName, PARTITION_METADATA, REMOTE_INDEX_CACHE};
 use super::not_kafka;
 use super::replica::Extent;
 use super::salvage_report::SalvageReport;
+use super::tier::{Layout, TierFolder};
 use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
-use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT};
+use crate::log::{FileKind, FileName, LEADER_EPOCH_CHECKPOINT, TopicPartition};
 use crate::storage::{Entry, EntryKind, FileId, Location};
 
 /// How far below a named folder a log directory is looked for.
@@ -25,6 +26,8 @@ pub enum OpenError {
     NoKafkaData(PathBuf, &'static str),
     #[error("these are different clusters, which cannot form one view: {0}; name one at a time")]
     DifferentClusters(String),
+    #[error("{} is in a remote tier, which cannot be followed; leave out either it or --follow", .0.display())]
+    FollowedTier(PathBuf),
 }
 
 pub(super) struct FoundLogDir {
@@ -38,6 +41,9 @@ pub(super) struct Discovery<'a> {
     pub diagnostics: &'a Diagnostics,
     /// In the order met, each under the first path that led to it.
     pub log_dirs: Vec<FoundLogDir>,
+    pub tiers: Vec<TierFolder>,
+    /// The folders of `tiers`, which the user may have named twice.
+    tier_ids: HashSet<FileId>,
     visited: HashSet<FileId>,
     /// What the data seems to be, if not Kafka's.
     hint: Option<&'static str>,
@@ -45,10 +51,12 @@ pub(super) struct Discovery<'a> {
 
 impl<'a> Discovery<'a> {
     pub fn new(diagnostics: &'a Diagnostics) -> Self {
-        let (log_dirs, visited, hint) = Default::default();
+        let (log_dirs, tiers, tier_ids, visited, hint) = Default::default();
         Self {
             diagnostics,
             log_dirs,
+            tiers,
+            tier_ids,
             visited,
             hint,
         }
@@ -102,7 +110,17 @@ impl<'a> Discovery<'a> {
             return true;
         }
         let mut found = has_root_files;
-        if !has_root_files && is_partition(&entries) {
+        let is_brokers = entries
+            .iter()
+            .any(|it| it.name == PARTITION_METADATA || it.name == LEADER_EPOCH_CHECKPOINT);
+        if let Some(layout) = Layout::of(path, &entries).filter(|_| !has_root_files && !is_brokers)
+        {
+            self.tier(path, layout, &entries);
+            if depth > 0 {
+                return true;
+            }
+            found = true;
+        } else if !has_root_files && is_partition(&entries) {
             self.lone_partition(path, None, Extent::Folder);
             if depth > 0 || parse_folder(&split(path).1).is_some() {
                 return true;
@@ -145,6 +163,26 @@ impl<'a> Discovery<'a> {
         !replicas.is_empty()
     }
 
+    fn tier(&mut self, path: &Location, layout: Layout, entries: &[Entry]) {
+        if path.id().is_some_and(|id| !self.tier_ids.insert(id)) {
+            return;
+        }
+        let tier = TierFolder::new(path, layout, entries);
+        if tier.name.is_made_up {
+            self.warn_of_renamed(path, &tier.name);
+        }
+        self.tiers.push(tier);
+    }
+
+    fn warn_of_renamed(&self, path: &Location, name: &FolderName) {
+        let TopicPartition { topic, partition } = &name.name;
+        let message = format!(
+            "it is not named like a partition; reading it as topic {topic}, partition {partition}"
+        );
+        self.diagnostics
+            .report(Diagnostic::warning(Code::RenamedFolder, path, message));
+    }
+
     /// A partition that was named itself, or whose log directory has no root files. `file` is the
     /// file in `folder` that stands for it, if one does.
     fn lone_partition(&mut self, folder: &Location, file: Option<&Location>, extent: Extent) {
@@ -155,13 +193,7 @@ impl<'a> Discovery<'a> {
         let name = name.unwrap_or_else(|| {
             let mut name = FolderName::made_up(&folder_name.to_string_lossy());
             name.name.partition = number;
-            let topic = &name.name.topic;
-            let message = format!(
-                "it is not named like a partition; reading it as topic {topic}, partition {number}"
-            );
-            let path = file.filter(|_| number > 0).unwrap_or(folder);
-            self.diagnostics
-                .report(Diagnostic::warning(Code::RenamedFolder, path, message));
+            self.warn_of_renamed(file.filter(|_| number > 0).unwrap_or(folder), &name);
             name
         });
         let FoundLogDir {

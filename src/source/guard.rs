@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::log_dir::is_root_file;
+use super::tier::ObjectName;
 use super::view::Source;
 use crate::log::FileName;
 use crate::storage::Location;
@@ -97,7 +98,7 @@ pub fn check_empty_destination(sources: &[Location], path: &Path) -> Result<Path
 }
 
 fn is_kafka_file(name: &OsStr) -> bool {
-    is_root_file(name) || FileName::parse(name).is_some()
+    is_root_file(name) || FileName::parse(name).is_some() || ObjectName::parse(name).is_some()
 }
 
 /// Follows links as far as `path` exists, and the rest as creating it would.

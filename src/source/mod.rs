@@ -12,6 +12,8 @@ mod partition;
 mod replica;
 mod salvage_report;
 mod select;
+mod tier;
+mod tiering;
 mod unread;
 mod view;
 

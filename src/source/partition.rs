@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::choose::choose;
 use super::replica::Replica;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::log::{Log, TopicPartition};
+use crate::log::{Log, Relation, TopicPartition};
 
 /// With three brokers' copies every partition is held three times; a few lines make the point.
 const CHOICES_TOLD: usize = 10;
@@ -14,8 +14,8 @@ const CHOICES_TOLD: usize = 10;
 /// A partition with at least one live replica here.
 pub struct Partition {
     replicas: Vec<Arc<Replica>>,
-    chosen: OnceLock<usize>,
-    mended: OnceLock<Option<Arc<Log>>>,
+    chosen: OnceLock<Arc<Replica>>,
+    mended: OnceLock<Arc<Log>>,
     /// Shared by all partitions of the source.
     choices_made: Arc<AtomicUsize>,
 }
@@ -41,9 +41,10 @@ impl Partition {
 
     /// The replica to read. The first call warns if there was a choice to make.
     pub fn replica(&self) -> &Arc<Replica> {
-        let chosen = self.chosen.get_or_init(|| {
-            let Some(choice) = choose(&self.replicas) else {
-                return 0;
+        self.chosen.get_or_init(|| {
+            let rivals = Vec::from_iter(self.replicas.iter().filter(|it| is_rival(it)).cloned());
+            let Some(choice) = choose(&rivals) else {
+                return Arc::clone(rivals.first().unwrap_or(&self.replicas[0]));
             };
             let log_dir = self.replicas[0].log_dir();
             let more = "more partitions are held twice; `ls --json` has the path read for each";
@@ -59,26 +60,48 @@ impl Partition {
                     _ => None,
                 });
             log_dir.diagnostics().extend(choice.conflicts);
-            choice.index
-        });
-        &self.replicas[*chosen]
+            Arc::clone(&rivals[choice.index])
+        })
     }
 
-    /// The chosen replica's log, mended from the others. `None`, after an error, if its folder cannot
-    /// be listed.
+    /// The chosen replica's log, continued by the remote tier and mended from the others. `None`, after
+    /// an error, if its folder cannot be listed.
     pub fn log(&self) -> Option<&Arc<Log>> {
         let chosen = self.replica();
-        chosen.log()?;
+        let log = chosen.continued_log()?;
         let others = self
             .replicas
             .iter()
             .filter(|other| !Arc::ptr_eq(other, chosen));
         let mend = || {
-            chosen.mended_from(
+            chosen.mend(
+                log,
                 others.map(|other| &**other),
                 chosen.log_dir().diagnostics().clone(),
             )
         };
-        self.mended.get_or_init(mend).as_ref()
+        Some(self.mended.get_or_init(mend))
+    }
+}
+
+/// Whether `replica` could be read in place of the others. A tier that only continues a broker's log
+/// could not, and one that contradicts it is reported.
+fn is_rival(replica: &Replica) -> bool {
+    let chain = replica
+        .is_remote()
+        .then(|| replica.log().and(replica.chain()))
+        .flatten();
+    match chain.map(|chain| chain.relation) {
+        None | Some(Relation::Alone | Relation::IsAhead) => true,
+        Some(Relation::Continues) => false,
+        Some(Relation::ContradictsAt(offset)) => {
+            let message = format!(
+                "it is left out: its batch at offset {offset} is not the broker's, so the topic may have been \
+                 created again; read this folder on its own"
+            );
+            let conflict = Diagnostic::error(Code::TierConflict, replica.path(), message);
+            replica.log_dir().diagnostics().report(conflict.unread());
+            false
+        }
     }
 }

@@ -8,12 +8,13 @@ use std::sync::{Arc, OnceLock};
 use super::log_dir::LogDir;
 use super::names::{FolderName, PARTITION_METADATA};
 use super::salvage_report::SalvageReport;
+use super::tier::TierFolder;
 use super::unread::UnreadFiles;
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::log::checkpoint::{Parsed, parse_partition_metadata, read_parsed};
 use crate::log::{
-    Checkpoints, Donor, Evidence, Leftover, LeftoverReason, Log, Policy, Segment, Store,
-    TopicPartition,
+    Chain, Checkpoints, Donor, Evidence, Leftover, LeftoverReason, Log, Policy, Relation, Segment,
+    Store, TierGiven, TopicPartition,
 };
 use crate::storage::Location;
 
@@ -25,6 +26,8 @@ pub(super) enum Extent {
     Segments(Vec<OsString>),
     /// The replica's path is one file, which is not named like a segment.
     File,
+    /// A partition's folder in a remote tier.
+    Tier,
 }
 
 /// Gives the policy for a topic's name, its id and a broker's id.
@@ -39,6 +42,28 @@ pub struct Replica {
     extent: Extent,
     store: Arc<Store>,
     log: OnceLock<io::Result<Arc<Log>>>,
+    pub(super) tier_given: TierGiven,
+    /// The folder that this replica is, or the one that continues it.
+    tiered: Option<Box<Tiered>>,
+}
+
+struct Tiered {
+    folder: Arc<TierFolder>,
+    /// For the tier's own replica, the brokers' replicas of the same topic.
+    brokers: Vec<Arc<Replica>>,
+    chain: OnceLock<io::Result<Chain>>,
+    continued: OnceLock<Option<Arc<Log>>>,
+}
+
+impl Tiered {
+    fn new(folder: &Arc<TierFolder>, brokers: Vec<Arc<Replica>>) -> Box<Self> {
+        Box::new(Self {
+            folder: Arc::clone(folder),
+            brokers,
+            chain: OnceLock::new(),
+            continued: OnceLock::new(),
+        })
+    }
 }
 
 impl Replica {
@@ -57,6 +82,35 @@ impl Replica {
             extent,
             store: Arc::clone(store),
             log: OnceLock::new(),
+            tier_given: TierGiven::No,
+            tiered: None,
+        }
+    }
+
+    pub(super) fn of_tier(
+        tier: Arc<TierFolder>,
+        brokers: Vec<Arc<Self>>,
+        store: &Arc<Store>,
+        diagnostics: &Diagnostics,
+    ) -> Self {
+        // No root files speak for a tier, and its own folder has none.
+        let log_dir = Arc::new(LogDir::new(tier.path.clone(), diagnostics.clone()));
+        Self {
+            tiered: Some(Tiered::new(&tier, brokers)),
+            ..Self::new(
+                tier.path.clone(),
+                tier.name.clone(),
+                Extent::Tier,
+                &log_dir,
+                store,
+            )
+        }
+    }
+
+    pub(super) fn continue_by(&mut self, tier: &Arc<TierFolder>) {
+        self.tiered = Some(Tiered::new(tier, Vec::new()));
+        if tier.is_managed_by_kafka() {
+            self.tier_given = TierGiven::Yes;
         }
     }
 
@@ -94,11 +148,73 @@ impl Replica {
 
     /// Whether the user named the folder or one above it, and not just files inside.
     pub fn is_whole(&self) -> bool {
-        self.extent == Extent::Folder
+        matches!(self.extent, Extent::Folder | Extent::Tier)
+    }
+
+    /// Whether it is a folder of a remote tier, which no broker loads.
+    pub fn is_remote(&self) -> bool {
+        self.extent == Extent::Tier
+    }
+
+    /// The brokers' replicas of a remote one.
+    pub fn brokers(&self) -> &[Arc<Self>] {
+        self.tiered.as_ref().map_or(&[], |tiered| &tiered.brokers)
+    }
+
+    /// The remote segments of the partition, as this replica's history picks them.
+    pub fn chain(&self) -> Option<&Chain> {
+        self.try_chain()?.ok()
+    }
+
+    fn try_chain(&self) -> Option<Result<&Chain, &io::Error>> {
+        let tiered = self.tiered.as_ref()?;
+        let link = || {
+            let broker = self.leading_broker().and_then(|it| it.try_log().ok());
+            Ok(Chain::new(
+                tiered.folder.tier(&self.store)?,
+                broker.map(|log| &**log),
+            ))
+        };
+        Some(tiered.chain.get_or_init(link).as_ref())
+    }
+
+    /// Itself, or for a remote replica the broker's that a reader would take.
+    fn leading_broker(&self) -> Option<&Self> {
+        match self.is_remote() {
+            true => Self::best_of(&Vec::from_iter(self.brokers().iter().map(|it| &**it))),
+            false => Some(self),
+        }
+    }
+
+    /// As [`Self::log`], continued down to the log start by the remote tier if that was given.
+    pub fn continued_log(&self) -> Option<&Arc<Log>> {
+        let log = self.log()?;
+        let Some(tiered) = self.tiered.as_ref().filter(|_| !self.is_remote()) else {
+            return Some(log);
+        };
+        let join = || {
+            let continued = match self.try_chain()? {
+                Ok(chain) => Ok(log.continued_by(chain)?),
+                Err(error) => {
+                    Err(
+                        Diagnostic::unreadable(Severity::Error, &tiered.folder.path, error)
+                            .unread(),
+                    )
+                }
+            };
+            let diagnostics = self.log_dir.diagnostics();
+            let continued = continued.map_err(|why| diagnostics.report(why)).ok()?;
+            diagnostics.extend(continued.unread_segments().iter().cloned());
+            Some(Arc::new(continued))
+        };
+        Some(tiered.continued.get_or_init(join).as_ref().unwrap_or(log))
     }
 
     pub fn parsed_topic_id(&self) -> Parsed<String> {
-        topic_id_in(&self.path)
+        match self.tiered.as_ref().filter(|_| self.is_remote()) {
+            Some(tiered) => Ok(tiered.folder.topic_id.clone()),
+            None => topic_id_in(&self.path),
+        }
     }
 
     pub fn topic_id(&self) -> Option<String> {
@@ -126,7 +242,17 @@ impl Replica {
         others: impl IntoIterator<Item = &'a Self>,
         diagnostics: Diagnostics,
     ) -> Option<Arc<Log>> {
-        let (log, id) = (self.try_log().ok()?, OnceCell::new());
+        Some(self.mend(self.try_log().ok()?, others, diagnostics))
+    }
+
+    /// The same for `log`, which is this replica's with or without its tier.
+    pub(super) fn mend<'a>(
+        &self,
+        log: &Arc<Log>,
+        others: impl IntoIterator<Item = &'a Self>,
+        diagnostics: Diagnostics,
+    ) -> Arc<Log> {
+        let id = OnceCell::new();
         let donors = others.into_iter().filter_map(|other| {
             let ids = id
                 .get_or_init(|| self.topic_id())
@@ -140,12 +266,10 @@ impl Replica {
                 .then_some(donor)
         });
         let donors = Vec::from_iter(donors);
-        Some(
-            match donors.is_empty() || !self.is_whole() || log.follows() {
-                true => Arc::clone(log),
-                false => Arc::new(log.mended_from(donors, diagnostics)),
-            },
-        )
+        match donors.is_empty() || !self.is_whole() || log.follows() {
+            true => Arc::clone(log),
+            false => Arc::new(log.mended_from(donors, diagnostics)),
+        }
     }
 
     /// A listing of its own, which leaves [`Self::log`] to be fixed later.
@@ -177,9 +301,9 @@ impl Replica {
             // A renamed folder may be a working folder, with other replicas below it.
             Ok(log) if self.is_whole() => {
                 let unread = UnreadFiles::in_partition(log, !self.is_renamed());
-                [log.stray_segments(), &unread].concat()
+                [log.unread_segments(), &unread].concat()
             }
-            Ok(log) => log.stray_segments().to_vec(),
+            Ok(log) => log.unread_segments().to_vec(),
         }
     }
 
@@ -187,6 +311,15 @@ impl Replica {
         let evidence = self.evidence();
         match &self.extent {
             Extent::Folder => Log::open(&self.path, evidence, &self.store),
+            Extent::Tier => {
+                let chain = self.try_chain().expect("a remote replica has its folder");
+                let chain = chain.map_err(|why| io::Error::new(why.kind(), why.to_string()))?;
+                let broker = self
+                    .leading_broker()
+                    .filter(|_| chain.relation == Relation::Continues);
+                let continued = broker.and_then(Self::continued_log).cloned();
+                Ok(Log::of_tier(chain, evidence, continued, &self.store))
+            }
             Extent::File => Log::of_file(&self.path, evidence, &self.store),
             Extent::Segments(names) => {
                 let is_named = |s: &Segment| names.iter().any(|name| s.path().ends_with(name));
@@ -212,9 +345,12 @@ impl Replica {
         }
         let (policy_of, topic) = (self.policy_of.clone(), self.name().topic.clone());
         let (folder, log_dir) = (self.path.clone(), Arc::clone(&self.log_dir));
+        let remote_id = self.is_remote().then(|| self.topic_id());
         let policy = move || match &policy_of {
             Some(policy_of) => {
-                let topic_id = topic_id_in(&folder).ok().flatten();
+                let topic_id = remote_id
+                    .clone()
+                    .unwrap_or_else(|| topic_id_in(&folder).ok().flatten());
                 policy_of(
                     &topic,
                     topic_id.as_deref(),
@@ -231,6 +367,7 @@ impl Replica {
             name: self.name().clone(),
             is_leftover,
             checkpoints,
+            tier_given: self.tier_given,
             policy: Arc::new(policy),
         }
     }

@@ -9,6 +9,7 @@ use super::metadata::{LazyCluster, newest_timestamp};
 use super::names::{METADATA_TOPIC, is_topic_name};
 use super::partition::Partition;
 use super::replica::Replica;
+use super::tiering::add_tiers;
 use super::unread::UnreadFiles;
 use crate::cluster::{Cluster, StaticConfig};
 use crate::diagnostic::{Code, Diagnostic, Diagnostics};
@@ -38,7 +39,23 @@ impl Source {
     ) -> Result<Self, OpenError> {
         let mut discovery = Discovery::new(&diagnostics);
         paths.iter().try_for_each(|path| discovery.add(path))?;
+        let tiers = std::mem::take(&mut discovery.tiers);
+        if let Some(tier) = tiers.first().filter(|_| options.follow) {
+            return Err(OpenError::FollowedTier(tier.path.to_path_buf()));
+        }
         let mut source = Self::of(paths, discovery, Store::new(options), config)?;
+        if !options.follow {
+            source.promote_future_replicas();
+        }
+        if !tiers.is_empty() {
+            add_tiers(
+                &mut source.replicas,
+                tiers,
+                &source.cluster,
+                &source.store,
+                &diagnostics,
+            );
+        }
         source.unread = source.find_unread();
         let of_archives = diagnostics
             .all()
@@ -46,9 +63,6 @@ impl Source {
             .filter(|it| it.code == Code::BadArchive);
         source.unread.extend(of_archives);
         diagnostics.extend(source.unread.iter().cloned());
-        if !options.follow {
-            source.promote_future_replicas();
-        }
         source.group_replicas();
         Ok(source)
     }
@@ -234,7 +248,7 @@ impl Source {
         &self.log_dirs
     }
 
-    /// Every partition directory, leftover ones included, in topic and partition order.
+    /// Every partition directory, leftover ones and those of remote tiers included, in topic and partition order.
     pub fn replicas(&self) -> &[Arc<Replica>] {
         &self.replicas
     }

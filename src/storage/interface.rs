@@ -96,7 +96,7 @@ impl Bytes {
     }
 
     /// A part of the content, without a copy.
-    pub(super) fn slice(&self, bytes: Range<usize>) -> Option<Self> {
+    pub fn slice(&self, bytes: Range<usize>) -> Option<Self> {
         let whole = self.clone();
         self.get(bytes.clone())
             .map(|_| Self::new(Slice { whole, bytes }))

@@ -1,5 +1,6 @@
 //! The only way to the source's files. Nothing here writes, but to a spool file that has no name.
 
+pub mod aiven;
 pub mod archive;
 mod compressed;
 mod interface;

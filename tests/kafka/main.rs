@@ -20,5 +20,6 @@ mod regenerate;
 mod remedies;
 #[cfg(feature = "serve")]
 mod serve;
+mod tiers;
 mod timeline;
 mod trial;

@@ -23,7 +23,7 @@ const SMALL_SEGMENTS: [(&str, &str); 2] = [
 const ISOLATIONS: [&str; 2] = ["read_uncommitted", "read_committed"];
 const NO_CLEANER: Settings = &[("log.cleaner.enable", "false")];
 /// A header in which a transactional record says how its producer will end the transaction.
-const FATE: &str = "fate";
+pub const FATE: &str = "fate";
 
 #[test]
 #[ignore = "needs Java and Maven"]
@@ -254,7 +254,7 @@ impl Workload {
 
 /// What Kafka's clients say, by topic and partition.
 #[derive(Default)]
-struct Truth(BTreeMap<(String, i32), Partition>);
+pub struct Truth(BTreeMap<(String, i32), Partition>);
 
 struct Partition {
     offsets: Offsets,
@@ -264,7 +264,7 @@ struct Partition {
 }
 
 impl Truth {
-    fn of(kafka: &Broker) -> Self {
+    pub fn of(kafka: &Broker) -> Self {
         let mut truth = Self::default();
         for offsets in kafka.partitions() {
             truth.ask(kafka, offsets);
@@ -290,7 +290,7 @@ impl Truth {
         );
     }
 
-    fn check(&self, dirs: &[&Path]) {
+    pub fn check(&self, dirs: &[&Path]) {
         self.check_cat(dirs);
         self.check_ls(dirs);
         for partition in self.0.values() {

@@ -41,6 +41,7 @@ mod seeks;
 mod serve;
 mod stats;
 mod testdata;
+mod tiers;
 mod verify;
 mod views;
 mod windows;

@@ -25,24 +25,36 @@ pub fn classpath() -> &'static str {
 
 /// The jars of another release of Kafka, such as `3.9.1`, which Maven fetches on first use.
 pub fn release_classpath(version: &str) -> String {
-    fetched_classpath("release.xml", "classpath", version)
+    classpath_of(
+        "release.xml",
+        version,
+        &format!("-Dkafka.version={version}"),
+    )
+}
+
+/// The jars of a tiered storage plug-in, `local` or `aiven`.
+pub fn tier_plugin_classpath(plugin: &str) -> String {
+    classpath_of("tiers.xml", plugin, &format!("-P{plugin}"))
 }
 
 /// The command behind `connect-mirror-maker.sh`. Add the path of its properties.
 pub fn mirror_maker() -> Command {
-    let mut command = java_with(&fetched_classpath("mirror.xml", "mirror", "3.9.0"));
+    let mut command = java_with(&classpath_of(
+        "mirror.xml",
+        "mirror",
+        "-Dkafka.version=3.9.0",
+    ));
     command.arg("org.apache.kafka.connect.mirror.MirrorMaker");
     command
 }
 
-fn fetched_classpath(pom: &str, name: &str, version: &str) -> String {
+fn classpath_of(pom: &str, name: &str, option: &str) -> String {
     let (project, _lock) = locked_project();
-    let file = project.join(format!("target/{name}-{version}.txt"));
+    let file = project.join(format!("target/classpath-{name}.txt"));
     if !file.exists() {
-        let version = format!("-Dkafka.version={version}");
         let output = format!("-Dmdep.outputFile={}", file.display());
         let goal = "dependency:build-classpath";
-        run_maven(&project, &["--file", pom, goal, &version, &output]);
+        run_maven(&project, &["--file", pom, goal, option, &output]);
     }
     fs::read_to_string(file).unwrap().trim().to_owned()
 }

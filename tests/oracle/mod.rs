@@ -35,7 +35,7 @@ pub use clients::{Isolation, Member, Message, Producer};
 pub use cluster::Cluster;
 pub use java::{
     CONSOLE_CONSUMER, DUMP_LOG, Dump, classpath, dump_log, java, java_with, mirror_maker,
-    release_classpath,
+    release_classpath, tier_plugin_classpath,
 };
 pub use loader::{Loaded, LoadedLog, Loader};
 pub use setup::Setup;

@@ -70,6 +70,9 @@ impl Outlook {
             LeftoverReason::BelowLogStart => {
                 "it is below the log start, and goes once all of its segment is"
             }
+            LeftoverReason::UnusedObject => {
+                "it is in an object of the remote tier that is no part of the log, and that Kafka may never delete"
+            }
         };
         Self {
             status: "leftover",

@@ -59,16 +59,14 @@ impl<'a> Nodes<'a> {
     }
 
     /// The index in [`Self::all`] of the node whose disk holds `replica`.
-    pub fn index_of(&self, replica: &Replica) -> usize {
-        let index = self
-            .0
-            .iter()
-            .position(|node| node.disk_of(replica).is_some());
-        index.expect("every log directory has a node")
+    pub fn index_of(&self, replica: &Replica) -> Option<usize> {
+        let mut nodes = self.0.iter();
+        nodes.position(|node| node.disk_of(replica).is_some())
     }
 
-    pub fn holding(&self, replica: &Replica) -> &Node<'a> {
-        &self.0[self.index_of(replica)]
+    /// `None` for a folder of a remote tier.
+    pub fn holding(&self, replica: &Replica) -> Option<&Node<'a>> {
+        Some(&self.0[self.index_of(replica)?])
     }
 
     /// Adds the nodes of another source.

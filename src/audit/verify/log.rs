@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::aborts::{AbortCheck, lost_markers};
 use super::epochs::{EpochCheck, WrongEpoch};
 use super::indexes::IndexCheck;
-use super::partition;
+use super::{partition, tier};
 use crate::audit::startup::{Census, Node, Recovery, Written};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::log::{Event, Fate, Gap, Log, Segment, describe_offsets};
@@ -90,7 +90,8 @@ pub struct LogCheck<'a> {
     log: &'a Log,
     /// The log that is asked how transactions ended.
     fates: &'a Log,
-    node: &'a Node<'a>,
+    /// `None` for a remote tier.
+    node: Option<&'a Node<'a>>,
     thoroughness: Thoroughness,
     checked: Checked,
     segment: Option<SegmentCheck>,
@@ -115,7 +116,7 @@ impl<'a> LogCheck<'a> {
     pub fn new(
         replica: &'a Replica,
         log: &'a Log,
-        node: &'a Node<'a>,
+        node: Option<&'a Node<'a>>,
         thoroughness: Thoroughness,
     ) -> Self {
         Self {
@@ -181,8 +182,12 @@ impl<'a> LogCheck<'a> {
     fn enter(&mut self, segment: &Arc<Segment>) -> SegmentCheck {
         self.checked.totals.segments += 1;
         self.census.enter(segment);
-        let recovery = self.node.recovery(self.replica, self.log, segment);
-        let is_checked = self.thoroughness == Thoroughness::Full && recovery != Recovery::Rebuilds;
+        let recovery = self.node.map_or(Recovery::BelievesIndexes, |node| {
+            node.recovery(self.replica, self.log, segment)
+        });
+        let is_checked = self.thoroughness == Thoroughness::Full
+            && recovery != Recovery::Rebuilds
+            && !segment.is_cut();
         self.aborts.enter(segment, is_checked.then_some(recovery));
         SegmentCheck {
             segment: Arc::clone(segment),
@@ -245,7 +250,7 @@ impl<'a> LogCheck<'a> {
     }
 
     fn leave(&mut self, check: Option<SegmentCheck>) {
-        if let Some(check) = check {
+        if let Some(check) = check.filter(|check| !check.segment.is_cut()) {
             self.checked.findings.extend(check.indexes.finish());
             self.checked.findings.extend(self.aborts.leave());
         }
@@ -290,15 +295,17 @@ impl<'a> LogCheck<'a> {
             }
             unread
         }));
-        let with_files = self.thoroughness == Thoroughness::Full && replica.is_whole();
-        if with_files {
-            findings.extend(self.node.check_small_files(replica, log));
-            findings.extend(partition::check(log));
+        if let Some(node) = self.node {
+            let with_files = self.thoroughness == Thoroughness::Full && replica.is_whole();
+            if with_files {
+                findings.extend(node.check_small_files(replica, log));
+                findings.extend(partition::check(log));
+            }
+            let written = with_files.then_some(Written { top_epoch });
+            checked.records_expired = node.load(replica, log, &self.census, written, findings);
+        } else {
+            tier::check(replica, log, findings);
         }
-        let written = with_files.then_some(Written { top_epoch });
-        checked.records_expired = self
-            .node
-            .load(replica, log, &self.census, written, findings);
         checked.totals.partitions = 1;
         Checked {
             wrong_epochs,

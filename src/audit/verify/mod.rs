@@ -8,6 +8,7 @@ mod indexes;
 mod log;
 mod partition;
 mod replicas;
+mod tier;
 
 use std::convert::Infallible;
 
@@ -36,6 +37,14 @@ pub struct Report {
     pub coverage: Coverage,
 }
 
+impl Report {
+    /// `node` is the index of the forecast that the findings bear on.
+    fn add(&mut self, node: Option<usize>, findings: Vec<Diagnostic>) {
+        node.inspect(|&node| self.forecasts[node].add(&findings));
+        self.findings.extend(findings);
+    }
+}
+
 /// Checks `replicas` and the root files of `source`. `progress` is told of the bytes read.
 pub fn verify(
     source: &Source,
@@ -59,7 +68,7 @@ pub fn verify(
         Some((log.scan(ALL_OFFSETS).depth(depth), (replica, log)))
     });
     let note = |_: &_, events: &mut Vec<Scanned>, event: Event<'_>| events.push(event.into());
-    let (mut current, mut logs) = (None, Vec::new());
+    let (mut current, mut logs, mut tiers) = (None, Vec::new(), Vec::new());
     let Ok(()) = scan_all(scans, note, |&(replica, log), piece| {
         for event in &*piece.output {
             if let Scanned::Gap(gap) = event {
@@ -77,28 +86,36 @@ pub fn verify(
             report
                 .coverage
                 .extend(doubted.filter_map(|gap| gap.diagnostic.as_deref()));
-            report.forecasts[nodes.index_of(replica)].records_expired += checked.records_expired;
             report.checked.add(checked.totals);
             if replica.leftover().is_some() {
                 report.leftover_records += checked.totals.records;
             }
             let findings = checked.findings;
-            logs.push(Examined {
-                replica,
-                node,
-                findings,
-            });
+            match node.zip(nodes.index_of(replica)) {
+                Some((node, index)) => {
+                    report.forecasts[index].records_expired += checked.records_expired;
+                    logs.push(Examined {
+                        replica,
+                        node,
+                        findings,
+                    });
+                }
+                None => tiers.push((replica, findings)),
+            }
         }
         Ok::<_, Infallible>(())
     });
     for &replica in replicas {
         if let Some(unlistable) = partition::unlistable(replica) {
             report.coverage.add(&unlistable);
-            report.forecasts[nodes.index_of(replica)].add(std::slice::from_ref(&unlistable));
-            report.findings.push(unlistable);
+            report.add(nodes.index_of(replica), vec![unlistable]);
         }
     }
-    self::replicas::find_recoverable(&mut logs);
+    let of_brokers = logs.iter_mut().map(|log| (log.replica, &mut log.findings));
+    let of_tiers = tiers
+        .iter_mut()
+        .map(|(replica, findings)| (*replica, findings));
+    self::replicas::find_recoverable(of_brokers.chain(of_tiers).collect());
     advice::for_logs(&mut logs);
     let is_everything = replicas.len() == source.replicas().len();
     for (node, forecast) in nodes.all().iter().zip(&mut report.forecasts) {
@@ -128,9 +145,9 @@ pub fn verify(
             .iter_mut()
             .for_each(|it| it.doubt("see the finding missing-metadata-log"));
     }
-    for log in logs {
-        report.forecasts[nodes.index_of(log.replica)].add(&log.findings);
-        report.findings.extend(log.findings);
+    let logs = logs.into_iter().map(|log| (log.replica, log.findings));
+    for (replica, findings) in logs.chain(tiers) {
+        report.add(nodes.index_of(replica), findings);
     }
     arrange(&mut report.findings);
     report

@@ -2,28 +2,23 @@
 
 use std::ops::Range;
 
-use super::examined::{Examined, has_batch_in};
-use crate::diagnostic::{Diagnostics, Offsets, Shortfall};
+use super::examined::has_batch_in;
+use crate::diagnostic::{Diagnostic, Diagnostics, Offsets, Shortfall};
 use crate::source::Replica;
 
-/// `logs` is sorted by partition.
-pub(super) fn find_recoverable(logs: &mut [Examined<'_>]) {
-    for logs in logs.chunk_by_mut(|a, b| a.replica.name() == b.replica.name()) {
-        let live = Vec::from_iter(
-            logs.iter()
-                .map(|log| log.replica)
-                .filter(|it| it.leftover().is_none()),
-        );
-        for log in logs
-            .iter_mut()
-            .filter(|log| live.len() > 1 && log.replica.leftover().is_none())
-        {
+/// `logs` has each replica that was checked, with its findings.
+pub(super) fn find_recoverable(mut logs: Vec<(&Replica, &mut Vec<Diagnostic>)>) {
+    logs.retain(|(replica, _)| replica.leftover().is_none());
+    logs.sort_by_key(|&(replica, _)| replica.name());
+    for logs in logs.chunk_by_mut(|(a, _), (b, _)| a.name() == b.name()) {
+        let live = Vec::from_iter(logs.iter().map(|&(replica, _)| replica));
+        for (replica, findings) in logs.iter_mut().filter(|_| live.len() > 1) {
             let others = Vec::from_iter(
                 live.iter()
                     .copied()
-                    .filter(|other| !std::ptr::eq(*other, log.replica)),
+                    .filter(|other| !std::ptr::eq(*other, *replica)),
             );
-            for finding in &mut log.findings {
+            for finding in findings.iter_mut() {
                 let (Some(Shortfall::Lost(..) | Shortfall::InDoubt(..)), Some(first), Some(last)) = (
                     &finding.shortfall,
                     finding.first_offset,
@@ -31,7 +26,7 @@ pub(super) fn find_recoverable(logs: &mut [Examined<'_>]) {
                 ) else {
                     continue;
                 };
-                let lacking = |donors: &[&Replica]| lacking(log.replica, donors, first..last + 1);
+                let lacking = |donors: &[&Replica]| lacking(replica, donors, first..last + 1);
                 let whole = others.iter().filter(|&&other| lacking(&[other]).is_empty());
                 let whole = Vec::from_iter(whole.map(|other| other.path().display().to_string()));
                 finding.lost_everywhere = Some(if whole.is_empty() {

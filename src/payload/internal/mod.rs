@@ -21,7 +21,7 @@ pub const METADATA_TOPICS: [&str; 2] = ["__cluster_metadata", "@metadata"];
 pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
 pub const TRANSACTION_STATE: &str = "__transaction_state";
 const SHARE_GROUP_STATE: &str = "__share_group_state";
-const REMOTE_LOG_METADATA: &str = "__remote_log_metadata";
+pub const REMOTE_LOG_METADATA: &str = "__remote_log_metadata";
 
 /// Whether Kafka itself writes the topic, in layouts that are known here.
 pub fn has_layouts(topic: &str) -> bool {

@@ -102,6 +102,10 @@ pub fn patch(
 
 /// A patch also changes the files beside the partitions, so it needs all of a log directory.
 fn only_log_dir(source: &Source) -> Result<&LogDir> {
+    ensure!(
+        source.replicas().iter().all(|it| !it.is_remote()),
+        "a patch is for a broker's log directory; give a remote tier with --replica"
+    );
     let [dir] = source.log_dirs() else {
         bail!("a patch is for one log directory; make one for each");
     };

@@ -32,7 +32,7 @@ pub(super) fn mend(job: &Job<'_>, copied: &Copied<Outline>, changes: &mut Change
     };
     let is_affected = outlines.len() != job.log.segments().len()
         || rewrites(false).iter().any(|&it| it != Rewrite::Nothing)
-        || !job.log.stray_segments().is_empty()
+        || !job.log.unread_segments().is_empty()
         || job.log.orphan_indexes().next().is_some()
         || copied.findings.iter().any(|it| it.shortfall.is_some());
     if !is_affected {

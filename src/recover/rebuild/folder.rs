@@ -86,7 +86,7 @@ impl<'a> Folder<'a> {
 
 /// Whether the folder is read for the rebuild.
 pub(super) fn is_candidate(replica: &Replica) -> bool {
-    !is_metadata_log(replica) && !is_deleted(replica)
+    !is_metadata_log(replica) && !is_deleted(replica) && !replica.is_remote()
 }
 
 pub(super) fn is_deleted(replica: &Replica) -> bool {

@@ -121,7 +121,7 @@ impl<'a> Job<'a> {
             .path()
             .file_name()
             .and_then(|name| name.to_str());
-        own.filter(|name| is_live(name) && !self.is_restored)
+        own.filter(|name| is_live(name) && !self.is_restored && !self.replica.is_remote())
             .map_or_else(|| self.name.to_string(), str::to_owned)
     }
 

@@ -74,7 +74,8 @@ pub fn copy_partitions<S: Sink>(
 struct Copier<'a, S> {
     job: &'a Job<'a>,
     check: LogCheck<'a>,
-    node: &'a Node<'a>,
+    /// `None` for a remote tier.
+    node: Option<&'a Node<'a>>,
     layout: Layout<'a, S>,
     unsettled: Unsettled,
     losses: Losses,
@@ -85,7 +86,7 @@ struct Copier<'a, S> {
 }
 
 impl<'a, S: Sink> Copier<'a, S> {
-    fn new(job: &'a Job<'a>, node: &'a Node<'a>, sink: S, options: &Options) -> Self {
+    fn new(job: &'a Job<'a>, node: Option<&'a Node<'a>>, sink: S, options: &Options) -> Self {
         Self {
             job,
             check: LogCheck::new(job.replica, job.log, node, Thoroughness::Full)
@@ -224,11 +225,11 @@ impl<'a, S: Sink> Copier<'a, S> {
         for gap in &checked.gaps_with_lost_markers {
             self.losses.add_gap(gap, report);
         }
-        if !job.is_restored {
+        if let Some(node) = self.node.filter(|_| !job.is_restored) {
             let mut findings = checked.findings.iter();
             let is_damaged = findings.any(|it| it.severity == Severity::Error)
                 || self.written.records_from_replicas > 0;
-            let cluster = self.node.cluster_as_written();
+            let cluster = node.cluster_as_written();
             let placement = Placement::of(job, cluster, is_damaged, &self.losses.0);
             report.placements.extend(placement);
         }

@@ -55,8 +55,8 @@ impl Placement {
             let counts = |gap: &Gap| gap.is_lost() || (!gap.is_explained() && is_in_copy(gap));
             other.try_log().is_ok_and(|log| log.has_gap(counts))
         };
-        let (damaged, mut healthy): (Vec<_>, Vec<_>) =
-            job.others.iter().copied().partition(has_lost);
+        let brokers = job.others.iter().copied().filter(|it| !it.is_remote());
+        let (damaged, mut healthy): (Vec<_>, Vec<_>) = brokers.partition(has_lost);
         healthy.retain(|other| holds_more(other, job, lost));
         // A broker keeps its cleaner's checkpoint, and would never look for the copy's tombstones below it.
         let first_dirty = |replica: &Replica| {

@@ -45,6 +45,11 @@ pub(super) trait Stream: Send + Sync {
         None
     }
 
+    /// Whether it has given zeros for bytes that it could not unpack.
+    fn has_faulted(&self) -> bool {
+        false
+    }
+
     /// Frees what it holds to make seeks quick.
     fn forget(&self) {}
 }

@@ -199,7 +199,7 @@ impl Content for Arc<Paged> {
     }
 
     fn has_faulted(&self) -> bool {
-        self.has_faulted.load(SeqCst)
+        self.has_faulted.load(SeqCst) || self.stream.has_faulted()
     }
 
     fn zeros_from(&self) -> Option<usize> {

@@ -7,6 +7,7 @@ mod answers;
 mod dumps;
 mod shop;
 mod story;
+mod tiers;
 mod topics;
 
 use std::path::Path;
@@ -35,7 +36,7 @@ fn regenerate() {
     dumps::write(&out);
     check_fit_for_checkout(&out);
 
-    if env::var_os("REPLACE_TESTDATA").is_some_and(|value| value == "1") {
+    if is_replacing() {
         for name in GENERATED {
             if testdata(name).exists() {
                 fs::remove_dir_all(testdata(name)).unwrap();
@@ -43,6 +44,10 @@ fn regenerate() {
             copy_tree(&out.join(name), &testdata(name));
         }
     }
+}
+
+fn is_replacing() -> bool {
+    env::var_os("REPLACE_TESTDATA").is_some_and(|value| value == "1")
 }
 
 fn check_fit_for_checkout(out: &Path) {
