@@ -50,6 +50,7 @@ def keys_and_values(batch: bytes) -> Iterator[tuple[bytes, bytes]]:
 def segment_seeds(path: Path) -> Iterator[tuple[str, bytes]]:
     found = list(batches(path.read_bytes()))
     yield "batches", b"".join(found[:6])
+    yield "carve", struct.pack("<H", 100) + b"".join(found[:6])
     for number, batch in enumerate(found):
         magic = batch[16]
         codec = batch[22 if magic == 2 else 17] & 7

@@ -1,5 +1,6 @@
 //! What each target in `.fuzz/` runs. `cargo test` replays the inputs kept in `testdata/fuzz/`.
 
+mod evidence;
 #[cfg(feature = "serve")]
 pub(crate) mod serve;
 
@@ -13,6 +14,7 @@ use crate::log::checkpoint::{self, LeaderEpochs, MetaProperties, OffsetCheckpoin
 use crate::payload::internal;
 use crate::segment::{BatchDecoder, Bounds, Codec, Header, Inflater, Place, Step, Walk};
 use crate::util::Cursor;
+pub use evidence::{archives, carve, tiers};
 
 /// The limit on a decoded batch. Small, so that the fuzzer reaches it and stays fast.
 const LIMIT: usize = 1 << 17;
@@ -236,6 +238,9 @@ mod tests {
     }
 
     replay!(
+        archives,
+        carve,
+        tiers,
         batches,
         codecs,
         indexes,

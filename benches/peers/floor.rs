@@ -1,7 +1,7 @@
 //! A FUSE server that does no work, to show what the kernel's round trips cost by themselves.
 
 use std::ffi::OsStr;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fs, io};
 
 use fuser::{
@@ -10,6 +10,7 @@ use fuser::{
 };
 
 use crate::data::value;
+use crate::support::failing_disk::attributes;
 use crate::support::mount::MountPoint;
 
 const TTL: Duration = Duration::from_secs(3600);
@@ -34,27 +35,7 @@ pub fn mount(files: u64) -> io::Result<MountPoint> {
 
 impl Constant {
     fn attr(&self, ino: INodeNo) -> FileAttr {
-        let time = SystemTime::UNIX_EPOCH;
-        FileAttr {
-            ino,
-            size: self.content.len() as u64,
-            blocks: 1,
-            atime: time,
-            mtime: time,
-            ctime: time,
-            crtime: time,
-            kind: match ino {
-                INodeNo::ROOT => FileType::Directory,
-                _ => FileType::RegularFile,
-            },
-            perm: 0o555,
-            nlink: 1,
-            uid: 0,
-            gid: 0,
-            rdev: 0,
-            blksize: 4096,
-            flags: 0,
-        }
+        attributes(ino, self.content.len())
     }
 }
 

@@ -2,26 +2,28 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
+
 use super::args;
 use super::output::{self, Table};
 use super::{Status, findings};
 use crate::log::ReadOptions;
 use crate::recover::carve::{self, Report, Sources};
 use crate::source::guard;
-use crate::storage::Location;
+use crate::storage::file_or_device;
 
 const USAGE: &str = "kafkafs-offline carve [OPTIONS] <SOURCE>... <OUT>";
 /// The JSON has them all.
 const FINDINGS_TOLD: usize = 10;
 
-/// Write a log directory from a disk image, or from files that have lost their names
+/// Write a log directory from a disk image, a block device, or files that have lost their names
 ///
 /// Finds the batches with a good CRC, and writes each run of them that belong together as one
 /// partition of the topic "carved". Put OUT on another disk than the one that lost the data.
 #[derive(clap::Args)]
 #[command(override_usage = USAGE, after_help = EXAMPLES)]
 pub struct Args {
-    /// Disk images and folders of nameless files, and last a new or empty folder
+    /// Disk images, unmounted block devices and folders of nameless files, and last a new or empty folder
     #[arg(value_name = "SOURCE... OUT", required = true)]
     paths: Vec<PathBuf>,
     /// Print the report as JSON
@@ -36,7 +38,8 @@ Examples:
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let (paths, out) = args::split_destination(&args.paths, USAGE)?;
-    let named = Vec::from_iter(paths.iter().map(Location::local));
+    let open = |path: &PathBuf| file_or_device(path).with_context(|| path.display().to_string());
+    let named: Vec<_> = paths.iter().map(open).collect::<Result<_, _>>()?;
     let out = guard::check_empty_destination(&named, out)?;
     let sources = Sources::list(&named)?;
     let report = {
@@ -54,6 +57,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 fn render(report: &Report) -> String {
     let mut table = Table::new(&[
         "PARTITION",
+        "LIKELY TOPIC",
         ">FIRST",
         ">LAST",
         ">RECORDS",
@@ -61,8 +65,13 @@ fn render(report: &Report) -> String {
         "FIRST AT",
     ]);
     for run in &report.partitions {
+        let likely = run.likely_topic.as_ref().map(|it| match it.partition {
+            Some(partition) => format!("{}, partition {partition}", it.name),
+            None => it.name.clone(),
+        });
         table.row([
             format!("{}-{}", run.topic, run.partition),
+            likely.unwrap_or_default(),
             run.first_offset.to_string(),
             run.last_offset.to_string(),
             run.records.to_string(),

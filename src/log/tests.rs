@@ -172,7 +172,7 @@ fn a_file_inside_another_segment_hides_nothing() {
     disk.write(&path(2, "log"), []);
     let log = open(disk, NEVER_COMPACTED);
     assert_eq!(
-        (offsets(&log), log.stray_segments().len()),
+        (offsets(&log), log.unread_segments().len()),
         (vec![0, 1, 2, 3, 4], 1)
     );
 }

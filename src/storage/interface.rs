@@ -74,6 +74,11 @@ pub trait Content: Send + Sync {
     /// Whether some part could not be read, and now shows zeros.
     fn has_faulted(&self) -> bool;
 
+    /// The parts that could not be read, in order. `None` if it is not known where they all are.
+    fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
+        (!self.has_faulted()).then(Vec::new)
+    }
+
     /// Where the hole that ends a sparse file starts.
     fn zeros_from(&self) -> Option<usize> {
         None
@@ -104,6 +109,12 @@ impl Bytes {
 
     pub fn has_faulted(&self) -> bool {
         self.0.as_ref().is_some_and(|file| file.has_faulted())
+    }
+
+    pub fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
+        self.0
+            .as_ref()
+            .map_or(Some(Vec::new()), |file| file.faulted_parts())
     }
 
     pub fn zeros_from(&self) -> Option<usize> {

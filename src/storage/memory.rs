@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -33,11 +32,13 @@ impl Memory {
         self.files.insert(path.into(), Some(file));
     }
 
+    #[cfg(test)]
     pub fn fail_open(&mut self, path: &str) {
         self.files.insert(path.into(), None);
     }
 
-    pub fn fail_read(&mut self, path: &str, bytes: Range<usize>) {
+    #[cfg(test)]
+    pub fn fail_read(&mut self, path: &str, bytes: std::ops::Range<usize>) {
         if let Some(Some(file)) = self.files.get_mut(Path::new(path)) {
             file.bytes[bytes].fill(0);
             file.has_bad_sector = true;

@@ -6,16 +6,17 @@ mod compressed;
 mod interface;
 mod local;
 mod location;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod memory;
 mod sigbus;
 mod stream;
 
 pub use compressed::decompressing;
 pub use interface::{Bytes, Entry, EntryKind, FileId, Stat};
+pub use local::file_or_device;
 #[cfg(feature = "export")]
 pub use local::open as open_local;
 pub use location::Location;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use memory::Memory;
 pub use stream::Spooling;

@@ -9,6 +9,7 @@
 #![expect(unsafe_code, reason = "handling a signal")]
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::{io, mem, ptr};
@@ -24,6 +25,9 @@ static SLOTS: Mutex<Slots> = Mutex::new(Slots {
     free: Vec::new(),
     used: 0,
 });
+/// The address of each page that was replaced by zeros, as far as there is room: 256 MiB of them.
+static FAULTS: [AtomicUsize; 1 << 16] = [const { AtomicUsize::new(0) }; 1 << 16];
+static FAULT_COUNT: AtomicUsize = AtomicUsize::new(0);
 static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
 /// The pipe to the pager.
@@ -63,7 +67,11 @@ struct Slots {
 
 /// Protects one map for as long as it lives.
 #[derive(Debug)]
-pub(super) struct Guard(usize);
+pub(super) struct Guard {
+    slot: usize,
+    /// The faults before this one were in other maps, perhaps at the same addresses.
+    first_fault: usize,
+}
 
 impl Guard {
     pub fn new(map: &[u8]) -> io::Result<Self> {
@@ -93,18 +101,37 @@ impl Guard {
         region.is_paged.store(is_paged, SeqCst);
         region.start.store(addresses.start as usize, SeqCst);
         region.end.store(addresses.end as usize, SeqCst);
-        Ok(Self(slot))
+        let first_fault = FAULT_COUNT.load(SeqCst);
+        Ok(Self { slot, first_fault })
     }
 
     pub fn has_faulted(&self) -> bool {
-        REGIONS[self.0].faulted.load(SeqCst)
+        REGIONS[self.slot].faulted.load(SeqCst)
+    }
+
+    /// The positions that now show zeros. `None` if there were too many faults to record.
+    pub fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
+        if !self.has_faulted() {
+            return Some(Vec::new());
+        }
+        let region = &REGIONS[self.slot];
+        let (start, end) = (region.start.load(SeqCst), region.end.load(SeqCst));
+        let faults = FAULTS.get(self.first_fault..FAULT_COUNT.load(SeqCst))?;
+        let pages = faults.iter().map(|page| page.load(SeqCst));
+        let mut pages = Vec::from_iter(pages.filter(|&page| region.holds(page)));
+        pages.sort_unstable();
+        let page_size = PAGE_SIZE.load(SeqCst);
+        let stretches = pages.chunk_by(|page, next| next - page <= page_size);
+        let part =
+            |pages: &[usize]| pages[0] - start..end.min(pages[pages.len() - 1] + page_size) - start;
+        Some(stretches.map(part).collect())
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        REGIONS[self.0].end.store(0, SeqCst);
-        SLOTS.lock().free.push(self.0);
+        REGIONS[self.slot].end.store(0, SeqCst);
+        SLOTS.lock().free.push(self.slot);
     }
 }
 
@@ -174,6 +201,9 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c
         region.faulted.store(true, SeqCst);
         let page_size = PAGE_SIZE.load(SeqCst);
         let page = (address & !(page_size - 1)) as *mut c_void;
+        if let Some(fault) = FAULTS.get(FAULT_COUNT.fetch_add(1, SeqCst)) {
+            fault.store(page as usize, SeqCst);
+        }
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
         // SAFETY: the page belongs to a map that the faulting thread has borrowed, so it replaces
         // nothing else and goes when that map does. `mmap` is a bare system call.

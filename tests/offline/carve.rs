@@ -7,9 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::files::Scratch;
+use crate::support::failing_disk::failing_disk;
+use crate::support::files::{Scratch, files_ending, testdata};
 use crate::support::run::{Run, run};
 use crate::support::writer::*;
 
@@ -175,6 +176,124 @@ fn nothing_is_written_into_a_source_or_for_no_batches() {
     assert!(!dir.join("out").exists() && !dir.beside("out").exists());
 }
 
+#[test]
+fn bad_sectors_are_named_and_skipped() {
+    let logs = [0, 1, 2].map(|partition| segment(partition, 0..30, 600));
+    let image = image(&logs.each_ref().map(Vec::as_slice), &[]);
+    let bad = image.len() / 3..image.len() / 3 * 2;
+    let Some(disk) = failing_disk(image, bad.clone()) else {
+        return;
+    };
+    let (report, runs) = carve(&disk.join("image"));
+    assert_eq!(runs, [0, 2].map(|partition| (partition, (0..30).collect())));
+    let finding = &report["findings"][0];
+    let sectors = format!("sectors {} to {} ", bad.start / 512, bad.end / 512 - 1);
+    assert!(
+        finding["message"].as_str().unwrap().starts_with(&sectors),
+        "{finding}"
+    );
+    assert_eq!(finding["position"], bad.start);
+}
+
+#[test]
+fn batches_are_found_across_the_workers_windows() {
+    // Each value holds a batch, and the log is longer than two windows.
+    let inner = batch(9, 777, 3, 3000);
+    let outer =
+        |offset| {
+            let value = [format!("0 {offset:06} ").as_bytes(), &inner].concat();
+            Batch::new((offset..offset + 50).map(|it| {
+                Message::at(it).value([format!("0 {it:06} ").as_bytes(), &value].concat())
+            }))
+        };
+    let log = Vec::from_iter((0..500).step_by(50).flat_map(|it| outer(it).encode()));
+    assert!(log.len() > 4 << 20);
+    let (report, runs) = carve_image(&log);
+    assert_eq!(runs, [(0, (0..500).collect())]);
+    assert_eq!(report["findings"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_real_brokers_runs_get_their_own_topics_or_none() {
+    let broker = testdata("broker");
+    let files = [".log", "-checkpoint"]
+        .map(|end| files_ending(&broker, end))
+        .concat();
+    let dir = Scratch::empty();
+    for (number, file) in files.iter().enumerate() {
+        fs::copy(file, dir.join(number.to_string())).unwrap();
+    }
+    let report = run("carve").arg(&dir).arg(dir.beside("out")).report(0);
+    let mut named = BTreeSet::new();
+    for run in report["partitions"].as_array().unwrap() {
+        let first = Path::new(run["extents"][0]["path"].as_str().unwrap());
+        let number: usize = first
+            .file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+        let folder = files[number].parent().unwrap().file_name().unwrap();
+        if let Some(name) = run["likely_topic"]["name"].as_str() {
+            let partition = run["likely_topic"]["partition"].as_i64();
+            let start = format!(
+                "{name}-{}",
+                partition.map_or(String::new(), |it| it.to_string())
+            );
+            assert!(
+                folder.to_str().unwrap().starts_with(&start),
+                "{folder:?}: {run}"
+            );
+            named.insert(name);
+        }
+    }
+    for topic in [
+        "__cluster_metadata",
+        "__consumer_offsets",
+        "__transaction_state",
+        "orders",
+    ] {
+        assert!(named.contains(topic), "{topic} is not among {named:?}");
+    }
+}
+
+#[test]
+fn a_stored_output_of_version_1_is_read_and_keeps_its_fields() {
+    let (source, stored) = (testdata("released/0.1.0/salvage"), testdata("carved"));
+    let content = |dir: &Path| {
+        let records = run("cat").arg(dir).records(0).into_iter();
+        BTreeSet::from_iter(records.map(|it| (it.offset, it.key, it.value)))
+    };
+    assert_eq!(content(&stored), content(&source));
+
+    let then = fs::read(stored.join("carve-report.json")).unwrap();
+    let then: Value = serde_json::from_slice(&then).unwrap();
+    let out = Scratch::empty();
+    let now = run("carve").arg(source).arg(&out).report(0);
+    assert_eq!((&then["version"], &now["version"]), (&json!(1), &json!(1)));
+    for place in ["", "/partitions/0", "/partitions/0/extents/0"] {
+        let [then, now] = [&then, &now].map(|it| it.pointer(place).unwrap().as_object().unwrap());
+        assert!(then.keys().all(|field| now.contains_key(field)), "{place}");
+    }
+}
+
+#[test]
+fn an_end_that_has_a_rival_names_no_topic() {
+    let checkpoint = b"0\n4\na 0 10\nb 0 10\nc 0 20\nd 7 30\n".to_vec();
+    let ends = [(0, 10), (1, 20), (2, 20), (3, 30)];
+    let mut files = Vec::from(ends.map(|(partition, end)| segment(partition, 0..end, 20)));
+    files.push(checkpoint);
+    let (report, _) = carve_image(&image(
+        &Vec::from_iter(files.iter().map(Vec::as_slice)),
+        &[],
+    ));
+    let runs = report["partitions"].as_array().unwrap().iter();
+    let likely = Value::from_iter(runs.map(|it| it["likely_topic"].clone()));
+    let d = json!({"name": "d", "partition": 7, "evidence": "checkpoint"});
+    assert_eq!(likely, json!([d, null, null, null]));
+}
+
 /// Unmounts when it is dropped.
 struct LoopMount(Scratch);
 
@@ -186,6 +305,49 @@ impl Drop for LoopMount {
 
 fn system(program: &str) -> Run {
     Run::of(Command::new(program))
+}
+
+/// Detaches when it is dropped.
+struct LoopDevice(String);
+
+impl Drop for LoopDevice {
+    fn drop(&mut self) {
+        let _ = Command::new("losetup").args(["-d", &self.0]).status();
+    }
+}
+
+#[test]
+#[ignore = "needs root, loop devices and mkfs.ext4"]
+fn a_block_device_is_read_unless_it_is_mounted() {
+    let (dir, files) = (Scratch::empty(), Scratch::empty());
+    let image = dir.join("image");
+    fs::write(files.join("0.log"), segment(0, 0..100, 600)).unwrap();
+    let mkfs = system("mkfs.ext4").words("-q -b 4096 -d").arg(&files);
+    mkfs.arg(&image).arg("16M").exits(0);
+    let attached = Command::new("losetup")
+        .args(["-f", "--show"])
+        .arg(&image)
+        .output();
+    let device = LoopDevice(
+        String::from_utf8(attached.unwrap().stdout)
+            .unwrap()
+            .trim()
+            .into(),
+    );
+
+    let before = fs::read(&image).unwrap();
+    assert_eq!(carve(device.0.as_ref()).1, [(0, (0..100).collect())]);
+    assert!(fs::read(&image).unwrap() == before);
+
+    let disk = LoopMount(Scratch::empty());
+    system("mount").arg(&device.0).arg(&disk.0).exits(0);
+    let out = disk.0.join("out");
+    run("carve")
+        .arg(&device.0)
+        .arg(&out)
+        .exits(2)
+        .says("it is mounted");
+    assert!(!out.exists());
 }
 
 #[test]

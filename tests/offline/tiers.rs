@@ -416,6 +416,21 @@ fn a_deposed_leaders_records_are_leftovers() {
 }
 
 #[test]
+fn a_brokers_tombstone_deletes_a_key_in_the_tier() {
+    let record = |offset, key| Message::at(offset).key(key).value("v");
+    let remote = Log::of([Batch::new([record(0, "gone"), record(1, "kept")])]);
+    let mut local = Log::of([Batch::new([record(2, "gone").tombstone()])]);
+    local.segments[0].base_offset = 2;
+    let (dir, _) = broker(local, "0\n1\n0 0\n");
+    let tier = dir.beside("tier");
+    upload(&remote, &tier, 'a');
+    for (key, conclusion) in [("gone", "deleted_but_on_disk"), ("kept", "live")] {
+        let history = run("history").args([&*dir, &tier]).args(["--key", key]);
+        assert_eq!(history.report(0)["conclusion"], conclusion);
+    }
+}
+
+#[test]
 fn a_tier_that_is_ahead_of_its_broker_is_read() {
     let (dir, _) = Scratch::with_log(&orders(0..40, &[], 50));
     let (tier, later) = (dir.beside("tier"), orders(0..100, &[30, 60], 50));

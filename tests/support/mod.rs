@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod answers;
+pub mod failing_disk;
 pub mod files;
 pub mod mount;
 pub mod records;

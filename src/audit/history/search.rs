@@ -12,7 +12,7 @@ use crate::audit::disk::Disk;
 use crate::audit::lookup::read_records;
 use crate::audit::scan::{Extract, extract};
 use crate::diagnostic::{Coverage, Diagnostic, Severity};
-use crate::log::{ALL_OFFSETS, Batch, Fate, Gap};
+use crate::log::{ALL_OFFSETS, Batch, Fate, Gap, Relation};
 use crate::query::render::{BatchInfo, PartitionInfo, Row};
 use crate::source::{NotFound, Selection};
 
@@ -51,6 +51,12 @@ struct Version {
     offset: i64,
     fate: Option<Fate>,
     is_tombstone: bool,
+}
+
+impl Version {
+    fn is_committed(&self) -> bool {
+        matches!(self.fate, None | Some(Fate::Committed))
+    }
 }
 
 impl<'a> History<'a> {
@@ -100,7 +106,8 @@ impl<'a> History<'a> {
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        let states: Vec<_> = self.traces.iter().map(Trace::is_live).collect();
+        let current = self.traces.iter().filter(|it| !self.is_superseded(it));
+        let states: Vec<_> = current.map(Trace::is_live).collect();
         match self.version_count() {
             _ if states.contains(&Some(true)) => Conclusion::Live,
             _ if states.contains(&None) || self.disk.has_errors() => Conclusion::Inconclusive,
@@ -108,6 +115,22 @@ impl<'a> History<'a> {
             0 => Conclusion::Inconclusive,
             _ => Conclusion::DeletedButOnDisk,
         }
+    }
+
+    /// Whether `trace` is a remote tier's, and a broker that it continues has a version of the
+    /// key. A broker has the newest records, so its version decides.
+    fn is_superseded(&self, trace: &Trace<'_>) -> bool {
+        let tier = trace.stored.replica;
+        let continues = || {
+            tier.chain()
+                .is_some_and(|it| it.relation == Relation::Continues)
+        };
+        let decides = |other: &Trace<'_>| {
+            let mut brokers = tier.brokers().iter();
+            brokers.any(|broker| std::ptr::eq(&**broker, other.stored.replica))
+                && other.visible_newest_first().any(Version::is_committed)
+        };
+        tier.is_remote() && continues() && self.traces.iter().any(decides)
     }
 
     /// Visits each version with its outlook. Reads them again, so only one value is in memory at a
@@ -145,7 +168,7 @@ impl<'a> History<'a> {
                 successor = successor.max(index + 1);
                 successor += trace.versions[successor..]
                     .iter()
-                    .take_while(|next| !matches!(next.fate, None | Some(Fate::Committed)))
+                    .take_while(|next| !next.is_committed())
                     .count();
                 if let Some(reason) = origin.leftover {
                     visit(trace, &row, Outlook::of_leftover(reason));
@@ -186,17 +209,21 @@ fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extr
 }
 
 impl Trace<'_> {
+    fn visible_newest_first(&self) -> impl Iterator<Item = &Version> {
+        let start = self.stored.visible_start();
+        let newest_first = self.versions.iter().rev();
+        newest_first.take_while(move |version| version.offset >= start)
+    }
+
     /// Whether a consumer would end up with a value, or may once a transaction commits. `None`
     /// where lost offsets leave that open.
     fn is_live(&self) -> Option<bool> {
-        let visible = self.stored.visible_start()..i64::MAX;
-        let newest_first = self.versions.iter().rev();
-        let versions = newest_first.take_while(|version| visible.contains(&version.offset));
+        let versions = self.visible_newest_first();
         let mut versions = versions.filter(|version| version.fate != Some(Fate::Aborted));
         // An open tombstone has deleted nothing yet.
         let newest =
             versions.find(|version| !(version.is_tombstone && version.fate == Some(Fate::Open)));
-        let since = newest.map_or(visible.start, |newest| newest.offset);
+        let since = newest.map_or(self.stored.visible_start(), |newest| newest.offset);
         let mut lost = self.gaps.iter().filter(|gap| gap.is_lost());
         let may_hide_newer = lost.any(|gap| !gap.offsets.is_empty() && gap.offsets.end > since);
         let is_settled =

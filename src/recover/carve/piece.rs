@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::sieve::to_edge;
 use crate::segment::Header;
 
 /// How many producers' sequence numbers are kept for each end of a piece.
@@ -90,6 +91,11 @@ impl Piece {
     /// The position after its last byte.
     pub fn end(&self) -> usize {
         self.tail.as_ref().unwrap_or(&self.bytes).end
+    }
+
+    pub fn look_at_end(&mut self, file: &[u8]) {
+        let mut rest = file[self.end()..].iter().take(to_edge(self.end()));
+        self.ends_block = rest.all(|&byte| byte == 0);
     }
 
     /// `None` if `next` does not start where this ends, or if anything speaks against the join.

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::piece::Piece;
-use super::search::{BLOCK, Budget, Found, Head, to_edge};
+use super::search::{Found, Head};
+use super::sieve::{BLOCK, Budget, to_edge};
 use crate::segment::{BatchDecoder, Header, V2_CHECKSUMMED_AT};
 
 /// How many of the batches with the nearest higher offsets are tried as the one that follows.

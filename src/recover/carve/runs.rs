@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::piece::{Evidence, Piece};
-use super::search::to_edge;
+use super::sieve::to_edge;
 use crate::segment::V2_CHECKSUMMED_AT;
 
 /// Where more pieces than this meet at one offset, they are left apart.
@@ -51,6 +51,10 @@ pub(super) fn join(pieces: &[Piece]) -> Vec<Run<'_>> {
 }
 
 impl Run<'_> {
+    pub fn last(&self) -> &Piece {
+        self.pieces[self.pieces.len() - 1]
+    }
+
     pub fn records(&self) -> u64 {
         self.pieces.iter().map(|piece| piece.records).sum()
     }

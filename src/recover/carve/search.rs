@@ -1,26 +1,20 @@
-//! Finds the batches with a good CRC in bytes that may hold anything.
+//! Gathers the batches that lie side by side into pieces.
 //!
 //! At a block's edge, one file's bytes may end and another's begin. The CRC proves a batch's
 //! content across an edge, but not its base offset, nor that it belongs with the batch before it.
 
+use std::iter::Peekable;
 use std::ops::Range;
 
 use super::piece::Piece;
-use crate::segment::{Header, LENGTH_AT, LOG_OVERHEAD, MAGIC_AT, V2_CRC_AT, V2_RECORDS_AT};
+use super::sieve::{BLOCK, Sieve, Sign, to_edge};
+use crate::segment::{Header, LENGTH_AT, LOG_OVERHEAD, V2_CRC_AT, V2_RECORDS_AT};
 use crate::storage::Bytes;
 use crate::util::Cursor;
 use crate::util::varint::put_varint;
 
-pub(super) const BLOCK: usize = 4096;
-/// How much is mapped ahead, and told to the progress bar, at a time.
-const WINDOW: usize = 8 << 20;
 /// Bounds memory on a disk that is full of small files.
-const MOST_FILE_ENDS: usize = 1 << 21;
-
-/// A million records a second would take centuries to get here.
-const HIGHEST_OFFSET: i64 = 1 << 53;
-/// Twice Kafka's default `message.max.bytes`.
-const USUAL_BATCH: usize = 2 << 20;
+const MOST_SMALL_FILES: usize = 1 << 21;
 
 /// The start of a batch whose rest is not there.
 #[derive(Clone, Copy)]
@@ -37,122 +31,64 @@ pub(super) struct Found {
     pub heads: Vec<Head>,
     /// Where zeros start that last to the end of their block, as they do after a file.
     pub file_ends: Vec<usize>,
+    /// Where a checkpoint file may start.
+    pub checkpoints: Vec<usize>,
     /// Batches that seem to be the value of some record.
     pub embedded: Vec<Range<usize>>,
 }
 
-/// How many more bytes may go through a CRC that fails, which keeps the work linear.
-pub(super) struct Budget(usize);
-
-impl Budget {
-    pub fn for_file(size: usize) -> Self {
-        Self(size.saturating_mul(2).saturating_add(1 << 30))
-    }
-
-    pub fn allows(&self, bytes: usize) -> bool {
-        bytes <= self.0
-    }
-
-    pub fn spend(&mut self, bytes: usize) {
-        self.0 = self.0.saturating_sub(bytes);
-    }
-}
-
-/// How many bytes there are from `position` to the next block.
-pub(super) fn to_edge(position: usize) -> usize {
-    position.wrapping_neg() % BLOCK
-}
-
-pub(super) struct Search<'a> {
+struct Search<'a> {
     file: usize,
     bytes: &'a Bytes,
     /// False for a file that the file system still holds together.
     has_edges: bool,
-    /// One for batches of a usual size, so that noise which claims to be huge cannot use it up.
-    budgets: [Budget; 2],
+    sieve: &'a Sieve<'a>,
+    signs: Peekable<&'a mut dyn Iterator<Item = (usize, Sign)>>,
     found: Found,
-    mapped: usize,
-    progress: &'a dyn Fn(u64),
 }
 
-impl<'a> Search<'a> {
-    pub fn run(file: usize, bytes: &'a Bytes, has_edges: bool, progress: &'a dyn Fn(u64)) -> Found {
-        let mut search = Self {
+pub(super) fn search(file: usize, bytes: &Bytes, has_edges: bool, progress: &dyn Fn(u64)) -> Found {
+    let sieve = Sieve::new(bytes);
+    sieve.signs(progress, |signs| {
+        let search = Search {
             file,
             bytes,
             has_edges,
-            budgets: [(); 2].map(|()| Budget::for_file(bytes.len())),
+            sieve: &sieve,
+            signs: Iterator::peekable(signs),
             found: Found::default(),
-            mapped: 0,
-            progress,
         };
-        let mut position = 0;
-        while position < bytes.len() {
-            search.map_ahead(position);
-            position = search.rest_of_block(position);
-        }
-        search.found.heads.dedup_by_key(|head| head.position);
-        search.found
-    }
+        search.run()
+    })
+}
 
-    fn map_ahead(&mut self, position: usize) {
-        while self.mapped <= position {
-            let end = self.bytes.len().min(self.mapped + WINDOW);
-            self.bytes.prefault(self.mapped..end);
-            (self.progress)((end - self.mapped) as u64);
-            self.mapped += WINDOW;
-        }
-    }
-
-    /// Returns where to go on: after the first batches that start here, or in the next block.
-    fn rest_of_block(&mut self, from: usize) -> usize {
-        let bytes: &[u8] = self.bytes;
-        let end = bytes.len().min(from + BLOCK - from % BLOCK);
-        let magics = bytes.get(from + MAGIC_AT..bytes.len().min(end + MAGIC_AT));
-        for position in memchr::memchr_iter(2, magics.unwrap_or_default()).map(|it| from + it) {
-            let Some(header) = self.header_at(position) else {
-                continue;
-            };
-            if self.has_good_crc(position, &header) {
-                return self.follow(position, header);
-            }
-            // Mostly zeros can look like a header.
-            if header.count > 0 && header.max_timestamp != 0 {
-                self.add_head(position, header.base_offset, header.size);
+impl Search<'_> {
+    fn run(mut self) -> Found {
+        while let Some((position, sign)) = self.signs.next() {
+            let found = &mut self.found;
+            let has_room = found.file_ends.len().max(found.checkpoints.len()) < MOST_SMALL_FILES;
+            match sign {
+                Sign::Batch(header) => self.follow(position, header),
+                Sign::Head(header) => self.add_head(position, header.base_offset, header.size),
+                Sign::LastByte if has_room && self.has_edges => found.file_ends.push(position + 1),
+                Sign::Checkpoint if has_room => found.checkpoints.push(position),
+                Sign::LastByte | Sign::Checkpoint => {}
             }
         }
-        let block = &bytes[from..end];
-        let has_room = self.has_edges && self.found.file_ends.len() < MOST_FILE_ENDS;
-        if has_room && block.ends_with(&[0]) && *block != [0; BLOCK][..block.len()] {
-            let last = block.iter().rposition(|&byte| byte != 0);
-            self.found.file_ends.extend(last.map(|it| from + it + 1));
-        }
-        end
+        self.found.heads.dedup_by_key(|head| head.position);
+        self.found
     }
 
-    fn header_at(&self, position: usize) -> Option<Header> {
-        let rest = self.bytes.get(position..)?;
-        let header = Header::parse_as(2, rest).filter(|_| rest[MAGIC_AT] == 2)?;
-        let is_possible = header.has_sane_fields()
-            && header.size >= header.least_size()
-            && header.length() > 0
-            && (0..HIGHEST_OFFSET).contains(&header.base_offset)
-            && header.leader_epoch >= -1
-            && header.producer_id >= -1
-            && header.producer_epoch >= -1
-            && header.base_sequence >= -1;
-        is_possible.then_some(header)
-    }
-
-    fn has_good_crc(&mut self, position: usize, header: &Header) -> bool {
-        let budget = &mut self.budgets[usize::from(header.size > USUAL_BATCH)];
-        let batch = self.bytes.get(position..position + header.size);
-        let batch = batch.filter(|it| it.len() <= BLOCK || budget.allows(it.len()));
-        let is_good = batch.is_some_and(|batch| header.check_crc(batch).is_ok());
-        if !is_good {
-            budget.spend(batch.map_or(0, <[u8]>::len));
+    /// The header at `position`, where a batch has ended, and whether its CRC is good.
+    fn next_header(&mut self, position: usize) -> Option<(Header, bool)> {
+        while self.signs.next_if(|(at, _)| *at < position).is_some() {}
+        let is_batch = |it: &(usize, Sign)| it.0 == position && matches!(it.1, Sign::Batch(_));
+        if let Some((_, Sign::Batch(header))) = self.signs.next_if(is_batch) {
+            return Some((header, true));
         }
-        is_good
+        // A worker that began within a value may have stepped over this position.
+        let header = self.sieve.header_at(position)?;
+        Some((header, self.sieve.has_good_crc(position, &header)))
     }
 
     fn add_head(&mut self, position: usize, base_offset: i64, size: usize) {
@@ -163,15 +99,15 @@ impl<'a> Search<'a> {
         });
     }
 
-    /// Takes the batches that follow each other from `start`, and returns where they end.
-    fn follow(&mut self, start: usize, first: Header) -> usize {
+    /// Takes the batches that follow each other from `start`.
+    fn follow(&mut self, start: usize, first: Header) {
         let (mut position, mut current) = (start, Some(first));
         let (mut piece, known) = (None::<Piece>, self.found.pieces.len());
         while let Some(header) = current {
             let end = position + header.size;
-            self.map_ahead(end - 1);
-            let next = self.header_at(end);
-            current = next.filter(|next| self.has_good_crc(end, next));
+            let next = self.next_header(end);
+            current = next.and_then(|(next, is_good)| is_good.then_some(next));
+            let next = next.map(|(next, _)| next);
             if !self.is_offset_sure(piece.as_ref(), position, &header, next.as_ref()) {
                 self.found.pieces.extend(piece.take());
                 self.add_head(position, header.base_offset, header.size);
@@ -194,7 +130,6 @@ impl<'a> Search<'a> {
             self.found.pieces.truncate(known);
             self.found.embedded.push(start..position);
         }
-        position
     }
 
     /// Whether the batch's neighbours bear out its base offset.
@@ -262,7 +197,7 @@ impl<'a> Search<'a> {
         let ends_well = (self.has_edges && to_edge(batches.end) < V2_RECORDS_AT)
             || after.len() < V2_RECORDS_AT
             || after.all(|&byte| byte == 0)
-            || self.header_at(batches.end).is_some();
+            || self.sieve.header_at(batches.end).is_some();
         self.bytes[..batches.start].ends_with(&length) || !ends_well
     }
 }

@@ -5,16 +5,17 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::runs::Run;
+use super::sources::Sources;
 use crate::recover::segment_writer::SegmentWriter;
 use crate::recover::staging::create_folder;
 use crate::segment::Header;
-use crate::storage::{Bytes, Location};
+use crate::storage::Bytes;
 
 /// Kafka's default `segment.bytes`.
 const SEGMENT_BYTES: usize = 1 << 30;
 
 pub(super) struct Copier<'a> {
-    files: &'a [Location],
+    sources: &'a Sources,
     /// The file that was read last, by its number.
     open: Option<(usize, Bytes)>,
 }
@@ -26,8 +27,11 @@ struct Partition<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(files: &'a [Location]) -> Self {
-        Self { files, open: None }
+    pub fn new(sources: &'a Sources) -> Self {
+        Self {
+            sources,
+            open: None,
+        }
     }
 
     pub fn write(&mut self, run: &Run<'_>, folder: &Path) -> Result<()> {
@@ -36,7 +40,7 @@ impl<'a> Copier<'a> {
         let mut partition = Partition { folder, active };
         for piece in &run.pieces {
             let bytes = self.bytes(piece.file)?;
-            let path = self.files[piece.file].display();
+            let path = self.sources.files[piece.file].display();
             let changed = || format!("{path} changed while it was read, or its disk failed");
             let extents = piece.extents().map(|it| bytes.get(it));
             let extents = Option::<Vec<_>>::from_iter(extents).with_context(changed)?;
@@ -51,12 +55,11 @@ impl<'a> Copier<'a> {
         partition.close_segment()
     }
 
-    fn bytes(&mut self, file: usize) -> Result<Bytes> {
+    pub fn bytes(&mut self, file: usize) -> Result<Bytes> {
         if let Some((_, bytes)) = self.open.as_ref().filter(|(open, _)| *open == file) {
             return Ok(bytes.clone());
         }
-        let path = &self.files[file];
-        let bytes = path.bytes().with_context(|| path.display().to_string())?;
+        let bytes = self.sources.bytes(file)?;
         self.open = Some((file, bytes.clone()));
         Ok(bytes)
     }

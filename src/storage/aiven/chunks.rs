@@ -15,15 +15,18 @@ use crate::storage::stream::Stream;
 /// Eight times the size that the plug-in recommends.
 const LARGEST_CHUNK: usize = 32 << 20;
 
-/// By stream and chunk number. A chunk is read in parts, and is inflated once for all of them.
-static INFLATED: LazyLock<Cache<(u64, usize), Arc<[u8]>, ChunkBytes>> =
+/// A stream's id and a chunk's number.
+type ChunkId = (u64, usize);
+
+/// A chunk is read in parts, and is inflated once for all of them.
+static INFLATED: LazyLock<Cache<ChunkId, Arc<[u8]>, ChunkBytes>> =
     LazyLock::new(|| Cache::with_weighter(8, 40 << 20, ChunkBytes));
 
 #[derive(Clone)]
 struct ChunkBytes;
 
-impl Weighter<(u64, usize), Arc<[u8]>> for ChunkBytes {
-    fn weight(&self, _key: &(u64, usize), chunk: &Arc<[u8]>) -> u64 {
+impl Weighter<ChunkId, Arc<[u8]>> for ChunkBytes {
+    fn weight(&self, _key: &ChunkId, chunk: &Arc<[u8]>) -> u64 {
         128 + chunk.len() as u64
     }
 }

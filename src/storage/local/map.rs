@@ -54,6 +54,10 @@ impl Content for Map {
         self.guard.has_faulted()
     }
 
+    fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
+        self.guard.faulted_parts()
+    }
+
     fn zeros_from(&self) -> Option<usize> {
         self.zeros_from
     }
@@ -97,5 +101,7 @@ mod tests {
         file.as_file().set_len(10).unwrap();
         let byte = std::hint::black_box(&map).as_slice()[1 << 17];
         assert_eq!((map.as_slice()[0], byte, map.has_faulted()), (7, 0, true));
+        let page = 1 << 17..(1 << 17) + rustix::param::page_size();
+        assert_eq!(map.faulted_parts(), Some(vec![page]));
     }
 }

@@ -1,5 +1,6 @@
 //! Folders of this machine, read through memory maps without changing so much as an access time.
 
+mod device;
 mod map;
 
 use std::ffi::OsStr;
@@ -15,6 +16,7 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::interface::{Bytes, Entry, EntryKind, FileId, Stat, Storage};
+pub use device::file_or_device;
 use map::Map;
 
 pub(super) struct Local;
