@@ -1,9 +1,13 @@
 //! Reading a tarball in place, beside reading the folder and beside unpacking it.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Instant;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use crate::data::{TOPIC, USUAL, value};
 use crate::measure::{self, at_most, command, heading, median, ours, row, seconds};
@@ -60,4 +64,39 @@ pub fn in_place() {
         seconds
     });
     println!("One record from its mount takes {}.", seconds(one_record));
+}
+
+/// A tar.gz of ten partitions, each of which is the usual segment.
+pub fn growth() {
+    let (data, home) = (
+        USUAL.data(),
+        tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+    );
+    let (segment, archive) = (data.first_segment(), home.path().join("a.tar.gz"));
+    let size = segment.metadata().unwrap().len();
+    let gzip = |bytes: &mut dyn Read| {
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        io::copy(bytes, &mut packed).unwrap();
+        packed.finish().unwrap()
+    };
+    // A gzip file may be several joined, so the segment is packed only once.
+    let padding = io::repeat(0).take(size.next_multiple_of(512) - size);
+    let content = gzip(&mut File::open(segment).unwrap().chain(padding));
+    let mut file = File::create(&archive).unwrap();
+    for partition in 0..10 {
+        let mut header = tar::Header::new_gnu();
+        header
+            .set_path(format!("{TOPIC}-{partition}/{:020}.log", 0))
+            .unwrap();
+        header.set_size(size);
+        header.set_cksum();
+        file.write_all(&gzip(&mut &header.as_bytes()[..])).unwrap();
+        file.write_all(&content).unwrap();
+    }
+    file.write_all(&gzip(&mut &[0; 1024][..])).unwrap();
+    let memory = measure::peak_memory(ours("verify", &archive, ""));
+    println!(
+        "`verify` of a tar.gz of 10 GB peaks at {} MiB.",
+        at_most(memory, 256.0)
+    );
 }

@@ -19,7 +19,7 @@ mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 14] = [
+const SECTIONS: [(&str, fn()); 16] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -29,6 +29,8 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("replicas", replicas::mending),
     ("archives", archives::in_place),
     ("carve", carve::images),
+    ("archives-growth", archives::growth),
+    ("carve-growth", carve::growth),
     ("stats", stats::beside_cat),
     ("serve", serve::beside_a_broker),
     ("scale", scale::partitions),

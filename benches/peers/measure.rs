@@ -102,7 +102,11 @@ pub fn anonymous_memory(pid: u32) -> f64 {
 }
 
 /// The most anonymous memory seen in one run, looking every millisecond.
-pub fn peak_memory(mut command: Command) -> f64 {
+pub fn peak_memory(command: Command) -> f64 {
+    peak_memory_exiting_with(0, command)
+}
+
+pub fn peak_memory_exiting_with(code: i32, mut command: Command) -> f64 {
     let mut child = command
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -113,7 +117,7 @@ pub fn peak_memory(mut command: Command) -> f64 {
         peak = anonymous_memory(child.id()).max(peak);
         std::thread::sleep(Duration::from_millis(1));
     }
-    assert!(child.wait().unwrap().success(), "{command:?}");
+    assert_eq!(child.wait().unwrap().code(), Some(code), "{command:?}");
     peak
 }
 
