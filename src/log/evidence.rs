@@ -1,9 +1,9 @@
 //! What is known about a partition from outside its directory.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::names::TopicPartition;
+use super::salvaged::SalvagedGaps;
 
 #[derive(Clone)]
 pub struct Evidence {
@@ -37,17 +37,7 @@ pub struct Checkpoints {
     /// The file is here that would give `first_dirty`, had the cleaner finished a pass.
     pub has_cleaner_checkpoint: bool,
     pub is_clean_shutdown: bool,
-    pub salvaged: Vec<SalvagedGap>,
-}
-
-/// Offsets that `salvage-report.json` lists as dropped.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SalvagedGap {
-    pub offsets: Range<i64>,
-    /// Whether a transaction may have ended among them.
-    pub may_hold_marker: bool,
-    /// Whether the source settled every transaction. If not, the copy's `.txnindex` is a guess.
-    pub fates_known: bool,
+    pub salvaged: SalvagedGaps,
 }
 
 /// What the topic's settings, and their history, say about offsets that may be absent.

@@ -166,12 +166,6 @@ impl Log {
         }
         (aborts, has_all)
     }
-
-    /// Whether `salvage` wrote `.txnindex` without knowing how every transaction ended.
-    fn is_txn_index_a_guess(&self) -> bool {
-        let mut salvaged = self.checkpoints().salvaged.iter();
-        salvaged.any(|gap| gap.may_hold_marker && !gap.fates_known)
-    }
 }
 
 impl MarkerEvidence for Log {
@@ -192,7 +186,7 @@ impl MarkerEvidence for Log {
             producers_after = snapshot.unwrap_or_default();
         }
         let (aborts, has_all) = log.aborts_in(offsets, may_hold_more);
-        let has_all_aborts = has_all && !log.is_txn_index_a_guess();
+        let has_all_aborts = has_all && !log.checkpoints().salvaged.has_unknown_fates();
         MarkersInGap {
             aborts,
             has_all_aborts,
@@ -202,7 +196,8 @@ impl MarkerEvidence for Log {
     }
 
     fn start_of_aborted(&self, marker_offset: i64) -> Option<i64> {
-        let log = Some(self.whole()).filter(|log| !log.is_txn_index_a_guess())?;
+        let log =
+            Some(self.whole()).filter(|log| !log.checkpoints().salvaged.has_unknown_fates())?;
         let (aborts, _) = log.aborts_in(&(marker_offset..marker_offset.saturating_add(1)), false);
         Some(aborts.first()?.first_offset)
     }

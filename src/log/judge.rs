@@ -5,11 +5,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::evidence::{Policy, SalvagedGap, TierGiven};
+use super::evidence::{Policy, TierGiven};
 use super::gap::{Damage, Gap, Verdict, describe_offsets, overlap};
 use super::listing::{AbsenceCause, Remote};
 use super::local_log::{Log, Scope};
 use super::names::FileKind;
+use super::salvaged::SalvagedGap;
 use super::segment::Segment;
 use super::witness::{Testimony, Witness, end_by_aborts};
 use crate::diagnostic::{Code, Diagnostic, Severity, Shortfall};
@@ -513,7 +514,7 @@ impl Log {
         &self,
         offsets: &Range<i64>,
     ) -> impl Iterator<Item = &SalvagedGap> + Clone + use<'_> {
-        let (salvaged, offsets) = (self.checkpoints().salvaged.iter(), offsets.clone());
+        let (salvaged, offsets) = (self.checkpoints().salvaged.near(offsets), offsets.clone());
         salvaged.filter(move |listed| overlap(&listed.offsets, &offsets))
     }
 

@@ -16,6 +16,7 @@ mod names;
 mod parallel;
 mod refresh;
 mod repair;
+mod salvaged;
 mod scan;
 mod seek;
 mod segment;
@@ -27,7 +28,7 @@ mod time;
 mod tracker;
 mod witness;
 
-pub use evidence::{Checkpoints, Evidence, Policy, SalvagedGap, TierGiven};
+pub use evidence::{Checkpoints, Evidence, Policy, TierGiven};
 pub use fate::Isolation;
 pub use gap::{Damage, Gap, describe_offsets};
 pub use judge::Compacted;
@@ -40,6 +41,7 @@ pub use names::{
 pub use parallel::{Output, scan_all};
 pub use refresh::retries;
 pub use repair::Donor;
+pub use salvaged::SalvagedGap;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};
 pub use segment::Segment;
 pub use store::{ReadOptions, Store};

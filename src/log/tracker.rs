@@ -39,6 +39,41 @@ pub struct OngoingTxn {
     pub marker_missing_at: Option<i64>,
     /// The start of the last gap that may have held its ABORT.
     abort_missing_at: Option<i64>,
+    /// How many of the [`SharedGaps`] the fields above take into account.
+    gaps_applied: u64,
+}
+
+/// The gaps that may have held the marker of every ongoing transaction. A transaction learns of them
+/// when it is next looked at, so that a gap costs the same however many are open.
+#[derive(Clone, Copy, Default)]
+struct SharedGaps {
+    count: u64,
+    last_start: i64,
+    /// The number and the start of the last one that may have held an unlisted ABORT.
+    last_with_abort: Option<(u64, i64)>,
+}
+
+impl SharedGaps {
+    fn add(&mut self, start: i64, may_hold_abort: bool) {
+        if may_hold_abort {
+            self.last_with_abort = Some((self.count, start));
+        }
+        (self.count, self.last_start) = (self.count + 1, start);
+    }
+
+    #[inline]
+    fn applied_to(&self, mut txn: OngoingTxn) -> OngoingTxn {
+        if txn.gaps_applied < self.count {
+            (txn.open_from, txn.marker_missing_at) = (None, Some(self.last_start));
+            if let Some((number, start)) = self.last_with_abort
+                && txn.gaps_applied <= number
+            {
+                txn.abort_missing_at = Some(start);
+            }
+            txn.gaps_applied = self.count;
+        }
+        txn
+    }
 }
 
 /// A producer's batches in `offsets`, whose marker is lost or may be.
@@ -74,6 +109,7 @@ pub struct MarkersInGap {
 #[derive(Clone, Default)]
 pub struct TxnTracker {
     ongoing: HashMap<i64, OngoingTxn>,
+    shared_gaps: SharedGaps,
     /// For each producer, ascending: an offset, and the fate of its batches below that offset.
     ended: HashMap<i64, Vec<(i64, Fate)>>,
     unsettled: Vec<UnsettledTxn>,
@@ -114,13 +150,12 @@ impl TxnTracker {
     pub fn data(&mut self, producer_id: i64, offset: i64) {
         let begun = OngoingTxn {
             first_offset: offset,
+            gaps_applied: self.shared_gaps.count,
             ..OngoingTxn::default()
         };
-        self.ongoing
-            .entry(producer_id)
-            .or_insert(begun)
-            .open_from
-            .get_or_insert(offset);
+        let txn = self.ongoing.entry(producer_id).or_insert(begun);
+        *txn = self.shared_gaps.applied_to(*txn);
+        txn.open_from.get_or_insert(offset);
     }
 
     pub(super) fn marker(
@@ -130,7 +165,9 @@ impl TxnTracker {
         marker: Marker,
         log: &impl MarkerEvidence,
     ) -> Option<OngoingTxn> {
-        let txn = self.ongoing.remove(&producer_id)?;
+        let txn = self
+            .shared_gaps
+            .applied_to(self.ongoing.remove(&producer_id)?);
         let (certain_from, fate) = match marker {
             // A lost COMMIT would have given the batches before it the same fate.
             Marker::Commit => (txn.abort_missing_at, Fate::Committed),
@@ -159,23 +196,31 @@ impl TxnTracker {
         for abort in &markers.aborts {
             self.lost_abort(abort, start);
         }
-        for (&producer_id, txn) in self.ongoing.iter_mut().filter(|_| markers.may_hold_more) {
-            let open_from = txn.open_from.unwrap_or(start);
-            let is_still_open = markers.producers_after.iter().any(|after| {
-                after.producer_id == producer_id
-                    && after
-                        .txn_first_offset
-                        .is_some_and(|first| first <= open_from)
-            });
-            if !is_still_open {
-                if !gap.may_hold_marker && self.refuted_gaps.last() != Some(&gap.offsets) {
-                    self.refuted_gaps.push(gap.offsets.clone());
-                }
-                (txn.open_from, txn.marker_missing_at) = (None, Some(start));
-                if !markers.has_all_aborts {
-                    txn.abort_missing_at = Some(start);
-                }
-            }
+        if !markers.may_hold_more {
+            return;
+        }
+        let still_open = markers.producers_after.iter().filter_map(|after| {
+            let txn = self
+                .shared_gaps
+                .applied_to(*self.ongoing.get(&after.producer_id)?);
+            let is_open = after.txn_first_offset? <= txn.open_from.unwrap_or(start);
+            is_open.then_some((after.producer_id, txn))
+        });
+        let still_open: HashMap<_, _> = still_open.collect();
+        let is_refuted = !gap.may_hold_marker && still_open.len() < self.ongoing.len();
+        if is_refuted && self.refuted_gaps.last() != Some(&gap.offsets) {
+            self.refuted_gaps.push(gap.offsets.clone());
+        }
+        self.shared_gaps.add(start, !markers.has_all_aborts);
+        for (producer_id, txn) in still_open {
+            let gaps_applied = self.shared_gaps.count;
+            self.ongoing.insert(
+                producer_id,
+                OngoingTxn {
+                    gaps_applied,
+                    ..txn
+                },
+            );
         }
     }
 
@@ -232,7 +277,8 @@ impl TxnTracker {
     /// The same, taking the log to end here.
     pub fn fate(&self, producer_id: i64, offset: i64) -> Fate {
         self.outcome(producer_id, offset).unwrap_or_else(|| {
-            match self.ongoing.get(&producer_id).and_then(|txn| txn.open_from) {
+            let txn = self.ongoing.get(&producer_id);
+            match txn.and_then(|&txn| self.shared_gaps.applied_to(txn).open_from) {
                 Some(first) if first <= offset => Fate::Open,
                 _ => Fate::Unknown,
             }
@@ -240,15 +286,15 @@ impl TxnTracker {
     }
 
     /// With their producer ids, in no order.
-    pub fn ongoing(&self) -> impl Iterator<Item = (i64, &OngoingTxn)> {
+    pub fn ongoing(&self) -> impl Iterator<Item = (i64, OngoingTxn)> {
         self.ongoing
             .iter()
-            .map(|(&producer_id, txn)| (producer_id, txn))
+            .map(|(&producer_id, &txn)| (producer_id, self.shared_gaps.applied_to(txn)))
     }
 
     /// The first offset of the oldest transaction that is certainly open.
     pub fn first_open_offset(&self) -> Option<i64> {
-        self.ongoing.values().filter_map(|txn| txn.open_from).min()
+        self.ongoing().filter_map(|(_, txn)| txn.open_from).min()
     }
 
     /// In offset order.

@@ -162,7 +162,7 @@ impl LogDir {
             is_clean_shutdown: self.was_shut_down_cleanly(),
             salvaged: self
                 .salvage_report()
-                .map(|r| r.dropped_from(name))
+                .map(|r| r.dropped_from(name).into_iter().collect())
                 .unwrap_or_default(),
         }
     }

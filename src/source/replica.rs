@@ -339,9 +339,8 @@ impl Replica {
             &self.path.join(SalvageReport::FILE_NAME),
             SalvageReport::parse,
         ) {
-            let mut dropped = own.dropped_from(self.name());
-            dropped.retain(|gap| !checkpoints.salvaged.contains(gap));
-            checkpoints.salvaged.extend(dropped);
+            let listed = checkpoints.salvaged.iter().cloned();
+            checkpoints.salvaged = listed.chain(own.dropped_from(self.name())).collect();
         }
         let (policy_of, topic) = (self.policy_of.clone(), self.name().topic.clone());
         let (folder, log_dir) = (self.path.clone(), Arc::clone(&self.log_dir));
