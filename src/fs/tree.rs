@@ -41,6 +41,8 @@ pub struct Tree {
     pub(super) json: RangeCache<Vec<u8>>,
     /// By view id.
     pub(super) key_indexes: ScanCache<u64, KeyIndex>,
+    /// Held while an index is built. One build uses every core, and most of the memory allowed.
+    key_index_turn: Mutex<()>,
     /// The text of `partition.json`, by view id.
     pub(super) summaries: ScanCache<u64, Vec<u8>>,
     /// By view id and inode number.
@@ -60,6 +62,7 @@ impl Tree {
             inodes: Inodes::new(),
             json: RangeCache::new(JSON_BYTES),
             key_indexes: ScanCache::new(KEY_INDEX_BYTES),
+            key_index_turn: Mutex::default(),
             jsonl_files: ScanCache::new(JSONL_BYTES),
             summaries: ScanCache::new(SUMMARY_BYTES),
             decoder: Mutex::default(),
@@ -94,7 +97,10 @@ impl Tree {
     }
 
     pub(super) fn key_index(&self, owner: &Owner, view: &View) -> Result<Arc<KeyIndex>> {
-        let build = || KeyIndex::build(view);
+        let build = || {
+            let _turn = self.key_index_turn.lock();
+            KeyIndex::build(view)
+        };
         let index = self.key_indexes.get_or_build(view.id, build)?;
         owner.keys_built_from.store(view.id, Ordering::Relaxed);
         Ok(index)

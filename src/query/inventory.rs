@@ -1,12 +1,12 @@
 //! What a source holds: offsets, times and sizes, from the ends of its segments.
 
 use jiff::Timestamp;
-use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cluster::Settings;
 use crate::log::{Gap, LeftoverReason, Log};
 use crate::source::{METADATA_TOPIC, NotFound, Replica, Selection, Source};
+use crate::util::pool::map_all;
 use crate::util::text;
 
 #[derive(Serialize)]
@@ -97,20 +97,16 @@ impl Inventory {
         let now = source
             .copy_time(cluster)
             .unwrap_or_else(|| Timestamp::now().as_millisecond());
-        let (partitions, problems): (Vec<_>, Vec<_>) = chosen
-            .par_iter()
-            .map(|&(replica, log)| {
-                let mut problems = log.problems_at_ends();
-                let per_segment =
-                    SizeAndAge::of_segments(log, |gap| problems.extend(gap.problem()));
-                let mut row = PartitionRow::with_stats(replica, log, &per_segment, with_segments);
-                if row.topic != METADATA_TOPIC {
-                    row.kept_because =
-                        kept_because(log, &per_segment, &replica.settings(cluster), now);
-                }
-                (row, problems)
-            })
-            .unzip();
+        let rows = map_all(&chosen, |&(replica, log)| {
+            let mut problems = log.problems_at_ends();
+            let per_segment = SizeAndAge::of_segments(log, |gap| problems.extend(gap.problem()));
+            let mut row = PartitionRow::with_stats(replica, log, &per_segment, with_segments);
+            if row.topic != METADATA_TOPIC {
+                row.kept_because = kept_because(log, &per_segment, &replica.settings(cluster), now);
+            }
+            (row, problems)
+        });
+        let (partitions, problems): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         source.diagnostics().extend(problems.into_iter().flatten());
         let mut first = 0;
         let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|rows| {

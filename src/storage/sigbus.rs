@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::SeqCst};
-use std::{io, mem, ptr};
+use std::{io, mem};
 
 use parking_lot::Mutex;
 
@@ -191,10 +191,10 @@ fn install() -> libc::sigaction {
     }
 }
 
-extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
-    // SAFETY: the kernel passes a valid `siginfo_t`, which for SIGBUS holds an address.
-    let address = unsafe { (*info).si_addr() } as usize;
-    if let Some(region) = REGIONS.iter().find(|region| region.holds(address)) {
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `siginfo_t`, which holds an address unless a process sent it.
+    let (address, is_sent) = unsafe { ((*info).si_addr() as usize, (*info).si_code <= 0) };
+    if !is_sent && let Some(region) = REGIONS.iter().find(|region| region.holds(address)) {
         if region.is_paged.load(SeqCst) {
             return await_chunk(address);
         }
@@ -211,12 +211,31 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c
             return;
         }
     }
-    // Not ours to mend: the instruction faults again, and gets what it would have without us.
-    // SAFETY: `sigaction` and `signal` are async-signal-safe, and the action came from the kernel.
+    pass_on(signal, info, context, is_sent);
+}
+
+/// Gives a signal that is not ours what it would have got without us.
+fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void, is_sent: bool) {
+    type Plain = extern "C" fn(c_int);
+    type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    let previous = PREVIOUS_ACTION.get();
+    let (handler, flags) = previous.map_or((libc::SIG_DFL, 0), |it| (it.sa_sigaction, it.sa_flags));
+    // SAFETY: `signal` and `raise` are async-signal-safe. The handler came from the kernel, and its
+    // flags say which signature it has.
     unsafe {
-        match PREVIOUS_ACTION.get() {
-            Some(previous) => _ = libc::sigaction(signal, previous, ptr::null_mut()),
-            None => _ = libc::signal(signal, libc::SIG_DFL),
+        match handler {
+            libc::SIG_IGN if is_sent => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+                return;
+            }
+            _ if flags & libc::SA_SIGINFO == 0 => mem::transmute::<usize, Plain>(handler)(signal),
+            _ => mem::transmute::<usize, WithInfo>(handler)(signal, info, context),
         }
+    }
+    // Rust's own handler restores the default, and counts on the fault to come again.
+    if is_sent {
+        install();
     }
 }

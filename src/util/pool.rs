@@ -24,7 +24,9 @@ pub struct OrderedPool<'a, J, T> {
     queue: Sender<(J, Sender<Reply<T>>)>,
     /// The reply channel of each job whose results are not yet taken, oldest first.
     pending: VecDeque<Receiver<Reply<T>>>,
-    spawn_worker: &'a dyn Fn(),
+    /// Returns whether the system gave it a thread.
+    spawn_worker: &'a dyn Fn() -> bool,
+    work_here: &'a dyn Fn(J, Sender<Reply<T>>),
     started: usize,
     workers: usize,
 }
@@ -38,22 +40,40 @@ pub fn with_pool<J: Send, T: Send, R, W: FnMut(J, SendEarly<'_, T>) -> T>(
     drive: impl FnOnce(OrderedPool<'_, J, T>) -> R,
 ) -> R {
     let (queue, jobs) = unbounded::<(J, Sender<Reply<T>>)>();
+    let answer = |work: &mut W, job, replies: Sender<_>| {
+        let send = |result, is_last| replies.send(Reply { result, is_last }).is_ok();
+        send(work(job, &mut |result| send(result, false)), true)
+    };
     let serve = || {
         let mut work = new_worker();
-        jobs.iter().all(|(job, replies)| {
-            let send = |result, is_last| replies.send(Reply { result, is_last }).is_ok();
-            send(work(job, &mut |result| send(result, false)), true)
-        })
+        jobs.iter()
+            .all(|(job, replies)| answer(&mut work, job, replies))
     };
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     thread::scope(|scope| {
         drive(OrderedPool {
             queue,
             pending: VecDeque::new(),
-            spawn_worker: &|| drop(scope.spawn(serve)),
+            spawn_worker: &|| thread::Builder::new().spawn_scoped(scope, serve).is_ok(),
+            work_here: &|job, replies| _ = answer(&mut new_worker(), job, replies),
             started: 0,
             workers: cores.min(MAX_WORKERS),
         })
+    })
+}
+
+/// Applies `work` to each item on every core, and keeps the order.
+pub fn map_all<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    /// Enough that one slow item holds up few others, and few enough to cost nothing.
+    const JOBS: usize = 256;
+    let work = &work;
+    let new_worker = || |job: &[I], _: SendEarly<'_, Vec<T>>| Vec::from_iter(job.iter().map(work));
+    with_pool(new_worker, |mut pool| {
+        let jobs = items.chunks(items.len().div_ceil(JOBS).max(1));
+        jobs.for_each(|job| pool.submit(job));
+        iter::from_fn(|| pool.take_oldest()?.next())
+            .flatten()
+            .collect()
     })
 }
 
@@ -68,11 +88,19 @@ impl<J, T> OrderedPool<'_, J, T> {
         self.pending.len() >= 2 * self.workers
     }
 
-    /// Threads start as jobs arrive, so a small input pays for few.
+    /// Threads start as jobs arrive, so a small input pays for few. With none to be had, as under
+    /// a container's limit on processes, the job is done at once.
     pub fn submit(&mut self, job: J) {
         if self.started < self.workers {
-            (self.spawn_worker)();
-            self.started += 1;
+            match (self.spawn_worker)() {
+                true => self.started += 1,
+                false => self.workers = self.started.max(1),
+            }
+        }
+        if self.started == 0 {
+            let (replies, results) = unbounded();
+            (self.work_here)(job, replies);
+            return self.pending.push_back(results);
         }
         let (replies, results) = bounded(MAX_UNTAKEN_RESULTS);
         // This cannot fail: the receiving end outlives the pool.

@@ -6,7 +6,7 @@ mod tail;
 use std::cmp::Ordering;
 use std::{mem, thread, vec};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use hashbrown::HashSet;
 use indicatif::ProgressBar;
 
@@ -64,7 +64,13 @@ pub fn walk_from(
     thread::scope(|scope| {
         let mut sides = logs.map(|log| {
             let (sender, chunks) = bounded(2);
-            scope.spawn(move || read(log, start, &sender, progress));
+            let reader = move || read(log, start, &sender, progress);
+            if thread::Builder::new().spawn_scoped(scope, reader).is_ok() {
+                return SideReader::new(chunks);
+            }
+            // With no thread to be had, the log is read first and its digests are held.
+            let (sender, chunks) = unbounded();
+            read(log, start, &sender, progress);
             SideReader::new(chunks)
         });
         let epochs = logs.map(Log::leader_epochs);
