@@ -9,25 +9,60 @@ use crate::cluster::StaticConfig;
 use crate::diagnostic::Diagnostics;
 use crate::log::{Gap, Isolation, Log, OwnedBatch, ReadOptions, TopicPartition};
 use crate::segment;
-use crate::source::{self, Source};
+use crate::source::{self, OpenError, Source};
 
 /// Why something cannot be read. It prints the file, the position and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    kind: ErrorKind,
     message: String,
     lost: Option<Range<i64>>,
 }
 
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A path or a partition's folder could not be read.
+    Unreadable,
+    /// A path holds nothing of Kafka's.
+    NoKafkaData,
+    /// The paths cannot be read as one, because they belong to different clusters.
+    DifferentClusters,
+    /// There is no such partition.
+    NotFound,
+    /// Records are damaged or missing. [`Error::lost_offsets`] says which.
+    Lost,
+}
+
 impl Error {
+    /// The kind, to match on.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
     /// The offsets that are lost, for damage in a segment or a segment that is missing.
     pub fn lost_offsets(&self) -> Option<Range<i64>> {
         self.lost.clone()
     }
 
-    fn new(why: impl fmt::Display) -> Self {
+    fn new(kind: ErrorKind, why: impl fmt::Display) -> Self {
         let (message, lost) = (why.to_string(), None);
-        Self { message, lost }
+        Self {
+            kind,
+            message,
+            lost,
+        }
+    }
+
+    fn of_opening(error: OpenError) -> Self {
+        let kind = match error {
+            OpenError::Unreadable(..) | OpenError::FollowedTier(_) => ErrorKind::Unreadable,
+            OpenError::NoKafkaData(..) => ErrorKind::NoKafkaData,
+            OpenError::DifferentClusters(_) => ErrorKind::DifferentClusters,
+        };
+        Self::new(kind, error)
     }
 
     /// The error for a gap that is lost. One that is in doubt becomes a warning.
@@ -37,8 +72,10 @@ impl Error {
             diagnostics.report(problem);
             return None;
         }
-        let (message, lost) = (problem.to_string(), Some(gap.offsets.clone()));
-        Some(Self { message, lost })
+        Some(Self {
+            lost: Some(gap.offsets.clone()),
+            ..Self::new(ErrorKind::Lost, problem)
+        })
     }
 }
 
@@ -58,9 +95,12 @@ impl LogDirs {
         let places = paths
             .iter()
             .map(|path| source::locate(path.as_ref(), None, &diagnostics, &|_| {}));
-        let places = places.collect::<Result<_, _>>().map_err(Error::new)?;
+        let places = places
+            .collect::<Result<_, _>>()
+            .map_err(Error::of_opening)?;
         let (options, config) = (ReadOptions::default(), StaticConfig::default());
-        let source = Source::open(places, options, config, diagnostics).map_err(Error::new)?;
+        let source =
+            Source::open(places, options, config, diagnostics).map_err(Error::of_opening)?;
         Ok(Self { source })
     }
 
@@ -75,7 +115,12 @@ impl LogDirs {
     /// One partition. If several directories hold it, this is the replica with the newest leader
     /// epoch, and then the highest end offset.
     pub fn partition(&self, topic: &str, partition: i32) -> Result<Partition<'_>, Error> {
-        let missing = || Error::new(format!("there is no partition {topic}-{partition} here"));
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("there is no partition {topic}-{partition} here"),
+            )
+        };
         Partition::open(
             &self.source,
             self.source
@@ -110,7 +155,12 @@ pub struct Partition<'a> {
 impl<'a> Partition<'a> {
     fn open(source: &'a Source, partition: &'a source::Partition) -> Result<Self, Error> {
         let (name, replica) = (partition.name(), partition.replica());
-        let unreadable = |error| Error::new(format!("{}: {error}", replica.path().display()));
+        let unreadable = |error| {
+            Error::new(
+                ErrorKind::Unreadable,
+                format!("{}: {error}", replica.path().display()),
+            )
+        };
         let own = replica.try_log().map_err(unreadable)?;
         let (log, diagnostics) = (partition.log().unwrap_or(own), source.diagnostics());
         Ok(Self {

@@ -52,6 +52,6 @@ pub mod fuzzing;
 #[path = "../tests/support/writer/mod.rs"]
 mod writer;
 
-pub use api::{Error, LogDirs, Partition, Record};
+pub use api::{Error, ErrorKind, LogDirs, Partition, Record};
 #[doc(hidden)]
 pub use cli::main;
