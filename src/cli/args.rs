@@ -127,7 +127,7 @@ impl Narrow {
 #[derive(clap::Args)]
 pub struct IsolationArg {
     /// read_committed hides aborted records, and all from the first open transaction on
-    #[arg(long, value_name = "LEVEL", default_value = "read_uncommitted", value_parser = isolation_parser())]
+    #[arg(long, alias = "isolation-level", value_name = "LEVEL", default_value = "read_uncommitted", value_parser = isolation_parser())]
     pub isolation: Isolation,
 }
 

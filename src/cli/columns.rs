@@ -6,24 +6,22 @@ use super::output::Table;
 
 /// A table in which each heading stands beside the function that fills its column.
 pub struct Columns<R> {
-    headings: Vec<&'static str>,
-    rows: Vec<(R, Vec<String>)>,
+    rows: Vec<R>,
+    table: Table,
 }
 
 impl<R: Copy> Columns<R> {
     pub fn of(rows: impl IntoIterator<Item = R>) -> Self {
         Self {
-            headings: Vec::new(),
-            rows: rows.into_iter().map(|row| (row, Vec::new())).collect(),
+            rows: rows.into_iter().collect(),
+            table: Table::default(),
         }
     }
 
     /// A heading that starts with `>` makes its column right-aligned.
     pub fn column<T: ToString>(mut self, heading: &'static str, cell: impl Fn(R) -> T) -> Self {
-        self.headings.push(heading);
-        for (row, cells) in &mut self.rows {
-            cells.push(cell(*row).to_string());
-        }
+        let cells = self.rows.iter().map(|&row| cell(row).to_string());
+        self.table.column(heading, cells);
         self
     }
 
@@ -36,11 +34,7 @@ impl<R: Copy> Columns<R> {
     }
 
     pub fn table(self) -> Table {
-        let mut table = Table::new(&self.headings);
-        for (_, cells) in self.rows {
-            table.row(cells);
-        }
-        table
+        self.table
     }
 }
 

@@ -25,13 +25,16 @@ mod salvage;
 #[cfg(feature = "serve")]
 mod serve;
 mod stats;
+mod style;
+mod table;
 mod txns;
+mod usage;
 mod verify;
 mod window;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::diagnostic::Diagnostics;
 
@@ -100,11 +103,14 @@ impl Status {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
+    let (args, cli) = (Vec::from_iter(std::env::args_os()), Cli::command());
+    let command = args.get(1).and_then(|word| cli.find_subcommand(word));
     // Like Kafka's tool, `dump` exits 1 where it does not run.
-    let is_dump = std::env::args_os()
-        .nth(1)
-        .is_some_and(|word| word == "dump");
-    let cli = match Cli::try_parse() {
+    let is_dump = command.is_some_and(|it| it.get_name() == "dump");
+    let from_fstab = mount::fstab::as_command(&args).filter(|_| command.is_none());
+    let matches = usage::grouped(cli).try_get_matches_from(from_fstab.unwrap_or(args));
+    let parsed = matches.and_then(|it| Cli::from_arg_matches(&it));
+    let cli = match parsed.map_err(usage::explained) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

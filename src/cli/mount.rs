@@ -2,6 +2,7 @@
 
 mod advice;
 mod daemon;
+pub(super) mod fstab;
 mod point;
 
 use std::path::PathBuf;

@@ -5,21 +5,16 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::LazyLock;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use anyhow::Context;
-use comfy_table::{CellAlignment, presets};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+pub use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG};
+pub use super::table::{Table, or_dash};
 use crate::diagnostic::{Coverage, Diagnostic, Severity};
 use crate::query::render::escape_for_terminal;
 use crate::util::text;
-
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const STRONG: Style = Style::new().bold();
-pub const FAINT: Style = Style::new().dimmed();
 
 /// Lets a message clear the bar first. It draws on a terminal only.
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -117,63 +112,4 @@ pub fn print_json(report: &impl Serialize) -> anyhow::Result<()> {
             .and_then(|()| stdout.write_all(b"\n"))
             .and_then(|()| stdout.flush()),
     )
-}
-
-/// Columns of plain text, which `awk` and `sort` can take too.
-pub struct Table {
-    table: comfy_table::Table,
-    right_aligned: Vec<bool>,
-}
-
-impl Table {
-    /// A heading that starts with `>` makes its column right-aligned.
-    pub fn new(headings: &[&str]) -> Self {
-        let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING);
-        table.set_header(
-            headings
-                .iter()
-                .map(|heading| heading.trim_start_matches('>')),
-        );
-        let right_aligned = headings
-            .iter()
-            .map(|heading| heading.starts_with('>'))
-            .collect();
-        Self {
-            table,
-            right_aligned,
-        }
-    }
-
-    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<[u8]>>) {
-        self.table.add_row(cells.into_iter().map(text::escape));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.table.is_empty()
-    }
-
-    /// Ends with a newline.
-    pub fn render(mut self) -> String {
-        for (column, right) in self.table.column_iter_mut().zip(self.right_aligned) {
-            column.set_padding((0, 2));
-            if right {
-                column.set_cell_alignment(CellAlignment::Right);
-            }
-        }
-        let lines = self
-            .table
-            .lines()
-            .enumerate()
-            .map(|(index, line)| match index {
-                0 => format!("{STRONG}{}{STRONG:#}\n", line.trim_end()),
-                _ => format!("{}\n", line.trim_end()),
-            });
-        lines.collect()
-    }
-}
-
-/// A cell for something that may not be known.
-pub fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }

@@ -30,8 +30,8 @@ impl FromStr for OffsetRange {
     fn from_str(text: &str) -> Result<Self, String> {
         let point = |word: &str| match (word, word.parse::<i64>()) {
             ("", _) if text.len() > 1 => Ok(None),
-            ("beginning", _) => Ok(Some(Point::Beginning)),
-            ("end", _) => Ok(Some(Point::FromEnd(0))),
+            ("beginning" | "earliest", _) => Ok(Some(Point::Beginning)),
+            ("end" | "latest", _) => Ok(Some(Point::FromEnd(0))),
             (_, Ok(number)) if word.starts_with('-') => {
                 Ok(Some(Point::FromEnd(number.saturating_neg())))
             }

@@ -20,6 +20,8 @@ pub struct Selection {
 pub enum NotFound {
     #[error("there is no topic {0:?} here; `ls` lists the topics")]
     Topic(String),
+    #[error("there is no topic {0:?} here; did you mean {1:?}? `ls` lists the topics")]
+    Mistyped(String, String),
     #[error("topic {0:?} is only here as a leftover; `cat --leftovers` reads it")]
     OnlyLeftover(String),
     #[error("there is no partition {0} here; `ls` lists the partitions")]
@@ -49,7 +51,10 @@ impl Selection {
             .iter()
             .find(|t| !names.clone().any(|n| n.topic == **t))
         {
-            return Err(NotFound::Topic(topic.clone()));
+            return Err(match most_like(topic, names) {
+                Some(like) => NotFound::Mistyped(topic.clone(), like.to_owned()),
+                None => NotFound::Topic(topic.clone()),
+            });
         }
         let is_here = |p: i32| names.clone().any(|n| n.partition == p && self.matches(n));
         match self
@@ -63,12 +68,23 @@ impl Selection {
     }
 }
 
+/// The topic that `typed` is a few slips away from, or whose partition folder it names.
+fn most_like<'a>(typed: &str, names: impl Iterator<Item = &'a TopicPartition>) -> Option<&'a str> {
+    let lowercase = typed.to_lowercase();
+    let slips = |name: &TopicPartition| match name.to_string() == typed {
+        true => 0,
+        false => strsim::osa_distance(&lowercase, &name.topic.to_lowercase()),
+    };
+    let (slips, topic) = names.map(|name| (slips(name), &*name.topic)).min()?;
+    (slips <= typed.len().div_ceil(4)).then_some(topic)
+}
+
 impl Source {
     /// The live partitions that `selection` names, in topic and partition order.
     pub fn select(&self, selection: &Selection) -> Result<Vec<&Partition>, NotFound> {
         let is_leftover = |topic: &str| self.replicas().iter().any(|r| r.name().topic == topic);
         match selection.check(self.partitions().iter().map(Partition::name)) {
-            Err(NotFound::Topic(topic)) if is_leftover(&topic) => {
+            Err(NotFound::Topic(topic) | NotFound::Mistyped(topic, _)) if is_leftover(&topic) => {
                 Err(NotFound::OnlyLeftover(topic))
             }
             checked => checked,

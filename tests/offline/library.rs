@@ -57,37 +57,35 @@ fn damage_is_an_error_between_records() {
         [Ok(1), Err(Some(2..4)), Ok(4)]
     );
     assert_eq!(partition.offset_for_time(EPOCH + 1).unwrap(), Some(1));
-    assert!(partition.offset_for_time(EPOCH + 2500).is_err());
-    assert!(dirs.partition("orders", 1).is_err() && LogDirs::open(&[Scratch::empty()]).is_err());
+    let errors = [
+        partition.offset_for_time(EPOCH + 2500).unwrap_err(),
+        dirs.partition("orders", 1).unwrap_err(),
+        LogDirs::open(&[Scratch::empty()]).unwrap_err(),
+        LogDirs::open(&[dir.beside("absent")]).unwrap_err(),
+    ];
+    use kafkafs_offline::ErrorKind::*;
+    assert_eq!(
+        errors.map(|it| it.kind()),
+        [Lost, NotFound, NoKafkaData, Unreadable]
+    );
 }
 
 #[test]
-fn every_command_has_examples_and_is_in_the_manual_and_the_completions() {
-    let help = run("--help").exits(0);
-    let listed = help
-        .text()
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap();
-    let names = listed
-        .lines()
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names: Vec<_> = names.filter(|name| !matches!(*name, "" | "help")).collect();
-    assert!(names.len() >= 14, "{names:?}");
+fn every_command_has_examples_and_is_in_the_help_and_the_completions() {
     let (man, bash) = (run("man").exits(0), run("completions").arg("bash").exits(0));
-    for name in names {
+    let sections = man
+        .text()
+        .lines()
+        .filter_map(|it| it.strip_prefix(".SH \""));
+    let names = Vec::from_iter(sections.map(|it| it.trim_end_matches('"').to_lowercase()));
+    assert!(names.len() >= 14, "{names:?}");
+    let overview = run("--help").exits(0);
+    for name in &names {
+        assert!(overview.text().contains(&format!("\n  {name} ")), "{name}");
         let help = run(name).arg("--help").output();
         assert!(
             help.text()
                 .contains(&format!("Examples:\n  kafkafs-offline {name}")),
-            "{name}"
-        );
-        assert!(
-            man.text()
-                .contains(&format!(".SH \"{}\"", name.to_uppercase())),
             "{name}"
         );
         assert!(bash.text().contains(&format!(",{name})")), "{name}");
