@@ -5,6 +5,7 @@
 
 mod api;
 mod broker;
+mod buffer;
 mod data;
 mod groups;
 mod net;

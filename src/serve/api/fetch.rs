@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::{
@@ -115,7 +116,7 @@ fn read(
         let partition = PartitionData::default()
             .with_log_start_offset(served.offsets.start)
             .with_high_watermark(served.offsets.end)
-            .with_records(Some(batches.into()));
+            .with_records(Some(Bytes::from_owner(batches)));
         // Finding the last stable offset may take a scan, and only `read_committed` has a use for it.
         Ok(match isolation {
             Isolation::ReadUncommitted => partition.with_aborted_transactions(None),

@@ -24,6 +24,7 @@ use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use super::broker::{Broker, FetchShare};
+use super::buffer::Buffer;
 use super::options::Address;
 use crate::util::Cursor;
 use shape::Misshapen;
@@ -93,7 +94,7 @@ pub struct Call<'a> {
 }
 
 /// Takes a request without its size, and gives the answer with its size.
-pub fn answer(session: &Session<'_>, request: &[u8]) -> Result<Vec<u8>, Refusal> {
+pub fn answer(session: &Session<'_>, request: &[u8]) -> Result<Buffer, Refusal> {
     let mut at = Cursor::new(request);
     let (key, version, correlation_id, client_id) =
         read_header(&mut at).ok_or(Refusal::NoHeader)?;
@@ -157,16 +158,17 @@ impl Call<'_> {
         request.map_err(|error| Refusal::Undecodable(self.key, error))
     }
 
-    fn encode(&self, response: &impl Encodable) -> Result<Vec<u8>, Refusal> {
+    fn encode(&self, response: &impl Encodable) -> Result<Buffer, Refusal> {
         let header = ResponseHeader::default().with_correlation_id(self.correlation_id);
         let header_version = self.key.response_header_version(self.version);
         let encode = || {
             let size =
                 header.compute_size(header_version)? + response.compute_size(self.version)?;
-            let mut frame = Vec::with_capacity(size_of::<i32>() + size);
+            let mut frame = Buffer::reused();
+            frame.reserve_exact(size_of::<i32>() + size);
             frame.extend(i32::try_from(size)?.to_be_bytes());
-            header.encode(&mut frame, header_version)?;
-            response.encode(&mut frame, self.version)?;
+            header.encode(&mut *frame, header_version)?;
+            response.encode(&mut *frame, self.version)?;
             Ok(frame)
         };
         encode().map_err(|error| Refusal::OwnFault(self.key, error))

@@ -12,13 +12,14 @@ use super::shape::{BOOL, BYTES, Field, I8, I16, I32, I32S, I64, STRING, STRINGS,
 use super::{
     Call, Refusal, cluster, commits, configs, fetch, group_listing, membership, offsets, writes,
 };
+use crate::serve::buffer::Buffer;
 
 pub struct Api {
     pub key: ApiKey,
     pub versions: RangeInclusive<i16>,
     pub shape: &'static [Field],
     /// Gives the frame to send.
-    pub answer: fn(&Call<'_>) -> Result<Vec<u8>, Refusal>,
+    pub answer: fn(&Call<'_>) -> Result<Buffer, Refusal>,
 }
 
 macro_rules! apis {

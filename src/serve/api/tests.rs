@@ -70,7 +70,7 @@ impl Writer {
     }
 }
 
-fn ask(broker: &Broker, request: &[u8]) -> Result<Vec<u8>, Refusal> {
+fn ask(broker: &Broker, request: &[u8]) -> Result<Buffer, Refusal> {
     let local = std::net::SocketAddr::from(([127, 0, 0, 1], 9092));
     answer(&Session::new(broker, local.into(), local.ip()), request)
 }

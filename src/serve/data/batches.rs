@@ -9,6 +9,7 @@ use super::partition::{Failure, Served};
 use crate::log::{Batch, Depth, Event, Fate, Gap, Isolation, describe_offsets};
 use crate::query::catalog::{Error, Result};
 use crate::segment::{Header, Marker, write_batch};
+use crate::serve::buffer::Buffer;
 
 /// How much one partition may add to an answer.
 #[derive(Clone, Copy)]
@@ -20,7 +21,7 @@ pub struct Room {
 
 #[derive(Default)]
 pub struct Fetched {
-    pub batches: Vec<u8>,
+    pub batches: Buffer,
     /// For `read_committed`: each aborted transaction's producer id, and its first offset in `batches`.
     pub aborted: Vec<(i64, i64)>,
 }
@@ -51,7 +52,10 @@ impl Served<'_> {
             served: self,
             isolation,
             room,
-            fetched: Fetched::default(),
+            fetched: Fetched {
+                batches: Buffer::reused(),
+                aborted: Vec::new(),
+            },
             aborting: Vec::new(),
             rest: wanted.clone(),
             lost: None,
@@ -139,10 +143,6 @@ impl Reader<'_> {
     fn append(&mut self, batch: &Batch<'_>) -> Result<()> {
         let (out, end) = (&mut self.fetched.batches, self.served.offsets.end);
         if batch.header.last_offset < end {
-            // Growing would copy the answer again.
-            if out.is_empty() && batch.header.next_offset() < self.rest.end {
-                out.reserve(self.room.bytes);
-            }
             out.extend_from_slice(batch.bytes);
             return Ok(());
         }
@@ -169,10 +169,7 @@ impl Reader<'_> {
     }
 
     fn finish(mut self, offset: i64) -> Result<Fetched, Failure> {
-        let batches = &mut self.fetched.batches;
-        if !batches.is_empty() {
-            // Or an answer from thousands of small partitions would reserve gigabytes.
-            batches.shrink_to(2 * batches.len());
+        if !self.fetched.batches.is_empty() {
             return Ok(self.fetched);
         }
         if self.rest.start > offset {
