@@ -15,14 +15,14 @@ use crate::support::run::{Run, run};
 use crate::support::writer::*;
 
 /// One of `testdata/tiers`, unpacked.
-struct Sample {
+pub struct Sample {
     dir: Scratch,
     data: PathBuf,
     tier: PathBuf,
 }
 
 impl Sample {
-    fn of(name: &str) -> Self {
+    pub fn of(name: &str) -> Self {
         let dir = Scratch::empty();
         let archive = testdata(&format!("tiers/{name}.tar.gz"));
         Run::of(Command::new("tar"))
@@ -35,12 +35,12 @@ impl Sample {
         Self { dir, data, tier }
     }
 
-    fn run(&self, command: &str) -> Run {
+    pub fn run(&self, command: &str) -> Run {
         run(command).args([&self.data, &self.tier])
     }
 
     /// What Kafka's consumer got, apart from `lost`.
-    fn consumed(&self, committed_only: bool, lost: Range<i64>) -> Vec<Record> {
+    pub fn consumed(&self, committed_only: bool, lost: Range<i64>) -> Vec<Record> {
         let text = fs::read_to_string(self.dir.join("records.jsonl")).unwrap();
         let rows = text
             .lines()
@@ -52,7 +52,7 @@ impl Sample {
     }
 
     /// The `.log` objects in order, each with its offsets.
-    fn objects(&self) -> Vec<(PathBuf, Range<i64>)> {
+    pub fn objects(&self) -> Vec<(PathBuf, Range<i64>)> {
         let files = [&self.tier, &self.data.join("ledger-0")]
             .map(|it| files_ending(it, ".log"))
             .concat();
@@ -69,7 +69,7 @@ impl Sample {
 }
 
 /// Calls `change` on each of the objects that belong to one segment.
-fn each_object(log: &Path, change: impl Fn(&Path)) {
+pub fn each_object(log: &Path, change: impl Fn(&Path)) {
     let all = tree(log.parent().unwrap()).into_iter();
     all.filter(|it| it.file_stem() == log.file_stem())
         .for_each(|it| change(&it));

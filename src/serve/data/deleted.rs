@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::error::ServeError;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::{LeftoverReason, Log};
 use crate::source::{Replica, Source, choose};
 
@@ -47,6 +48,14 @@ fn best_of(copies: &[Arc<Replica>], source: &Source) -> Folder {
     });
     let best = &copies[index];
     let others = copies.iter().filter(|other| !Arc::ptr_eq(other, best));
+    if let Some(tier) = others
+        .clone()
+        .find(|it| it.is_remote() && !best.is_remote())
+    {
+        let message = "a deleted topic's tier does not continue its broker's folder; \
+                       serve the tier on its own for the older records";
+        diagnostics.report(Diagnostic::warning(Code::UnreadFile, tier.path(), message).unread());
+    }
     let mended = |_| best.mended_from(others.map(|other| &**other), diagnostics.clone());
     (Arc::clone(best), best.log().and_then(mended))
 }

@@ -37,6 +37,8 @@ fn real_clients_get_a_real_brokers_answers() {
     std::fs::write(&properties, setup.server_properties()).unwrap();
     let kafka = setup.start();
     let server = serve(&format!("--server-properties {}", properties.display()));
+    let follower = run("serve").arg(&dir).arg("--follow").serving();
+    kafka.asking(&follower.address, || kafka.partitions());
     let parts: [(_, Part); _] = [
         ("admin client and consumer", questions::by_the_java_clients),
         ("tools", questions::by_kafkas_tools),
@@ -60,4 +62,5 @@ fn real_clients_get_a_real_brokers_answers() {
         println!("{name}: {:.0?}", started.elapsed());
     }
     assert!(failed.is_empty(), "{failed:?} failed");
+    questions::after_the_restores(&kafka, &follower);
 }

@@ -73,6 +73,21 @@ pub fn by_the_java_clients(kafka: &Broker, server: &Server) {
     });
 }
 
+/// `follower` has followed the broker's own directory while topics were deleted, created and written.
+pub fn after_the_restores(kafka: &Broker, follower: &Server) {
+    kafka.wait_until("the follower has caught up", || {
+        kafka.asking(&follower.address, || kafka.partitions()) == kafka.partitions()
+    });
+    compare(kafka, follower, || kafka.records("payments", 0));
+    compare(kafka, follower, || kafka.records("orders", 1));
+    compare(kafka, follower, || {
+        let topics = kafka.topics().into_iter();
+        topics
+            .map(|it| [it["topic"].clone(), it["topic_id"].clone()])
+            .collect()
+    });
+}
+
 pub fn by_kafkas_tools(kafka: &Broker, server: &Server) {
     let users = "--exclude-internal-topics";
     for line in [

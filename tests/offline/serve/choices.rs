@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{serve, stored};
+use super::{all, serve, stored};
 use crate::support::answers::answers;
 use crate::support::files::{Scratch, copy_tree, testdata};
 use crate::support::run::run;
@@ -95,6 +95,25 @@ fn a_deleted_topic_is_served_under_a_name() {
             last.unwrap()["offset"]
         );
     }
+}
+
+#[test]
+fn a_topic_that_was_deleted_twice_must_be_named_by_its_id() {
+    let ids = ["b2xkZXItdG9waWMtaWQtMQ", "bmV3ZXItdG9waWMtaWQtMg"];
+    let dir = Scratch::empty();
+    let logs = [1, 2].map(|count| Log::new("orders", 0).filled(1, count, 5));
+    for (index, log) in logs.iter().enumerate() {
+        let folder = dir.join(format!("orders-0.{index:032}-delete"));
+        log.write(&folder);
+        let metadata = format!("version: 0\ntopic_id: {}", ids[index]);
+        fs::write(folder.join("partition.metadata"), metadata).unwrap();
+    }
+    let both = run("serve")
+        .arg(&dir)
+        .words("--listen 127.0.0.1:0 --deleted orders");
+    both.exits(2).says(ids[0]).says(ids[1]);
+    let server = serve(&dir, &format!("--deleted {}", ids[0]));
+    assert_eq!(server.client().consume("orders", 0), all(&logs[0]));
 }
 
 #[test]

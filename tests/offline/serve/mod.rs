@@ -4,6 +4,7 @@ mod access;
 mod choices;
 mod damage;
 mod records;
+mod sources;
 
 use std::ffi::OsStr;
 

@@ -1,7 +1,6 @@
-//! Healthy logs: their stored batches, their offsets, and the places that they are read from.
+//! Healthy logs: their stored batches and their offsets.
 
 use std::fs;
-use std::process::Command;
 use std::thread;
 
 use fastrand::Rng;
@@ -9,7 +8,6 @@ use fastrand::Rng;
 use super::{all, committed, serve};
 use crate::support::answers::{answers, first_records_by_time};
 use crate::support::files::{Scratch, files_ending, fingerprint, testdata};
-use crate::support::run::{Run, run, wait_until};
 use crate::support::wire::*;
 use crate::support::writer::*;
 
@@ -105,52 +103,6 @@ fn a_partition_that_is_on_another_disk_is_empty_and_named_in_the_log() {
             UNKNOWN_TOPIC
         ]
     );
-}
-
-#[test]
-fn an_archive_and_mended_replicas_are_served() {
-    let log = Log::new("orders", 0).filled(2, 4, 5);
-    let [(first, ours), (second, theirs)] = [(); 2].map(|()| Scratch::with_log(&log));
-    write_meta_properties(&second, CLUSTER_ID, 2);
-    ours.batch_at(7).corrupt();
-    theirs.batch_at(22).corrupt();
-    let archive = first.beside("first.tar.gz");
-    let tar = Run::of(Command::new("tar")).arg("czf").arg(&archive);
-    tar.arg("-C").arg(&first).arg(".").exits(0);
-    let server = run("serve").arg(archive).arg(&second).serving();
-    assert_eq!(server.client().consume("orders", 0), all(&log));
-}
-
-#[test]
-fn a_followed_log_wakes_a_waiting_fetch_and_shows_a_new_topic() {
-    let log = Log::of([Batch::of(0..3), Batch::of(3..4).in_transaction(9)]);
-    let (dir, written) = Scratch::with_log(&log);
-    let server = serve(&dir, "--follow");
-    let mut client = Client {
-        max_wait_ms: 30_000,
-        ..server.client().read_committed()
-    };
-    assert_eq!(client.offset("orders", 0, LATEST), Ok(3));
-    let waiting = thread::spawn(move || client.fetch("orders", 0, 3));
-    let last = written.batch_at(3);
-    let marker = Batch::marker(4, 9, Marker::Commit).encode();
-    last.patch(last.size, &marker);
-    let fetched = waiting.join().unwrap();
-    assert_eq!(
-        (fetched.last_stable_offset, fetched.batches),
-        (5, vec![last.read(), marker])
-    );
-
-    let later = Log::new("returns", 0).filled(1, 1, 2);
-    fs::rename(
-        later.write(&dir.beside("new")).folder,
-        dir.join("returns-0"),
-    )
-    .unwrap();
-    wait_until("the topic shows", || {
-        server.client().metadata().1.len() == 2
-    });
-    assert_eq!(server.client().consume("returns", 0), all(&later));
 }
 
 #[test]
