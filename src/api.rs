@@ -9,7 +9,7 @@ use crate::cluster::StaticConfig;
 use crate::diagnostic::Diagnostics;
 use crate::log::{Gap, Isolation, Log, OwnedBatch, ReadOptions, TopicPartition};
 use crate::segment;
-use crate::source::{self, OpenError, Source};
+use crate::source::{self, OpenError, Source, SpoolDir};
 
 /// Why something cannot be read. It prints the file, the position and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -91,10 +91,10 @@ impl LogDirs {
     /// This lists folders and reads no segment, though it has to read a packed tar through once. It fails if a path holds no Kafka data, or if the
     /// paths belong to different clusters.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let diagnostics = Diagnostics::default();
+        let (diagnostics, spool_dir) = (Diagnostics::default(), SpoolDir::usual(paths));
         let places = paths
             .iter()
-            .map(|path| source::locate(path.as_ref(), None, &diagnostics, &|_| {}));
+            .map(|path| source::locate(path.as_ref(), &spool_dir, &diagnostics, &|_| {}));
         let places = places
             .collect::<Result<_, _>>()
             .map_err(Error::of_opening)?;

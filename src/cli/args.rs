@@ -16,7 +16,7 @@ use crate::cluster::StaticConfig;
 use crate::diagnostic::Diagnostics;
 use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions};
-use crate::source::{Selection, Source, locate};
+use crate::source::{Selection, Source, SpoolDir, locate};
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -76,19 +76,18 @@ impl Limits {
         config: StaticConfig,
         diagnostics: Diagnostics,
     ) -> anyhow::Result<Source> {
+        let spool_dir = match &self.spool_dir {
+            Some(folder) => SpoolDir::named(folder, paths)?,
+            None => SpoolDir::usual(paths),
+        };
         let places = paths.iter().map(|path| {
             let (path, bar) = (path.as_ref(), OnceCell::new());
             let start = || output::progress("listing", path.metadata().map_or(0, |it| it.len()));
             let progress = |bytes| bar.get_or_init(start).set_position(bytes);
-            locate(path, self.spool_dir.as_deref(), &diagnostics, &progress)
+            locate(path, &spool_dir, &diagnostics, &progress)
         });
         let places = places.collect::<Result<_, _>>()?;
-        let source = Source::open(places, options, config, diagnostics)?;
-        self.spool_dir
-            .as_deref()
-            .map(|folder| source.check_not_inside(folder))
-            .transpose()?;
-        Ok(source)
+        Ok(Source::open(places, options, config, diagnostics)?)
     }
 }
 

@@ -18,6 +18,7 @@ const LARGEST_READ: usize = 1 << 20;
 pub fn archives(data: &[u8]) {
     let spooling = Spooling {
         folder: std::env::temp_dir(),
+        is_inside_source: false,
         announce: Arc::new(|| {}),
     };
     for file in [data.to_vec(), with_tar_checksums(data.to_vec())] {

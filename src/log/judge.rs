@@ -376,9 +376,9 @@ impl Log {
             AbsenceCause::Listed => {
                 lost("__remote_log_metadata lists an object for them, which is not in the tier")
             }
-            AbsenceCause::OnlyIndexes => {
-                lost("the tier has their segment's indexes, but not its records")
-            }
+            AbsenceCause::OnlyIndexes => lost(
+                "other objects of the tier tell of their segment, but its records are not there",
+            ),
             AbsenceCause::Unread => Some(Ruling::InDoubt(Code::MissingOffsets, UNREAD_FILE)),
             AbsenceCause::Hole if self.policy().has_compacted => None,
             AbsenceCause::Hole => lost("no object of the tier holds them"),

@@ -71,7 +71,7 @@ fn check_destination(sources: &[Location], path: &Path) -> Result<PathBuf, Refus
 }
 
 /// Where `path` really is, unless it is or lies inside a source.
-fn check_not_inside(sources: &[Location], path: &Path) -> Result<PathBuf, Refusal> {
+pub(super) fn check_not_inside(sources: &[Location], path: &Path) -> Result<PathBuf, Refusal> {
     let resolved = resolve(path).map_err(|e| Refusal::Unusable(path.to_owned(), e))?;
     // By identity, so that a bind mount is no way round.
     let ancestors: Vec<_> = resolved

@@ -19,11 +19,12 @@ mod view;
 
 pub use choose::choose;
 pub use discover::OpenError;
-pub use locate::locate;
+pub use locate::{SpoolDir, locate};
 pub use log_dir::{BOOTSTRAP_CHECKPOINT, CLEAN_SHUTDOWN, CheckpointFile, LogDir, META_PROPERTIES};
 pub use metadata::newest_timestamp;
 pub use names::{
-    FolderName, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE, UNFINISHED_PATCH, is_topic_name,
+    CARVE_REPORT, FolderName, METADATA_TOPIC, PARTITION_METADATA, QUORUM_STATE, UNFINISHED_PATCH,
+    is_topic_name,
 };
 pub use partition::Partition;
 pub use replica::Replica;

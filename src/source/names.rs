@@ -5,6 +5,7 @@ use crate::log::{LeftoverReason, TopicPartition};
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 /// What Kafka 2.8 called it.
 const OLD_METADATA_TOPIC: &str = "@metadata";
+pub const CARVE_REPORT: &str = "carve-report.json";
 pub const PARTITION_METADATA: &str = "partition.metadata";
 /// In the metadata log's folder only.
 pub const QUORUM_STATE: &str = "quorum-state";

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 
-use super::names::{FolderName, REMOTE_INDEX_CACHE};
+use super::names::REMOTE_INDEX_CACHE;
 use super::not_kafka::ARCHIVE_ENDINGS;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::log::{FileName, Log, offset_in_segment_like};
@@ -17,6 +17,8 @@ const LOST_AND_FOUND: &str = "lost+found";
 pub(super) struct UnreadFiles {
     /// The folders that have been walked, and those that belong to a replica.
     seen: HashSet<FileId>,
+    /// What the user has named. An archive among them is read.
+    roots: HashSet<FileId>,
     found: Vec<Diagnostic>,
 }
 
@@ -32,11 +34,12 @@ impl UnreadFiles {
 
     /// Below `roots`, apart from the folders of `replicas`.
     pub fn outside_partitions<'a>(
-        roots: impl Iterator<Item = &'a Location>,
+        roots: impl Iterator<Item = &'a Location> + Clone,
         replicas: impl Iterator<Item = &'a Location> + Clone,
     ) -> Vec<Diagnostic> {
         let known: HashSet<&OsStr> = replicas.clone().map(|path| path.as_os_str()).collect();
         let mut walk = Self::default();
+        walk.roots = roots.clone().filter_map(Location::id).collect();
         let mut has_replica_ids = false;
         for root in roots {
             if known.contains(root.as_os_str()) || !walk.is_new(root) {
@@ -73,8 +76,13 @@ impl UnreadFiles {
         for entry in entries {
             let path = folder.join(&entry.name);
             if entry.kind != EntryKind::Folder {
-                self.found
-                    .extend(may_hold_records(&entry.name).then(|| unread_file(&path)));
+                if offset_in_segment_like(&entry.name).is_some() {
+                    self.found.push(unread_file(&path));
+                } else if is_archive(&entry.name)
+                    && path.id().is_none_or(|id| !self.roots.contains(&id))
+                {
+                    self.found.push(unread_archive(&path));
+                }
             // A link may lead anywhere, and those to Kafka's folders have been followed already.
             } else if !entry.is_link && entry.name != LOST_AND_FOUND && self.is_new(&path) {
                 match path.list() {
@@ -95,11 +103,15 @@ fn unread_file(path: &Location) -> Diagnostic {
     )
 }
 
-/// A file that is named like a segment, or like a partition directory that was packed.
-fn may_hold_records(name: &OsStr) -> bool {
-    let text = name.to_string_lossy();
-    let packed = ARCHIVE_ENDINGS
-        .iter()
-        .find_map(|ending| text.strip_suffix(ending));
-    offset_in_segment_like(name).is_some() || packed.and_then(FolderName::parse).is_some()
+fn unread_archive(path: &Location) -> Diagnostic {
+    let message = "it may hold records, but was not read: an archive is read only if it is named";
+    let remedy = "Name it as one more DIR, or move it away.";
+    Diagnostic::warning(Code::UnreadFile, path, message)
+        .unread()
+        .remedy(remedy)
+}
+
+fn is_archive(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    ARCHIVE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

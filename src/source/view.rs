@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::discover::{Discovery, OpenError};
 use super::log_dir::LogDir;
 use super::metadata::{LazyCluster, newest_timestamp};
-use super::names::{METADATA_TOPIC, is_topic_name};
+use super::names::{CARVE_REPORT, METADATA_TOPIC, is_topic_name};
 use super::partition::Partition;
 use super::replica::Replica;
 use super::tiering::add_tiers;
@@ -138,6 +138,15 @@ impl Source {
             let message = "`salvage` did not read it, so this copy lacks any records in it";
             Diagnostic::warning(Code::UnreadFile, Path::new(path), message).unread()
         }));
+        let carved = self.log_dirs.iter().map(|dir| dir.path());
+        unread.extend(
+            carved
+                .filter(|dir| dir.join(CARVE_REPORT).is_file())
+                .map(|dir| {
+                    let message = "`carve` wrote it, so any number of records may be missing";
+                    Diagnostic::warning(Code::Carved, dir, message).unread()
+                }),
+        );
         unread
     }
 

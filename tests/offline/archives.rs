@@ -13,7 +13,7 @@ use crate::support::records::assert_records;
 use crate::support::run::{Run, run};
 use crate::support::writer::*;
 
-const PACKERS: [&str; 9] = [
+const PACKERS: [&str; 12] = [
     r#"tar -cf "$OUT" ."#,
     r#"tar -cSf "$OUT" --format=gnu ."#,
     r#"tar -cSf "$OUT" --format=pax ."#,
@@ -21,6 +21,9 @@ const PACKERS: [&str; 9] = [
     r#"tar -cS . | zstd -q >"$OUT""#,
     r#"find . ! -type d | sort -r | tar -czf "$OUT" -T -"#,
     r#"zip -qr - . >"$OUT""#,
+    r#"zip -qr0 - . | cat >"$OUT""#,
+    r#"tar -cf "$OUT" -V label ."#,
+    r#"tar -cf "$OUT" -b 2048 ."#,
     r#"zip -qr0 "$OUT.zip" . && mv "$OUT.zip" "$OUT""#,
     r#"zip -qr -fz "$OUT.zip" . && mv "$OUT.zip" "$OUT""#,
 ];
@@ -113,6 +116,14 @@ fn the_spool_lies_where_it_is_told_and_leaves_nothing() {
     let cat = |spool: &Path| run("cat").arg(&archive).arg("--spool-dir").arg(spool);
     cat(&spool).exits(0).says(spool.to_str().unwrap());
     assert_eq!(names(&spool), [""; 0]);
+    let (dir, written) = Scratch::with_log(&orders());
+    shell(
+        &dir,
+        &format!("zstd -q --rm '{}'", written.segments[0].display()),
+    );
+    let mut inside = run("cat").arg(&dir);
+    inside.command.env("TMPDIR", &*dir);
+    inside.exits(1).says("it lies inside the source");
     cat(&spool.join("absent")).exits(2).says("absent");
 }
 
@@ -213,4 +224,93 @@ fn a_cut_compressed_segment_does_not_pass_for_a_cleaned_one() {
         rest.drain(10 * segment..10 * (segment + 1));
         assert_records(&run("cat").arg(&dir).records(1), &rest, packer);
     }
+}
+
+/// Three partitions, packed in the order of their numbers.
+fn three_partitions(packer: &str) -> ([Log; 3], Scratch, PathBuf) {
+    let logs = [0, 1, 2].map(|partition| Log::new("orders", partition).filled(1, 200, 5));
+    let dir = Scratch::with_logs(&logs.each_ref());
+    let archive = shell(&dir, &format!("ls orders-*/*.log | {packer}"));
+    (logs, dir, archive)
+}
+
+fn position_of(name: &str, archive: &Path) -> usize {
+    memchr::memmem::find(&fs::read(archive).unwrap(), name.as_bytes()).unwrap()
+}
+
+#[test]
+fn a_tar_is_read_on_after_a_damaged_header() {
+    for damage in [&b"O"[..], &[0; 512]] {
+        let (logs, _dir, archive) = three_partitions(r#"tar -cf "$OUT" -T -"#);
+        patch(&archive, position_of("orders-1", &archive) as u64, damage);
+        let output = run("cat").arg(&archive).arg("--json").exits(1);
+        let expected = [logs[0].records(), logs[2].records()].concat();
+        assert_records(
+            &output.says("the members between").records(),
+            &expected,
+            "the rest",
+        );
+    }
+}
+
+#[test]
+fn a_tar_whose_end_is_zeros_is_not_whole() {
+    let (_, _dir, archive) = three_partitions(r#"tar -cf "$OUT" -T -"#);
+    let size = archive.metadata().unwrap().len();
+    set_len(&archive, position_of("orders-1", &archive) as u64);
+    set_len(&archive, size);
+    run("cat").arg(&archive).exits(1).says("did not finish");
+}
+
+#[test]
+fn a_cut_zip_is_not_taken_for_a_zip_inside_it() {
+    for packer in [
+        r#"zip -q0 "$OUT.zip" -@ && cat "$OUT.zip""#,
+        "zip -q0 - -@ | cat",
+    ] {
+        let inner = "zip -q inner.zip meta.properties; echo inner.zip";
+        let (logs, _dir, archive) =
+            three_partitions(&format!(r#"(cat; {inner}) | ({packer}) >"$OUT""#));
+        let inner_end = position_of("PK\x05\x06", &archive) + 22;
+        set_len(&archive, inner_end as u64);
+        let expected = Vec::from_iter(logs.iter().flat_map(Log::records));
+        assert_records(&run("cat").arg(&archive).records(1), &expected, packer);
+    }
+}
+
+#[test]
+fn an_archive_that_was_not_named_is_unread() {
+    let (_, dir, archive) = three_partitions(r#"tar -czf "$OUT" -T -"#);
+    let inside = dir.join("broker-2.tar.gz");
+    fs::rename(archive, &inside).unwrap();
+    let coverage = |more: &[&Path]| run("verify").arg(&dir).args(more).report(0)["coverage"].take();
+    assert_eq!(coverage(&[])["unread"][0]["path"], inside.to_str().unwrap());
+    assert_eq!(coverage(&[&inside])["complete"], true);
+}
+
+#[test]
+fn gzipped_checkpoints_still_hide_deleted_records() {
+    let log = Log {
+        checkpointed_start: Some(7),
+        ..Log::new("orders", 0).filled(2, 3, 5)
+    };
+    let (dir, _) = Scratch::with_log(&log);
+    shell(&dir, "gzip -r .");
+    assert_records(&run("cat").arg(&dir).records(0), &log.records(), "from 7");
+}
+
+#[test]
+fn names_that_would_fill_memory_are_refused() {
+    let (dir, mut tar) = (Scratch::empty(), tar::Builder::new(Vec::new()));
+    for number in 0..17_000 {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        tar.append_data(&mut header, format!("{number:04000}"), &[][..])
+            .unwrap();
+    }
+    fs::write(dir.join("a.tar"), tar.into_inner().unwrap()).unwrap();
+    run("ls")
+        .arg(dir.join("a.tar"))
+        .exits(2)
+        .says("over 64 MiB");
 }

@@ -167,6 +167,40 @@ fn a_damaged_batch_is_named_and_its_neighbours_are_kept() {
 }
 
 #[test]
+fn batches_between_two_garbled_headers_are_kept() {
+    let (mut log, size) = (segment(0, 0..100, 20), batch(0, 0, 10, 20).len());
+    for number in [2, 7] {
+        log[number * size..][..100].fill(0xa5);
+    }
+    let expected = [0..20, 30..70, 80..100].map(|it| (0, it.collect()));
+    assert_eq!(carve_image(&log).1, expected);
+}
+
+#[test]
+fn a_flipped_base_offset_at_either_end_is_not_shown() {
+    let (log, size) = (segment(0, 1000..1040, 20), batch(0, 1000, 10, 20).len());
+    for (at, kept) in [(6, 1010..1040), (3 * size + 5, 1000..1030)] {
+        let mut log = log.clone();
+        log[at] ^= 2;
+        let (report, runs) = carve_image(&log);
+        assert_eq!(runs, [(0, kept.collect())]);
+        assert_eq!(report["findings"][0]["code"], "unproved-batch");
+    }
+}
+
+#[test]
+fn other_producers_years_earlier_are_another_partition() {
+    let file = |partition: u8, offset, time| {
+        let message = Message::at(offset).value(format!("{partition} {offset:06}"));
+        Batch::new([message.time(time)])
+            .producer(partition.into(), 0, 0)
+            .encode()
+    };
+    let (_, runs) = carve_image(&image(&[&file(0, 0, EPOCH), &file(1, 1, EPOCH / 2)], &[]));
+    assert_eq!(runs, [(0, [0].into()), (1, [1].into())]);
+}
+
+#[test]
 fn nothing_is_written_into_a_source_or_for_no_batches() {
     let dir = Scratch::empty();
     fs::write(dir.join("#1"), [2; 10_000]).unwrap();
@@ -266,6 +300,10 @@ fn a_stored_output_of_version_1_is_read_and_keeps_its_fields() {
         BTreeSet::from_iter(records.map(|it| (it.offset, it.key, it.value)))
     };
     assert_eq!(content(&stored), content(&source));
+    assert_eq!(
+        run("ls").arg(&stored).report(0)["coverage"]["complete"],
+        false
+    );
 
     let then = fs::read(stored.join("carve-report.json")).unwrap();
     let then: Value = serde_json::from_slice(&then).unwrap();

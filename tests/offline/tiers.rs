@@ -182,6 +182,15 @@ fn a_hole_is_a_loss_without_the_metadata_too() {
 }
 
 #[test]
+fn an_empty_last_object_is_a_loss() {
+    let sample = Sample::of("local");
+    let (object, held) = sample.objects().pop().unwrap();
+    set_len(&object, 0);
+    let report = run("verify").arg(&sample.tier).report(1);
+    assert_eq!(report["coverage"]["lost"][0]["first_offset"], held.start);
+}
+
+#[test]
 fn a_tier_that_lacks_the_partition_gives_no_all_clear() {
     let (sample, other) = (Sample::of("local"), Scratch::empty());
     upload(&Log::new("other", 0).filled(1, 1, 1), &other, 'a');
@@ -512,6 +521,12 @@ fn pinterests_copies_outlive_the_log_start() {
         &orders(0..80, &[], 0).records(),
         "all",
     );
+
+    each_object(&folder.join(format!("{:020}.log", 30)), |it| {
+        fs::remove_file(it).unwrap()
+    });
+    let report = run("verify").arg(&folder).report(1);
+    assert_eq!(report["coverage"]["lost"][0]["first_offset"], 30);
 
     upload(orders(0..50, &[30], i64::MAX));
     assert_records(

@@ -81,7 +81,12 @@ impl RemoteSegment {
 
     /// Finds its end in the object itself, for want of any other word on it.
     pub fn measure(&mut self, store: &Arc<Store>) {
-        self.offsets.end = self.open(None, store).end_offset();
+        // No empty segment is uploaded, so this one held at least its base offset.
+        let end = self.open(None, store).end_offset();
+        self.offsets.end = end.max(self.offsets.start.saturating_add(1));
+        if self.file.stat().is_ok_and(|stat| stat.size == 0) {
+            self.presence = Presence::Absent;
+        }
     }
 
     /// The partition's leader epochs up to this segment's end, as the leader uploaded them.

@@ -21,13 +21,13 @@ use serde::Serialize;
 use super::staging::Staging;
 use crate::diagnostic::{Code, Coverage, Diagnostic};
 use crate::segment::BatchDecoder;
+use crate::source::CARVE_REPORT;
 use piece::Piece;
 use runs::Run;
 pub use sources::Sources;
 use topic::{Checkpointed, LikelyTopic};
 use write::Copier;
 
-const REPORT_FILE: &str = "carve-report.json";
 const REPORT_VERSION: u32 = 1;
 const TOPIC: &str = "carved";
 
@@ -110,7 +110,7 @@ pub fn carve(
         coverage,
         has_errors: sources.diagnostics.has_errors(),
     };
-    staging.publish(REPORT_FILE, &serde_json::to_vec_pretty(&report)?)?;
+    staging.publish(CARVE_REPORT, &serde_json::to_vec_pretty(&report)?)?;
     Ok(report)
 }
 

@@ -7,6 +7,8 @@ use crate::segment::Header;
 
 /// How many producers' sequence numbers are kept for each end of a piece.
 const MOST_PRODUCERS: usize = 8;
+/// Timestamps that are further apart than this many milliseconds speak against one partition.
+const FAR_APART: u64 = 24 * 3600 * 1000;
 
 pub(super) struct Piece {
     /// The number of the file that it lies in.
@@ -22,6 +24,9 @@ pub(super) struct Piece {
     pub ends_block: bool,
     first_epoch: i32,
     last_epoch: i32,
+    /// The largest timestamp of its first batch, and of its last.
+    first_time: i64,
+    last_time: i64,
     first_sequences: Vec<Sequence>,
     next_sequences: Vec<Sequence>,
 }
@@ -52,6 +57,8 @@ impl Piece {
             ends_block: false,
             first_epoch: header.leader_epoch,
             last_epoch: header.leader_epoch,
+            first_time: header.max_timestamp,
+            last_time: header.max_timestamp,
             first_sequences: Vec::new(),
             next_sequences: Vec::new(),
         };
@@ -64,7 +71,7 @@ impl Piece {
         self.records += header.data_records();
         self.has_gaps |= header.base_offset != self.offsets.end || header.shows_compaction();
         self.offsets.end = header.next_offset();
-        self.last_epoch = header.leader_epoch;
+        (self.last_epoch, self.last_time) = (header.leader_epoch, header.max_timestamp);
         let Some(number) = header.sequence_at(header.next_offset()) else {
             return;
         };
@@ -98,9 +105,30 @@ impl Piece {
         self.ends_block = rest.all(|&byte| byte == 0);
     }
 
+    /// Whether `later` fits as the same segment after damage: the bytes in between can have held the
+    /// offsets in between.
+    pub fn is_resumed_by(&self, later: &Self) -> bool {
+        let room = later.bytes.start.saturating_sub(self.end()) as i64;
+        (1..=room).contains(&(later.offsets.start - self.offsets.end))
+            && later.first_epoch >= self.last_epoch
+            && later.first_time.abs_diff(self.last_time) <= FAR_APART
+    }
+
+    /// Whether both have producers with ids, none of which wrote to both, and time goes far back.
+    fn is_unlike(&self, next: &Self) -> bool {
+        let (ours, theirs) = (&self.next_sequences, &next.first_sequences);
+        let is_shared =
+            |it: &Sequence| theirs.iter().any(|other| other.producer.0 == it.producer.0);
+        let goes_back = next.first_time < self.last_time.saturating_sub_unsigned(FAR_APART);
+        goes_back && !ours.is_empty() && !theirs.is_empty() && !ours.iter().any(is_shared)
+    }
+
     /// `None` if `next` does not start where this ends, or if anything speaks against the join.
     pub fn evidence_for(&self, next: &Self) -> Option<Evidence> {
-        if next.offsets.start != self.offsets.end || next.first_epoch < self.last_epoch {
+        if next.offsets.start != self.offsets.end
+            || next.first_epoch < self.last_epoch
+            || self.is_unlike(next)
+        {
             return None;
         }
         let mut evidence = Evidence::Offsets;

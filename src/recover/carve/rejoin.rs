@@ -80,7 +80,7 @@ fn drop_contents(found: &mut Found, joined: &[Piece]) {
     };
     found.pieces.retain(|it| !is_inside(it.bytes.start));
     found.heads.retain(|it| !is_inside(it.position));
-    found.embedded.retain(|it| !is_inside(it.start));
+    found.embedded.retain(|it| !is_inside(it.bytes.start));
 }
 
 impl Joiner<'_> {

@@ -34,7 +34,13 @@ pub(super) struct Found {
     /// Where a checkpoint file may start.
     pub checkpoints: Vec<usize>,
     /// Batches that seem to be the value of some record.
-    pub embedded: Vec<Range<usize>>,
+    pub embedded: Vec<Embedded>,
+}
+
+pub(super) struct Embedded {
+    pub bytes: Range<usize>,
+    /// Otherwise they may as well be a segment's, between two damaged places.
+    pub follows_its_length: bool,
 }
 
 struct Search<'a> {
@@ -103,12 +109,17 @@ impl Search<'_> {
     fn follow(&mut self, start: usize, first: Header) {
         let (mut position, mut current) = (start, Some(first));
         let (mut piece, known) = (None::<Piece>, self.found.pieces.len());
+        let mut expected = None;
         while let Some(header) = current {
             let end = position + header.size;
             let next = self.next_header(end);
             current = next.and_then(|(next, is_good)| is_good.then_some(next));
             let next = next.map(|(next, _)| next);
-            if !self.is_offset_sure(piece.as_ref(), position, &header, next.as_ref()) {
+            let is_in_doubt = has_flipped_offset(expected, &header, next.as_ref())
+                && !piece.as_ref().is_some_and(|it| it.has_gaps);
+            expected = Some(header.next_offset());
+            if is_in_doubt || !self.is_offset_sure(piece.as_ref(), position, &header, next.as_ref())
+            {
                 self.found.pieces.extend(piece.take());
                 self.add_head(position, header.base_offset, header.size);
             } else if let Some(piece) = piece
@@ -126,9 +137,9 @@ impl Search<'_> {
             self.add_short_head(position, piece.offsets.end);
         }
         self.found.pieces.extend(piece);
-        if self.is_embedded(start..position) {
+        if let Some(embedded) = self.as_embedded(start..position, known) {
             self.found.pieces.truncate(known);
-            self.found.embedded.push(start..position);
+            self.found.embedded.push(embedded);
         }
     }
 
@@ -186,18 +197,39 @@ impl Search<'_> {
     }
 
     /// A value comes after its length, and is followed by more of its record. In a segment, a
-    /// batch is followed by a batch, by the file's end, or by a block's edge.
-    fn is_embedded(&self, batches: Range<usize>) -> bool {
+    /// batch is followed by a batch, by the file's end, or by a block's edge. The pieces from
+    /// `first_piece` on are those of `batches`.
+    fn as_embedded(&self, batches: Range<usize>, first_piece: usize) -> Option<Embedded> {
         if batches.start.is_multiple_of(BLOCK) {
-            return false;
+            return None;
         }
         let mut length = Vec::new();
         put_varint(&mut length, batches.len() as i64);
+        let follows_its_length = self.bytes[..batches.start].ends_with(&length);
         let mut after = self.bytes[batches.end..].iter().take(V2_RECORDS_AT);
         let ends_well = (self.has_edges && to_edge(batches.end) < V2_RECORDS_AT)
             || after.len() < V2_RECORDS_AT
             || after.all(|&byte| byte == 0)
             || self.sieve.header_at(batches.end).is_some();
-        self.bytes[..batches.start].ends_with(&length) || !ends_well
+        let (earlier, own) = self.found.pieces.split_at(first_piece);
+        let resumes =
+            (earlier.last().zip(own.first())).is_some_and(|(it, own)| it.is_resumed_by(own));
+        (follows_its_length || !(ends_well || resumes)).then_some(Embedded {
+            bytes: batches,
+            follows_its_length,
+        })
     }
+}
+
+/// Whether a batch with one neighbour is a single high bit away from fitting it. `expected` is where
+/// the batch before it ends. A low bit cannot be told from what the cleaner leaves.
+fn has_flipped_offset(expected: Option<i64>, header: &Header, next: Option<&Header>) -> bool {
+    let difference = match (expected, next) {
+        (Some(expected), None) => expected ^ header.base_offset,
+        (None, Some(next)) if !next.shows_compaction() => {
+            (next.base_offset - (header.next_offset() - header.base_offset)) ^ header.base_offset
+        }
+        _ => 0,
+    };
+    difference.count_ones() == 1 && difference > 0xff && !header.shows_compaction()
 }

@@ -100,8 +100,18 @@ impl Sources {
             Diagnostic::error(Code::UnprovedBatch, path, message).bytes(head.position..end)
         }));
         self.diagnostics.extend(found.embedded.iter().map(|it| {
-            let message = "these batches seem to be a part of a record's value, and are left out";
-            Diagnostic::warning(Code::EmbeddedBatch, path, message).bytes(it.clone())
+            let finding = match it.follows_its_length {
+                true => {
+                    let message = "these batches are a part of a record's value, and are left out";
+                    Diagnostic::warning(Code::EmbeddedBatch, path, message)
+                }
+                false => {
+                    let message =
+                        "these batches may be a part of a record's value, and are left out";
+                    Diagnostic::error(Code::EmbeddedBatch, path, message)
+                }
+            };
+            finding.bytes(it.bytes.clone())
         }));
         Ok(found.pieces)
     }

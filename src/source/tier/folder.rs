@@ -79,6 +79,9 @@ impl TierFolder {
                 None => others.push(entry.clone()),
             }
         }
+        if let Some(last_uploaded) = self.watermark() {
+            extensions.entry((last_uploaded, "")).or_default();
+        }
         let known = self.metadata.as_ref().zip(self.topic_id.as_ref());
         let uploads = known.and_then(|(metadata, id)| metadata.of(id, self.name.name.partition));
         for (id, upload) in uploads.iter().flat_map(|it| &it.by_segment_id) {
@@ -108,6 +111,13 @@ impl TierFolder {
             is_managed_by_kafka: self.is_managed_by_kafka(),
             others,
         })
+    }
+
+    /// The base offset of the last segment that Pinterest's uploader has copied.
+    fn watermark(&self) -> Option<i64> {
+        let text = self.path.join(WATERMARK).read_small().ok()??;
+        let offset = str::from_utf8(&text).ok()?.trim().parse().ok();
+        offset.filter(|&offset| offset >= 0 && self.layout == Layout::Pinterest)
     }
 
     /// A segment as far as the names of its objects describe it.

@@ -23,7 +23,17 @@ const MOST_HELD: u64 = 24 << 20;
 pub(super) fn is_tar(stream: &dyn Stream) -> io::Result<bool> {
     let mut header = [0; BLOCK as usize];
     stream.read_at(0, &mut header)?;
-    Ok(header[257..].starts_with(b"ustar"))
+    Ok(header[257..].starts_with(b"ustar") || is_header(&header))
+}
+
+/// Whether the block has a header's checksum. The oldest format and a volume label have no magic.
+fn is_header(block: &[u8; BLOCK as usize]) -> bool {
+    let stored = tar::Header::from_byte_slice(block);
+    let mut mended = stored.clone();
+    mended.set_cksum();
+    stored
+        .cksum()
+        .is_ok_and(|sum| mended.cksum().is_ok_and(|it| it == sum))
 }
 
 /// A stream as the `tar` crate wants it, which would otherwise read a name of any length.
@@ -75,6 +85,7 @@ struct Lister<'a> {
     held: u64,
     /// A file that is put in the tree only once it is known how much of it is there.
     last_file: Option<(PathBuf, Member)>,
+    last_name: Option<PathBuf>,
 }
 
 /// `progress` is told how far into the packed bytes the pass has come.
@@ -89,79 +100,113 @@ pub(super) fn list(
         limit,
         held: 0,
         last_file: None,
+        last_name: None,
     };
-    let (position, allowance) = (Cell::new(0), Cell::new(MOST_HEADER_BYTES));
-    let mut archive = tar::Archive::new(Reader {
-        stream,
-        position: &position,
-        allowance: &allowance,
-    });
-    let (mut last_name, mut last_start) = (PathBuf::new(), 0);
-    let mut read_all = || {
-        for entry in archive.entries_with_seek()? {
-            let mut entry = entry?;
-            last_start = position.get();
-            last_name = lister.take(&mut entry, last_start)?;
-            allowance.set(MOST_HEADER_BYTES);
-            progress(stream.packed_position().unwrap_or(last_start));
-        }
-        check_end(stream, position.get(), limit)
-    };
-    let failure = read_all().err();
-    let failure = match failure.map(|error| error.downcast::<OverLimit>()) {
-        Some(Ok(over_limit)) => return Err(over_limit),
-        other => other.and_then(Result::err),
-    };
-    if let Some(why) = failure {
-        let rest = match last_name.as_os_str().is_empty() {
-            true => "no member can be read".to_owned(),
-            false => format!(
-                "{} is the last member that can be read, perhaps in part",
-                last_name.display()
-            ),
+    let mut next = Some(0);
+    while let Some(start) = next {
+        let position = Cell::new(start);
+        let Err(why) = lister.take_all(&position, progress) else {
+            break;
         };
-        lister.tree.complain(format!("{why}; {rest}"));
-        if let Some((
-            _,
-            member @ Member {
-                data: Data::Stored(_),
-                ..
-            },
-        )) = &mut lister.last_file
-        {
-            let (end, _) = stream::find_end(stream, last_start, last_start + member.size);
-            member.size = member.size.min(end - last_start);
-        }
+        let why = match why.downcast::<OverLimit>() {
+            Ok(over_limit) => return Err(over_limit),
+            Err(why) => why,
+        };
+        next = next_header(stream, position.get().max(start + BLOCK), limit);
+        lister.note_failure(&why, next);
     }
     lister.flush()?;
     Ok(lister.tree)
 }
 
-/// Reads on to the packing's own checksum. Anything but zeros after the first block of zeros is
-/// members behind a hole, or a second archive.
-fn check_end(stream: &dyn Stream, mut position: u64, limit: u64) -> io::Result<()> {
-    let mut buffer = vec![0; 256 << 10];
-    while position < limit {
-        let count = stream.read_at(position, &mut buffer)?;
+/// The first header from `position` on.
+fn next_header(stream: &dyn Stream, position: u64, limit: u64) -> Option<u64> {
+    let mut buffer = [[0; BLOCK as usize]; 32];
+    let starts = (position.next_multiple_of(BLOCK)..limit).step_by(size_of_val(&buffer));
+    for start in starts {
+        let count = stream.read_at(start, buffer.as_flattened_mut()).ok();
+        let blocks = &buffer[..count.filter(|&it| it > 0)? / BLOCK as usize];
+        if let Some(index) = blocks.iter().position(is_header) {
+            return Some(start + index as u64 * BLOCK);
+        }
+    }
+    None
+}
+
+/// Reads on to the packing's own checksum, from after the block of zeros that ends an archive.
+fn check_end(stream: &dyn Stream, position: &Cell<u64>, limit: u64) -> io::Result<()> {
+    let (mut buffer, start) = ([0; 16 << 10], position.get());
+    while position.get() < limit {
+        let count = stream.read_at(position.get(), &mut buffer)?;
         if buffer[..count].iter().any(|&byte| byte != 0) {
             return Err(io::Error::other(
                 "it goes on after a block of zeros, which ends an archive",
             ));
+        } else if count == 0 {
+            break;
         }
-        position = if count == 0 {
-            limit
-        } else {
-            position + count as u64
-        };
+        position.set(position.get() + count as u64);
     }
-    Ok(())
+    // A writer pads to a whole record, which is 10 KiB or else a power of two.
+    let (end, zeros) = (position.get(), position.get() - start);
+    match zeros <= BLOCK + (20 * BLOCK).max(1 << end.trailing_zeros().min(24)) {
+        true => Ok(()),
+        false => Err(io::Error::other(format!(
+            "it ends in {} of zeros, as a copy does that did not finish",
+            size(zeros)
+        ))),
+    }
 }
 
 impl Lister<'_> {
-    /// `start` is where the member's data begins. Returns its name.
-    fn take(&mut self, entry: &mut Entry<'_, Reader<'_>>, start: u64) -> io::Result<PathBuf> {
+    /// Takes the members from `position` on, and leaves it where reading stopped.
+    fn take_all(&mut self, position: &Cell<u64>, progress: &dyn Fn(u64)) -> io::Result<()> {
+        let (origin, allowance) = (position.get(), Cell::new(MOST_HEADER_BYTES));
+        let mut archive = tar::Archive::new(Reader {
+            stream: self.stream,
+            position,
+            allowance: &allowance,
+        });
+        for entry in archive.entries_with_seek()? {
+            let (mut entry, start) = (entry?, position.get());
+            let header = origin + entry.raw_header_position();
+            self.last_name = Some(self.take(&mut entry, header, start)?);
+            allowance.set(MOST_HEADER_BYTES);
+            progress(self.stream.packed_position().unwrap_or(start));
+        }
+        check_end(self.stream, position, self.limit)
+    }
+
+    /// `next` is where the listing goes on.
+    fn note_failure(&mut self, why: &io::Error, next: Option<u64>) {
+        let name = self.last_name.as_deref().map(Path::display);
+        self.tree.complain(match (name, next) {
+            (None, None) => format!("{why}; no member can be read"),
+            (Some(name), None) => {
+                format!("{why}; {name} is the last member that can be read, perhaps in part")
+            }
+            (None, Some(next)) => format!("{why}; the members before byte {next} cannot be read"),
+            (Some(name), Some(next)) => {
+                format!("{why}; the members between {name} and byte {next} cannot be read")
+            }
+        });
+        if let Some((_, member)) = &mut self.last_file
+            && let (&Data::Stored(start), None) = (&member.data, next)
+        {
+            let (end, _) = stream::find_end(self.stream, start, start + member.size);
+            member.size = member.size.min(end - start);
+        }
+    }
+
+    /// The member's header is at `header`, and its data begins at `start`. Returns its name.
+    fn take(
+        &mut self,
+        entry: &mut Entry<'_, Reader<'_>>,
+        header: u64,
+        start: u64,
+    ) -> io::Result<PathBuf> {
         self.flush().map_err(io::Error::other)?;
-        let sparse = SparseMap::of(entry, self.stream, start)?;
+        let sparse = SparseMap::of(entry, self.stream, header, start)?;
         let real_name = sparse.as_ref().and_then(|map| map.name.clone());
         let name = real_name.map_or_else(|| entry.path().map(|it| it.into_owned()), Ok)?;
         let stored = sparse.as_ref().map_or(entry.size(), |map| map.stored_size);

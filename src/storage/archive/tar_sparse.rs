@@ -19,14 +19,16 @@ pub(super) struct SparseMap {
 }
 
 impl SparseMap {
-    /// `None` for a member that is not sparse. `start` is the position after its headers.
+    /// `None` for a member that is not sparse. Its header is at `header`, and `start` is the position
+    /// after its headers.
     pub fn of(
         entry: &mut Entry<'_, impl Read>,
         stream: &dyn Stream,
+        header: u64,
         start: u64,
     ) -> io::Result<Option<Self>> {
         if entry.header().entry_type().is_gnu_sparse() {
-            let numbers = in_gnu_headers(entry, stream)?;
+            let numbers = in_gnu_headers(entry, stream, header)?;
             return Self::new(None, entry.size(), &numbers, start).map(Some);
         }
         let (mut name, mut size, mut numbers, mut is_in_data) = (None, None, Vec::new(), false);
@@ -81,7 +83,11 @@ impl SparseMap {
 }
 
 /// The crate has checked these headers, but does not show them.
-fn in_gnu_headers(entry: &Entry<'_, impl Read>, stream: &dyn Stream) -> io::Result<Vec<u64>> {
+fn in_gnu_headers(
+    entry: &Entry<'_, impl Read>,
+    stream: &dyn Stream,
+    mut position: u64,
+) -> io::Result<Vec<u64>> {
     let header = entry.header().as_gnu().ok_or_else(bad_map)?;
     let mut numbers = Vec::new();
     let mut add = |pieces: &[GnuSparseHeader]| {
@@ -94,7 +100,7 @@ fn in_gnu_headers(entry: &Entry<'_, impl Read>, stream: &dyn Stream) -> io::Resu
             })
     };
     add(&header.sparse)?;
-    let (mut position, mut goes_on) = (entry.raw_header_position(), header.is_extended());
+    let mut goes_on = header.is_extended();
     while goes_on {
         let mut more = GnuExtSparseHeader::new();
         position += BLOCK;

@@ -14,6 +14,8 @@ use crate::storage::stream::Piece;
 /// A broker with 10,000 partitions of 20 segments has about this many files.
 const MOST_MEMBERS: usize = 1_000_000;
 const LONGEST_NAME: usize = 4096;
+/// The most that all names, links and sparse maps may take.
+const MOST_DESCRIBING: usize = 64 << 20;
 const MOST_LINKS_FOLLOWED: u32 = 40;
 const ROOT: usize = 0;
 
@@ -43,6 +45,7 @@ pub(super) enum Data {
 
 pub(super) struct Tree {
     nodes: Vec<Node>,
+    describing_bytes: usize,
     /// What is wrong with the archive.
     pub problems: Vec<String>,
 }
@@ -56,6 +59,7 @@ impl Tree {
     pub fn new() -> Self {
         Self {
             nodes: vec![Node::Folder(BTreeMap::new())],
+            describing_bytes: 0,
             problems: Vec::new(),
         }
     }
@@ -108,6 +112,20 @@ impl Tree {
         let id = self.nodes.len();
         if id > MOST_MEMBERS {
             return Err(OverLimit(format!("it has over {MOST_MEMBERS} members")));
+        }
+        self.describing_bytes += name.len()
+            + match &node {
+                Node::Link(target) => target.as_os_str().len(),
+                Node::File(Member {
+                    data: Data::Sparse(pieces),
+                    ..
+                }) => size_of_val(&**pieces),
+                Node::File(_) | Node::Folder(_) => 0,
+            };
+        if self.describing_bytes > MOST_DESCRIBING {
+            return Err(OverLimit(
+                "its names, links and sparse maps take over 64 MiB".to_owned(),
+            ));
         }
         self.nodes.push(node);
         if let Node::Folder(children) = &mut self.nodes[folder] {

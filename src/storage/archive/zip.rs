@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use byteorder::{ByteOrder, LittleEndian};
+use memchr::memmem;
 use zip::ZipArchive;
 
 use super::tree::{Data, Member, Node, OverLimit, Tree};
@@ -13,6 +14,7 @@ use crate::storage::interface::Bytes;
 use crate::storage::stream::{self, Deflate, LARGEST_FILE, Stream};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
+const DESCRIPTOR: &[u8] = b"PK\x07\x08";
 const LOCAL_HEADER: usize = 30;
 const STORED: u16 = 0;
 const DEFLATED: u16 = 8;
@@ -31,7 +33,12 @@ struct LocalHeader<'a> {
 
 pub(super) fn list(file: &Bytes) -> Result<Tree, OverLimit> {
     let mut tree = Tree::new();
-    let archive = match ZipArchive::new(Cursor::new(&**file)) {
+    let archive = ZipArchive::new(Cursor::new(&**file)).map_err(|why| why.to_string());
+    let archive = archive.and_then(|archive| match lists_all(&archive, file) {
+        true => Ok(archive),
+        false => Err("its directory leaves members out".to_owned()),
+    });
+    let archive = match archive {
         Ok(archive) => archive,
         Err(why) => {
             let last = walk(file, &mut tree)?;
@@ -67,6 +74,30 @@ pub(super) fn list(file: &Bytes) -> Result<Tree, OverLimit> {
     Ok(tree)
 }
 
+/// In a cut archive, the directory that is found may be that of a member which is itself a zip.
+fn lists_all(archive: &ZipArchive<Cursor<&[u8]>>, file: &[u8]) -> bool {
+    let entries = (0..archive.len()).filter_map(|index| archive.by_index_data(index).ok());
+    let mut members = Vec::from_iter(entries.map(|entry| {
+        let start = entry.header_start();
+        let data = LocalHeader::at(file, start as usize).map_or(start, |it| it.data_start);
+        (start, data.saturating_add(entry.compressed_size()))
+    }));
+    members.sort_unstable();
+    members.push((archive.central_directory_start(), 0));
+    let mut reached = 0;
+    members.into_iter().all(|(start, end)| {
+        let between = file.get(std::mem::replace(&mut reached, end) as usize..start as usize);
+        memmem::find(between.unwrap_or_default(), MAGIC).is_none()
+    })
+}
+
+/// The size of stored data that is followed by a record of its sizes. All of it, if that is cut off.
+fn size_by_descriptor(data: &[u8]) -> u64 {
+    let is_own = |&at: &usize| data[at..].get(8..12) == Some(&(at as u32).to_le_bytes());
+    let end = memmem::find_iter(data, DESCRIPTOR).find(is_own);
+    end.unwrap_or(data.len()) as u64
+}
+
 /// Goes from header to header, and returns the last member's name.
 fn walk(file: &Bytes, tree: &mut Tree) -> Result<Option<PathBuf>, OverLimit> {
     let (mut position, mut last) = (0, None);
@@ -80,7 +111,10 @@ fn walk(file: &Bytes, tree: &mut Tree) -> Result<Option<PathBuf>, OverLimit> {
                 let (size, _) = stream::find_end(&stream, 0, LARGEST_FILE);
                 (size, stream.packed_position().unwrap_or(0))
             }
-            _ if header.flags & SIZES_FOLLOW != 0 && !is_folder(header.name) => break,
+            _ if header.flags & SIZES_FOLLOW != 0 && !is_folder(header.name) => {
+                let size = size_by_descriptor(&rest);
+                (size, size)
+            }
             _ => (
                 header.packed_size.min(rest.len() as u64),
                 header.packed_size.min(rest.len() as u64),
@@ -92,7 +126,7 @@ fn walk(file: &Bytes, tree: &mut Tree) -> Result<Option<PathBuf>, OverLimit> {
         };
         tree.insert(last.insert(path(header.name)), node)?;
         position = (start + packed_size) as usize;
-        match memchr::memmem::find(&file[position..], MAGIC) {
+        match memmem::find(&file[position..], MAGIC) {
             Some(distance) => position += distance,
             None => break,
         }

@@ -25,6 +25,8 @@ const SPARE_ROOM: u64 = 64 << 20;
 #[derive(Clone)]
 pub struct Spooling {
     pub folder: PathBuf,
+    /// Nothing is then spooled.
+    pub is_inside_source: bool,
     /// Called whenever a file is about to be spooled.
     pub announce: Arc<dyn Fn() + Send + Sync>,
 }
@@ -71,6 +73,9 @@ impl Zstd {
     }
 
     fn start(&self) -> io::Result<Spool> {
+        if self.spooling.is_inside_source {
+            return Err(self.cannot_spool("it lies inside the source"));
+        }
         let file =
             tempfile::tempfile_in(&self.spooling.folder).map_err(|why| self.cannot_spool(why))?;
         Ok(Spool {
@@ -131,7 +136,7 @@ impl Zstd {
             spool.next += 1;
             if failure.is_some() || (block.len() as u64) < BLOCK {
                 let why =
-                    failure.map(|why| format!("the zstd data is cut short or damaged: {why}"));
+                    failure.map(|why| format!("the zstd data is cut short, damaged, or packed with `--long` above 27: {why}"));
                 spool
                     .end
                     .get_or_insert((number * BLOCK + block.len() as u64, why));
