@@ -9,7 +9,7 @@ use super::records::{self, RecordArgs};
 use super::{Status, output, window};
 use crate::cluster::StaticConfig;
 use crate::log::Output;
-use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal};
+use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal, write_kcat_json};
 use crate::query::{Delivery, Tally, Target};
 use crate::util::text::count;
 
@@ -34,6 +34,9 @@ pub struct Args {
     /// One JSON object a record
     #[arg(long, conflicts_with_all = ["format", "delimiter", "key_delimiter"])]
     json: bool,
+    /// The JSON of kcat's -J, which cannot hold binary data as --json does
+    #[arg(short = 'J', conflicts_with_all = ["json", "format", "delimiter", "key_delimiter"])]
+    kcat_json: bool,
     /// %t topic, %p partition, %o offset, %T timestamp, %k key, %K its length, %s value, %S its
     /// length, %R the same as 4 bytes, %h headers, %L why it is a leftover, or `live`; \n \r \t \xNN
     #[arg(short, long, allow_hyphen_values = true, value_parser = Format::parse)]
@@ -56,12 +59,15 @@ const EXAMPLES: &str = r#"Examples:
   kafkafs-offline cat DIR -t orders -p 0 -o 42 -c 1
   kafkafs-offline cat DIR -t orders --since 2026-03-01T09:00:00Z --until 2026-03-01T10:00:00Z --json
   kafkafs-offline cat DIR -t orders --grep '"status":"failed"' -f '%p %o %k\n'
-  kafkafs-offline cat DIR -t customers --latest -K '\t'"#;
+  kafkafs-offline cat DIR -t customers --latest -K '\t'
+  kafkafs-offline cat DIR -t counts -s key=windowed:string -s value=long -K ' '"#;
 
 #[derive(Default)]
 struct Lines {
     bytes: Vec<u8>,
     json: JsonWriter,
+    /// Records that -J could not show exactly.
+    lossy: u64,
 }
 
 impl Output for Lines {
@@ -71,6 +77,7 @@ impl Output for Lines {
 
     fn reset(&mut self) {
         self.bytes.reset();
+        self.lossy = 0;
     }
 }
 
@@ -101,29 +108,37 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     (format.spell_null, format.escape) = (args.spell_null, is_terminal);
     let visit = |lines: &mut Lines, row: &Row<'_>| match args.json {
         true => lines.json.write(&mut lines.bytes, row),
+        false if args.kcat_json => lines.lossy += u64::from(write_kcat_json(&mut lines.bytes, row)),
         false => format.write(&mut lines.bytes, row),
     };
 
     let (mut stdout, mut tally) = (output::raw_stdout()?, Tally::default());
+    let (is_json, mut lossy) = (args.json || args.kcat_json, 0);
     let printed = query.run(
         &targets,
         source.diagnostics(),
         &mut tally,
         visit,
         |delivery| {
-            match delivery {
-                Delivery::Records { output, .. } if args.json && is_terminal => {
-                    stdout.write_all(&escape_for_terminal(&output.bytes))?;
-                }
-                Delivery::Records { output, .. } => stdout.write_all(&output.bytes)?,
-                Delivery::Finished { .. } => {}
+            let Delivery::Records { output, .. } = delivery else {
+                return Ok(());
+            };
+            lossy += output.lossy;
+            match is_json && is_terminal {
+                true => stdout.write_all(&escape_for_terminal(&output.bytes)),
+                false => stdout.write_all(&output.bytes),
             }
-            io::Result::Ok(())
         },
     );
     if !printed.as_ref().is_err_and(output::is_closed_pipe) {
         printed.context("cannot write to stdout")?;
-        if tally.leftovers > 0 && !args.json {
+        if lossy > 0 {
+            let records = count(lossy, "record");
+            output::warn(format!(
+                "in {records}, bytes that are not UTF-8 became U+FFFD; --json keeps them"
+            ));
+        }
+        if tally.leftovers > 0 && !is_json {
             let leftovers = count(tally.leftovers, "leftover record");
             output::warn(format!("printed {leftovers}; --json and -f %L mark each"));
         }

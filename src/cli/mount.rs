@@ -71,6 +71,7 @@ Examples:
   cat /mnt/x/orders/0/42; jq . /mnt/x/orders/0/42.json; grep -rl user-7 /mnt/x/orders
   kafkafs-offline mount --daemon --isolation read_committed disk1 disk2 /mnt/x 2> mount.log
   kafkafs-offline mount --follow --list ends /var/lib/kafka/data /mnt/x
+  kafkafs-offline mount -s counts:key=string -s counts:value=long DIR /mnt/x
   fusermount3 -u /mnt/x";
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
@@ -94,7 +95,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         list_ends: args.list == Listing::Ends,
         decoding: args.decoding.options(),
     };
-    if !options.decoding.schemas.is_empty() {
+    if !options.decoding.schemas.is_empty() || !options.decoding.formats.is_empty() {
         // A wrong path should fail now, and not at the first read of a `.json`.
         RecordDecoder::new(&source, &options.decoding)?;
     }

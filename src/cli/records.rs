@@ -12,7 +12,7 @@ use super::window::{self, WindowArgs};
 use crate::diagnostic::Diagnostics;
 
 use crate::query::decode::{DecodeOptions, RecordDecoder};
-use crate::query::{Filter, OffsetRange, Query, Tally};
+use crate::query::{Filter, FormatChoice, OffsetRange, Query, Tally};
 
 use crate::source::{Selection, Source};
 use crate::util::text::count;
@@ -38,8 +38,14 @@ pub struct RecordArgs {
     #[arg(long, value_name = "NAME=VALUE")]
     header: Vec<OsString>,
     /// Records whose value matches this regular expression
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true, value_parser = parse_pattern)]
-    grep: Option<Regex>,
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Take --grep as plain text
+    #[arg(short = 'F', long, requires = "grep")]
+    fixed_strings: bool,
+    /// Ignore case in --grep
+    #[arg(short, long, requires = "grep")]
+    ignore_case: bool,
     /// Only each key's newest committed record, and no deleted key
     #[arg(long)]
     latest: bool,
@@ -55,6 +61,11 @@ pub struct DecodeArgs {
     /// More schemas: another broker's directory, or a folder of files named by schema id
     #[arg(long, value_name = "PATH")]
     schemas: Vec<PathBuf>,
+    /// Decode with this format: string, int, long, float, double, uuid, avro:FILE,
+    /// protobuf:FILE:MESSAGE, windowed:FORMAT or a pack string of kcat's. Write key=FORMAT or
+    /// value=FORMAT for one part, and TOPIC:key=FORMAT for one topic; may repeat
+    #[arg(short = 's', long = "serdes", value_name = "FORMAT")]
+    formats: Vec<FormatChoice>,
     /// Do not redact passwords, SCRAM credentials and tokens when decoding
     #[arg(long)]
     show_secrets: bool,
@@ -65,6 +76,8 @@ impl DecodeArgs {
         DecodeOptions {
             schemas: self.schemas.clone(),
             show_secrets: self.show_secrets,
+            formats: self.formats.clone(),
+            only_chosen: false,
         }
     }
 }
@@ -84,9 +97,10 @@ impl RecordArgs {
     }
 
     pub fn query(&self, source: &Source) -> anyhow::Result<Query> {
+        let decodes = self.decode || !self.decoding.formats.is_empty();
         anyhow::ensure!(
-            self.decode || self.decoding.schemas.is_empty(),
-            "--schemas needs --decode"
+            decodes || self.decoding.schemas.is_empty(),
+            "--schemas needs --decode or -s"
         );
         let header = |text: &OsString| {
             let mut parts = text
@@ -95,9 +109,11 @@ impl RecordArgs {
                 .map(<[u8]>::to_vec);
             (parts.next().unwrap_or_default(), parts.next())
         };
-        let decoder = self
-            .decode
-            .then(|| RecordDecoder::new(source, &self.decoding.options()));
+        let options = DecodeOptions {
+            only_chosen: !self.decode,
+            ..self.decoding.options()
+        };
+        let decoder = decodes.then(|| RecordDecoder::new(source, &options));
         let ranges = self.offset.iter().copied();
         let range = ranges.fold(OffsetRange::default(), OffsetRange::then);
         window::warn_of_seconds(&range.times());
@@ -107,7 +123,7 @@ impl RecordArgs {
             filter: Filter {
                 keys: self.keys.all(),
                 headers: self.header.iter().map(header).collect(),
-                pattern: self.grep.clone(),
+                pattern: self.pattern()?,
                 window: self.window.read(),
             },
             latest: self.latest,
@@ -116,12 +132,33 @@ impl RecordArgs {
             decoder: decoder.transpose()?,
         })
     }
-}
 
-/// In a pattern of plain ASCII, `.` and `\xff` mean bytes, so that it works on binary values.
-fn parse_pattern(pattern: &str) -> Result<Regex, regex::Error> {
-    let build = |unicode| RegexBuilder::new(pattern).unicode(unicode).build();
-    build(!pattern.is_ascii()).or_else(|_| build(true))
+    /// In a pattern of plain ASCII, `.` and `\xff` mean bytes, so that it works on binary values.
+    fn pattern(&self) -> anyhow::Result<Option<Regex>> {
+        let Some(mut pattern) = self.grep.clone() else {
+            return Ok(None);
+        };
+        if self.fixed_strings {
+            pattern = regex::escape(&pattern);
+        }
+        if self.ignore_case {
+            pattern.insert_str(0, "(?i)");
+        }
+        let build = |unicode| RegexBuilder::new(&pattern).unicode(unicode).build();
+        let built = build(!pattern.is_ascii()).or_else(|_| build(true));
+        built.map(Some).map_err(|error| {
+            // The lines before the last point into the pattern, which takes a fixed-width font.
+            let error = error.to_string();
+            let cause = error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            anyhow::anyhow!(
+                "--grep is not a regular expression: {cause}; -F takes it as plain text"
+            )
+        })
+    }
 }
 
 pub fn warn_of_uncommitted(tally: &Tally, done: &str, advice: &str) {

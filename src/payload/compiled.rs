@@ -2,6 +2,7 @@
 
 use super::avro::Avro;
 use super::builder::JsonBuilder;
+use super::framing::MessageChoice;
 use super::protobuf::Protobuf;
 use super::schema::{Schema, SchemaType};
 use super::{Registry, mismatch};
@@ -19,17 +20,16 @@ impl CompiledSchema {
         }
     }
 
-    /// `in_header` is what follows the schema's id, where that is in a header.
     pub fn decode(
         &self,
-        in_header: Option<&[u8]>,
+        message: MessageChoice,
         body: &[u8],
         batch_records: usize,
     ) -> mismatch::Result<String> {
         let out = JsonBuilder::for_payload(body.len(), batch_records);
         match self {
             Self::Avro(avro) => avro.decode(body, out),
-            Self::Protobuf(protobuf) => protobuf.decode(in_header, body, out),
+            Self::Protobuf(protobuf) => protobuf.decode(message, body, out),
         }
     }
 }

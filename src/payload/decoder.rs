@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 
 #[cfg(feature = "schemas")]
 use super::compiled::CompiledSchema;
+use super::framing::Frame;
 use super::registry::SchemaKey;
 use super::schema::{Schema, SchemaType};
-use super::{Registry, SchemaHints, json};
+use super::{RecordPart, Registry, SchemaHints, json};
 
 /// A key or value whose format is known.
 #[derive(Debug, PartialEq, Eq)]
@@ -16,6 +17,18 @@ pub struct Payload {
     pub schema_id: Option<u32>,
     /// Compact JSON on one line, or why there is none.
     pub json: Result<String, String>,
+    /// What `%k` and `%s` print, where that is not the JSON.
+    pub text: Option<String>,
+}
+
+impl Payload {
+    pub(super) fn new(schema_id: Option<u32>, json: Result<String, String>) -> Self {
+        Self {
+            schema_id,
+            json,
+            text: None,
+        }
+    }
 }
 
 /// Decodes keys and values with the schemas of a [`Registry`].
@@ -38,46 +51,40 @@ impl PayloadDecoder {
     /// Decodes a key or value, or gives `None` where its format is not known.
     pub fn decode(&self, hints: SchemaHints, bytes: &[u8]) -> Option<Payload> {
         self.decode_framed(hints, bytes).or_else(|| {
-            Some(Payload {
-                schema_id: None,
-                json: json::compact(json::validate(bytes).ok()?),
-            })
+            let document = json::validate(bytes).ok()?;
+            Some(Payload::new(None, json::compact(document)))
         })
     }
 
     /// The same for a payload that names its schema, and so not for plain JSON.
     #[inline]
     pub fn decode_framed(&self, hints: SchemaHints, bytes: &[u8]) -> Option<Payload> {
-        if let Some((key, _)) = hints.header.and_then(split_frame) {
-            return Some(self.decode_body(key, hints, bytes));
+        let mut frame = Frame::find(hints, bytes)?;
+        if frame.key == SchemaKey::Id(0) && self.registry.find(frame.key, hints).is_err() {
+            frame = Frame::with_long_id(bytes)?;
+            // Keys are often a small number and then something else.
+            frame.may_be_chance |= hints.part == RecordPart::Key;
         }
-        match split_frame(bytes) {
-            // A small big-endian number starts the same way, and hardly any registry has an id 0.
-            Some((key @ SchemaKey::Id(0), _)) if self.registry.find(key, hints).is_err() => None,
-            Some((key, _))
-                if bytes.len() == size_of::<i64>() && self.registry.find(key, hints).is_err() =>
-            {
-                None
-            }
-            // One in 256 binary keys starts like a GUID.
-            Some((key @ SchemaKey::Guid(_), _)) if self.registry.find(key, hints).is_err() => None,
-            Some((key, body)) => Some(self.decode_body(key, hints, body)),
-            None => None,
-        }
-    }
-
-    fn decode_body(&self, key: SchemaKey, hints: SchemaHints, body: &[u8]) -> Payload {
-        let (schema_id, json) = match self.registry.find(key, hints) {
-            Ok(schema) => (schema.id, self.decode_with(schema, hints, body)),
-            Err(reason) => (key.id(), Err(reason)),
+        let schema = match self.registry.find(frame.key, hints) {
+            Ok(schema) => schema,
+            Err(_) if frame.may_be_chance => return None,
+            Err(reason) => return Some(Payload::new(frame.key.id(), Err(reason))),
         };
-        Payload { schema_id, json }
+        let json = (frame.body()).and_then(|body| self.decode_with(schema, &frame, hints, &body));
+        // A number can pass for the id of another topic's schema.
+        let is_chance = frame.may_be_chance
+            && json.is_err()
+            && frame.key.id().is_some()
+            && !hints.topic.is_empty()
+            && schema.context_and_subject().1 != hints.subject();
+        (!is_chance).then(|| Payload::new(schema.id, json))
     }
 
     #[cfg_attr(not(feature = "schemas"), expect(unused_variables))]
     fn decode_with(
         &self,
         schema: &Schema,
+        frame: &Frame,
         hints: SchemaHints,
         body: &[u8],
     ) -> Result<String, String> {
@@ -91,12 +98,12 @@ impl PayloadDecoder {
                 .get_or_init(|| CompiledSchema::new(&self.registry, schema))
                 .as_ref()
                 .map_err(|reason| format!("{schema} cannot be used: {}", clip(reason)))?
-                .decode(
-                    hints.header.and_then(split_frame).map(|(_, rest)| rest),
-                    body,
-                    hints.batch_records,
-                )
-                .map_err(|mismatch| mismatch.to_string()),
+                .decode(frame.message, body, hints.batch_records)
+                .or_else(|mismatch| match json::validate(body) {
+                    // Apicurio can write Avro's JSON encoding, and need not say so.
+                    Ok(document) if document.starts_with('{') => json::compact(document),
+                    _ => Err(mismatch.to_string()),
+                }),
             #[cfg(not(feature = "schemas"))]
             format => {
                 return Err(format!(
@@ -112,20 +119,4 @@ impl PayloadDecoder {
 fn clip(reason: &str) -> &str {
     let cut = reason.char_indices().nth(500);
     cut.map_or(reason, |(end, _)| &reason[..end])
-}
-
-/// Splits off the magic byte and the schema's id or GUID.
-fn split_frame(bytes: &[u8]) -> Option<(SchemaKey, &[u8])> {
-    match bytes.split_first()? {
-        (0, rest) => {
-            let (id, body) = rest.split_first_chunk()?;
-            let id = u32::try_from(i32::from_be_bytes(*id)).ok()?;
-            Some((SchemaKey::Id(id), body))
-        }
-        (1, rest) => {
-            let (guid, body) = rest.split_first_chunk()?;
-            Some((SchemaKey::Guid(u128::from_be_bytes(*guid)), body))
-        }
-        _ => None,
-    }
 }

@@ -1,9 +1,11 @@
-//! Schemas kept as files: `7.avsc`, `8.proto`, `9.json`, and the files that they refer to.
+//! Schemas kept as files: `7.avsc`, `8.proto`, `9.json`, the same named by a UUID, and the files
+//! that they refer to.
 
 use std::io;
 use std::path::Path;
 
 use serde_json::Value;
+use uuid::Uuid;
 use walkdir::WalkDir;
 
 use super::Registry;
@@ -20,10 +22,11 @@ impl Registry {
             let name = path.strip_prefix(folder).unwrap_or(path);
             let stem = name.with_extension("");
             let id = stem.to_str().and_then(|stem| stem.parse().ok());
+            let uuid = stem.to_str().and_then(|stem| Uuid::try_parse(stem).ok());
             let extension = path.extension().unwrap_or_default().to_string_lossy();
             let wanted = matches!(
-                (&*extension, id),
-                ("avsc" | "proto", _) | ("json" | "", Some(_))
+                (&*extension, id.is_some() || uuid.is_some()),
+                ("avsc" | "proto", _) | ("json" | "", true)
             );
             let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             if !wanted || hidden || !path.is_file() {
@@ -32,23 +35,26 @@ impl Registry {
             let text = read(path).map_err(|error| {
                 io::Error::new(error.kind(), format!("{}: {error}", path.display()))
             })?;
-            let (schema, avro_name) = recognise(text, &extension);
+            let (mut schema, avro_name) = recognise(text, &extension);
+            (schema.id, schema.is_file) = (id, true);
+            schema.guid = uuid.map(|uuid| uuid.to_string()).or(schema.guid);
             let name = avro_name.unwrap_or_else(|| name.to_string_lossy().into_owned());
-            self.add(Schema { id, ..schema }, Some(name));
+            self.add(schema, Some(name));
         }
         Ok(())
     }
 }
 
-fn read(path: &Path) -> io::Result<String> {
-    let bytes = Location::local(path).read_small()?.unwrap_or_default();
+pub(super) fn read(path: &Path) -> io::Result<String> {
+    let bytes = Location::local(path).read_small()?;
+    let bytes =
+        bytes.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "there is no such file"))?;
     // A comment in another encoding should not cost the schema.
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Makes a schema of a file's text, and gives the full name of the Avro type that it defines.
-fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
+pub(super) fn recognise(text: String, extension: &str) -> (Schema, Option<String>) {
     // The registry's own answer to `GET /schemas/ids/ID`.
     if text.trim_start().starts_with('{')
         && let Ok(answer) = serde_json::from_str::<Schema>(&text)

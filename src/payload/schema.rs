@@ -24,14 +24,16 @@ pub fn check_length(full_name: &str) -> Result<(), String> {
 #[serde(rename_all = "camelCase")]
 pub struct Schema {
     pub id: Option<u32>,
-    /// Only in the REST API's answers.
+    /// Only in the answers of the REST API, and of `aws glue get-schema-version`.
+    #[serde(alias = "SchemaVersionId")]
     pub guid: Option<String>,
     /// The GUID in base64. It is stored where encrypted metadata keeps it from being computed.
     pub md5: Option<String>,
     pub subject: Option<String>,
     pub version: Option<i32>,
+    #[serde(alias = "DataFormat")]
     pub schema_type: Option<SchemaType>,
-    #[serde(rename = "schema")]
+    #[serde(rename = "schema", alias = "SchemaDefinition")]
     pub text: String,
     pub references: Option<Vec<Reference>>,
     #[serde(default)]
@@ -48,6 +50,8 @@ pub struct Schema {
     pub copy_of: Option<usize>,
     #[serde(skip)]
     pub standing: Standing,
+    #[serde(skip)]
+    pub is_file: bool,
 }
 
 /// What the registry made of a schema's record.
@@ -99,9 +103,10 @@ impl Schema {
 
 impl std::fmt::Display for Schema {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.id {
-            Some(id) => write!(f, "schema {id}"),
-            None => f.write_str("a schema file"),
+        match (self.id, &self.guid) {
+            (Some(id), _) => write!(f, "schema {id}"),
+            (None, Some(guid)) => write!(f, "schema {guid}"),
+            (None, None) => f.write_str("a schema file"),
         }
     }
 }

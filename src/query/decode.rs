@@ -1,26 +1,22 @@
 //! `--decode`: keys and values as JSON, wherever their format is known.
 
 use std::io;
+use std::path::PathBuf;
 
-use std::path::{Path, PathBuf};
-
-use crate::cluster::StaticConfig;
-use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
-use crate::log::{ALL_OFFSETS, Event};
-use crate::payload::internal;
-use crate::payload::{Payload, PayloadDecoder, RecordPart, Registry, SchemaHints};
+use super::formats::{ChosenFormats, FormatChoice};
+use super::schemas;
+use crate::payload::{Payload, PayloadDecoder, RecordPart, SchemaHints, internal};
 use crate::segment::{Header, Record};
-use crate::source::{OpenError, Partition, Source};
-use crate::storage::Location;
-
-/// Where a Schema Registry keeps its schemas, unless `kafkastore.topic` says otherwise.
-const SCHEMAS_TOPIC: &str = "_schemas";
+use crate::source::Source;
 
 #[derive(Clone, Debug, Default)]
 pub struct DecodeOptions {
     /// Other brokers' directories, or folders of schema files.
     pub schemas: Vec<PathBuf>,
     pub show_secrets: bool,
+    pub formats: Vec<FormatChoice>,
+    /// Leave alone every key and value that none of `formats` is for.
+    pub only_chosen: bool,
 }
 
 /// What is known of a key or a value. All `None` where its format is not known.
@@ -28,6 +24,8 @@ pub struct DecodeOptions {
 pub struct DecodedField {
     /// Compact, on one line.
     pub json: Option<String>,
+    /// What `%k` and `%s` print, where that is not the JSON.
+    pub text: Option<String>,
     pub schema_id: Option<u32>,
     pub error: Option<String>,
 }
@@ -44,38 +42,44 @@ pub struct DecodedRecord {
 /// Decodes the records of any topic: Kafka's own by their layouts, and others by their schemas.
 pub struct RecordDecoder {
     payloads: PayloadDecoder,
-    show_secrets: bool,
+    formats: ChosenFormats,
+    options: DecodeOptions,
 }
 
 impl RecordDecoder {
-    /// Gathers the schemas of `source`, and then those of the options, which win.
     pub fn new(source: &Source, options: &DecodeOptions) -> io::Result<Self> {
-        let mut registry = Registry::default();
-        add_topic(
-            &mut registry,
-            source.topic(SCHEMAS_TOPIC),
-            source.diagnostics(),
-        );
-        for path in &options.schemas {
-            add_path(&mut registry, path, source)?;
-        }
+        let mut registry = schemas::gather(source, &options.schemas)?;
         Ok(Self {
+            formats: ChosenFormats::load(&options.formats, source, &mut registry)?,
             payloads: PayloadDecoder::new(registry),
-            show_secrets: options.show_secrets,
+            options: options.clone(),
         })
+    }
+
+    #[cfg(feature = "export")]
+    pub fn options(&self) -> &DecodeOptions {
+        &self.options
     }
 
     pub fn decode(&self, topic: &str, batch: &Header, record: &Record<'_>) -> DecodedRecord {
         if batch.is_control() {
             return DecodedRecord::control(record);
         }
-        match internal::decode_record(topic, record.key, record.value, self.show_secrets) {
-            Some(decoded) => decoded.into(),
-            None => DecodedRecord {
-                key: self.payload(topic, batch, record, RecordPart::Key),
-                value: self.payload(topic, batch, record, RecordPart::Value),
-                redacted: false,
-            },
+        if let Some(decoded) = self.internal(topic, record) {
+            return decoded.into();
+        }
+        let decode = |part| {
+            let (hints, bytes) = part_of(topic, batch, record, part)?;
+            match self.formats.of(topic, part) {
+                Some(format) => Some(format.decode(&self.payloads, hints, bytes)),
+                None if self.options.only_chosen => None,
+                None => self.payloads.decode(hints, bytes),
+            }
+        };
+        DecodedRecord {
+            key: decode(RecordPart::Key).into(),
+            value: decode(RecordPart::Value).into(),
+            redacted: false,
         }
     }
 
@@ -88,10 +92,17 @@ impl RecordDecoder {
         record: &Record<'_>,
         part: RecordPart,
     ) -> DecodedField {
-        let (hints, bytes) = part_of(topic, batch, record, part);
-        bytes
-            .and_then(|bytes| self.payloads.decode_framed(hints, bytes))
-            .into()
+        let Some((hints, bytes)) = part_of(topic, batch, record, part) else {
+            return DecodedField::default();
+        };
+        let framed = self.payloads.decode_framed(hints, bytes);
+        match self.formats.of(topic, part) {
+            // A format for all topics must not hide what a payload's own schema shows.
+            Some(format) if framed.as_ref().is_none_or(|it| it.json.is_err()) => {
+                Some(format.decode(&self.payloads, hints, bytes)).into()
+            }
+            _ => framed.into(),
+        }
     }
 
     /// The same for bytes from anywhere, which must name their schema themselves.
@@ -100,41 +111,48 @@ impl RecordDecoder {
         (self.payloads.decode_framed(SchemaHints::default(), bytes)).into()
     }
 
-    fn payload(
-        &self,
-        topic: &str,
-        batch: &Header,
-        record: &Record<'_>,
-        part: RecordPart,
-    ) -> DecodedField {
-        let (hints, bytes) = part_of(topic, batch, record, part);
-        bytes
-            .and_then(|bytes| self.payloads.decode(hints, bytes))
-            .into()
+    /// The records that Kafka, MirrorMaker and Connect write for themselves. They come before a
+    /// chosen format, so that no format shows a secret.
+    fn internal(&self, topic: &str, record: &Record<'_>) -> Option<internal::RecordJson> {
+        let (key, value, show_secrets) = (record.key, record.value, self.options.show_secrets);
+        let decoded = internal::decode_record(topic, key, value, show_secrets)
+            .or_else(|| internal::decode_checkpoint(topic, key?, value))
+            .or_else(|| internal::redact_connect_config(key?, value.filter(|_| !show_secrets)?))?;
+        let guards_secret = decoded.redacted && self.formats.of(topic, RecordPart::Value).is_some();
+        (guards_secret || !self.options.only_chosen).then_some(decoded)
     }
 }
 
+/// A key or a value, with what its record says about its schema.
+#[inline]
 fn part_of<'a>(
     topic: &'a str,
     batch: &Header,
     record: &Record<'a>,
     part: RecordPart,
-) -> (SchemaHints<'a>, Option<&'a [u8]>) {
+) -> Option<(SchemaHints<'a>, &'a [u8])> {
     let bytes = match part {
         RecordPart::Key => record.key,
         RecordPart::Value => record.value,
-    };
-    let header = record
-        .headers
-        .filter(|(name, _)| *name == part.schema_header())
-        .last();
-    let hints = SchemaHints {
+    }?;
+    let mut hints = SchemaHints {
         topic,
         part,
-        header: header.and_then(|(_, value)| value),
         batch_records: usize::try_from(batch.count).unwrap_or(1),
+        ..SchemaHints::default()
     };
-    (hints, bytes)
+    for (name, value) in record.headers {
+        hints.read_header(name, value);
+    }
+    Some((hints, bytes))
+}
+
+impl DecodedField {
+    /// The decoded form as `%k` and `%s` print it.
+    #[inline]
+    pub fn shown(&self) -> Option<&[u8]> {
+        (self.text.as_ref().or(self.json.as_ref())).map(String::as_bytes)
+    }
 }
 
 impl From<Option<Payload>> for DecodedField {
@@ -144,63 +162,8 @@ impl From<Option<Payload>> for DecodedField {
             schema_id: payload.schema_id,
             error: payload.json.as_ref().err().cloned(),
             json: payload.json.ok(),
+            text: payload.text,
         })
-    }
-}
-
-/// Adds the schemas at a `--schemas` path: from Kafka's logs if it has any, or else from files.
-fn add_path(registry: &mut Registry, path: &Path, beside: &Source) -> io::Result<()> {
-    registry.begin_source();
-    let before = registry.len();
-    let (options, diagnostics) = (beside.store().options(), beside.diagnostics());
-    match Source::open(
-        vec![Location::local(path)],
-        options,
-        StaticConfig::default(),
-        diagnostics.clone(),
-    ) {
-        Ok(other) => match (other.topic(SCHEMAS_TOPIC), other.partitions()) {
-            // One partition, named directly, may be the registry's topic under another name.
-            ([], only @ [_]) => add_topic(registry, only, diagnostics),
-            (topic, _) => add_topic(registry, topic, diagnostics),
-        },
-        Err(OpenError::NoKafkaData(..)) => registry.add_folder(path)?,
-        Err(error) => return Err(io::Error::other(error)),
-    }
-    if registry.len() == before {
-        return Err(io::Error::other(format!(
-            "no schemas in {}: --schemas takes a log directory that holds {SCHEMAS_TOPIC}, \
-             or a folder of files such as 7.avsc, 8.proto and 9.json",
-            path.display()
-        )));
-    }
-    Ok(())
-}
-
-fn add_topic(registry: &mut Registry, partitions: &[Partition], diagnostics: &Diagnostics) {
-    for partition in partitions {
-        let Some(log) = partition.log() else { continue };
-        // Below the log start too: a schema that retention has dropped still fits its records.
-        log.scan(ALL_OFFSETS).for_each(|event| {
-            match event {
-                Event::Batch(batch) => {
-                    for record in batch.records.iter() {
-                        registry.add_record(record.key, record.value);
-                    }
-                }
-                Event::Gap(gap) => diagnostics.extend(gap.problem().map(|loss| {
-                    // The records that were asked for are all there, so this is no loss of theirs.
-                    let message = format!("{}, so schemas may be missing", loss.message);
-                    Diagnostic {
-                        severity: Severity::Warning,
-                        code: Code::MissingSchemas,
-                        message,
-                        shortfall: None,
-                        ..loss
-                    }
-                })),
-            }
-        });
     }
 }
 

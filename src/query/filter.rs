@@ -2,6 +2,7 @@
 
 use regex::bytes::Regex;
 
+use super::render::Row;
 use super::window::TimeWindow;
 use crate::segment::Record;
 
@@ -12,7 +13,7 @@ pub struct Filter {
     pub keys: Vec<Vec<u8>>,
     /// Each a name and, unless any will do, a value.
     pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-    /// Over the value as shown.
+    /// Over the value's bytes, and over its decoded form.
     pub pattern: Option<Regex>,
     pub window: TimeWindow,
 }
@@ -34,6 +35,9 @@ impl Filter {
 
 /// Each thread has its own copy of the pattern, since a shared one contends for its caches.
 #[inline]
-pub(super) fn passes_pattern(pattern: Option<&Regex>, value: Option<&[u8]>) -> bool {
-    pattern.is_none_or(|pattern| value.is_some_and(|value| pattern.is_match(value)))
+pub(super) fn passes_pattern(pattern: Option<&Regex>, row: &Row<'_>) -> bool {
+    pattern.is_none_or(|pattern| {
+        let matches = |value: Option<&[u8]>| value.is_some_and(|value| pattern.is_match(value));
+        matches(row.record.value) || matches(row.decoded.and_then(|it| it.value.shown()))
+    })
 }

@@ -3,16 +3,19 @@
 pub mod catalog;
 pub mod decode;
 mod filter;
+mod formats;
 pub mod inventory;
 mod latest;
 mod range;
 pub mod render;
 mod request;
 mod run;
+mod schemas;
 mod tally;
 mod window;
 
 pub use filter::Filter;
+pub use formats::FormatChoice;
 pub use latest::LatestOffsets;
 pub use range::OffsetRange;
 pub use request::{Query, Target};

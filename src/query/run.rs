@@ -68,14 +68,16 @@ impl Query {
     /// is told of each gap.
     pub fn run<'a, T: Output, E>(
         &self,
-        targets: &'a [Target<'a>],
+        targets: impl IntoIterator<Item = &'a Target<'a>>,
         diagnostics: &Diagnostics,
         tally: &mut Tally,
         visit: impl Fn(&mut T, &Row<'_>) + Sync,
         mut deliver: impl FnMut(Delivery<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
         let limit = self.limit.unwrap_or(u64::MAX);
-        let resolved = targets.iter().filter_map(|target| self.resolve(target));
+        let resolved = targets
+            .into_iter()
+            .filter_map(|target| self.resolve(target));
         let scans = resolved.map(|job| (job.log.scan(job.offsets.clone()), job));
         let collect = |job: &Resolved<'_>, found: &mut ChunkResult<T>, event: Event<'_>| {
             self.collect(job, event, limit, found, &visit);
@@ -243,7 +245,7 @@ impl Query {
                 record,
                 decoded: decoded.as_deref(),
             };
-            if passes_pattern(found.pattern.as_ref(), row.shown_value()) {
+            if passes_pattern(found.pattern.as_ref(), &row) {
                 visit(&mut found.output, &row);
                 found.tally.count(info);
                 found.tally.out_of_order += u64::from(!sought.contains(record.timestamp));

@@ -38,6 +38,7 @@ mod replicas;
 mod salvage;
 mod search;
 mod seeks;
+mod serializers;
 #[cfg(feature = "serve")]
 mod serve;
 mod stats;

@@ -1,16 +1,23 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The class path of Samples.java, which says how to run it. -->
+<!-- The class path of Samples.java. `generate` says how to run it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>kafkafs-offline</groupId>
   <artifactId>serializers</artifactId>
   <version>0</version>
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <kafka.version>3.9.1</kafka.version>
     <apicurio.version>2.6.13.Final</apicurio.version>
     <glue.version>1.1.23</glue.version>
+    <!-- Glue and Apicurio each need their own. -->
+    <wire.version>4.3.0</wire.version>
   </properties>
   <dependencies>
+    <dependency>
+      <groupId>com.squareup.wire</groupId>
+      <artifactId>wire-schema-jvm</artifactId>
+      <version>${wire.version}</version>
+    </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-clients</artifactId>
@@ -35,6 +42,22 @@
       <groupId>software.amazon.glue</groupId>
       <artifactId>schema-registry-serde</artifactId>
       <version>${glue.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>connect-runtime</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <version>${kafka.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>org.rocksdb</groupId>
+          <artifactId>rocksdbjni</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
   </dependencies>
 </project>

@@ -1,18 +1,22 @@
 //! The records that Kafka writes for itself: their layouts as data, and one reader for all.
 
+mod connect;
 pub mod encode;
 mod json;
 mod layout;
 mod message;
+mod mirror;
 mod secrets;
 mod value;
 mod wire;
 
+pub use connect::redact_connect_config;
 pub use json::{RecordJson, decode_control, decode_record};
 pub use message::{
     Coordinator, DecodeError, Message, control, control_type, metadata, remote_log,
     with_member_field,
 };
+pub use mirror::decode_checkpoint;
 pub use secrets::{REDACTED, is_secret_config, redact};
 pub use value::{Struct, UnknownTags, Value};
 

@@ -31,11 +31,24 @@ impl Protobuf {
             [] => error,
             missing => format!("{error} ({})", missing.join("; ")),
         })?;
+        let (outermost, types) = (imports.files.swap_remove(root).outermost, imports.types);
+        let (mut sorted, mut unvisited) = (Vec::new(), outermost.clone());
+        while let Some(message) = unvisited.pop() {
+            sorted.push(message);
+            unvisited.extend(&types.messages[message].nested);
+        }
+        sorted.sort_by_cached_key(|&message| text::protoc_name(&types.messages[message].full_name));
         Ok(Self {
-            outermost: imports.files.swap_remove(root).outermost,
-            types: imports.types,
+            types,
+            outermost,
+            sorted,
         })
     }
+}
+
+/// The paths that `schema` imports, if it parses.
+pub fn imports(schema: &Schema) -> Vec<String> {
+    parse(&schema.text).map_or_else(|_| Vec::new(), |file| file.dependency)
 }
 
 struct Imports<'a> {

@@ -15,6 +15,23 @@ use crate::payload::json::{MAX_DEPTH, too_deep};
 /// Goes before the name of a type that the text does not declare as a message.
 pub const IMPLIED: char = '<';
 
+/// Follows a map field's name in the name of its entry type, which can then clash with no other.
+const ENTRY: &str = " entry";
+
+/// A type's full name as `protoc` has it, which calls the entries of a map `by_id` `ByIdEntry`.
+pub fn protoc_name(full_name: &str) -> String {
+    let map = (full_name.strip_suffix(ENTRY)).and_then(|name| name.rsplit_once('.'));
+    let Some((scope, field)) = map else {
+        return full_name.to_owned();
+    };
+    let mut name = format!("{scope}.");
+    for mut word in field.split('_').map(str::chars) {
+        name.extend(word.next().map(|first| first.to_ascii_uppercase()));
+        name.extend(word);
+    }
+    name + "Entry"
+}
+
 type Result<T = ()> = std::result::Result<T, String>;
 
 pub fn parse(text: &str) -> Result<FileDescriptorProto> {
@@ -172,7 +189,7 @@ impl Parser<'_> {
         let (type_name, implied) = match entry {
             Some(entry) => {
                 field.set_label(Label::Repeated);
-                (format!("{name} entry"), entry)
+                (format!("{name}{ENTRY}"), entry)
             }
             None if kind == "group" && self.tokens.peek() == "{" => {
                 field.name = Some(name.to_lowercase());

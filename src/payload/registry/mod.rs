@@ -7,6 +7,8 @@ mod topic;
 
 use std::collections::HashMap;
 
+use uuid::Uuid;
+
 use super::SchemaHints;
 use super::schema::{DEFAULT_CONTEXT, Schema, Standing};
 use topic::TopicState;
@@ -16,13 +18,17 @@ use topic::TopicState;
 pub enum SchemaKey {
     Id(u32),
     Guid(u128),
+    /// A global id or a content id. Only a schema file can have it, and no `_schemas` topic.
+    Apicurio(u32),
+    /// The id of a schema version.
+    Glue(Uuid),
 }
 
 impl SchemaKey {
     pub fn id(self) -> Option<u32> {
         match self {
-            Self::Id(id) => Some(id),
-            Self::Guid(_) => None,
+            Self::Id(id) | Self::Apicurio(id) => Some(id),
+            Self::Guid(_) | Self::Glue(_) => None,
         }
     }
 }
@@ -82,9 +88,13 @@ impl Registry {
     }
 
     pub(super) fn find(&self, key: SchemaKey, hints: SchemaHints) -> Result<&Schema, String> {
+        let by_id = |id| self.by_id.get(&id).map(Vec::as_slice);
+        let by_guid = |guid| self.by_guid.get(&guid).map(std::slice::from_ref);
         let claims = match key {
-            SchemaKey::Id(id) => self.by_id.get(&id).map(Vec::as_slice),
-            SchemaKey::Guid(guid) => self.by_guid.get(&guid).map(std::slice::from_ref),
+            SchemaKey::Id(id) => by_id(id),
+            SchemaKey::Guid(guid) => by_guid(guid),
+            SchemaKey::Apicurio(id) => by_id(id).filter(|claims| self.schemas[claims[0]].is_file),
+            SchemaKey::Glue(version) => by_guid(version.as_u128()),
         };
         match claims.ok_or_else(|| self.missing(key))? {
             [only] => Ok(&self.schemas[*only]),
@@ -95,7 +105,7 @@ impl Registry {
     /// Chooses among the schemas that share an id: those under the topic's own subject, of them
     /// those in the default context, and of them the one that the registry served last.
     fn choose(&self, claims: &[usize], hints: SchemaHints) -> Result<&Schema, String> {
-        let subject = [hints.topic, hints.part.subject_suffix()].concat();
+        let subject = hints.subject();
         let mut likely = Vec::from_iter(claims.iter().map(|&position| &self.schemas[position]));
         let mut prefer = |test: &dyn Fn(&Schema) -> bool| {
             if likely.iter().any(|claim| test(claim)) {
@@ -128,6 +138,8 @@ impl Registry {
         let schema = match key {
             SchemaKey::Id(id) => format!("schema {id}"),
             SchemaKey::Guid(guid) => format!("the schema with GUID {guid:032x}"),
+            SchemaKey::Apicurio(id) => return missing_file("Apicurio's schema", id),
+            SchemaKey::Glue(version) => return missing_file("Glue's schema version", version),
         };
         let cause = match self.len() {
             0 => "is unknown, as no schemas were found",
@@ -135,4 +147,8 @@ impl Registry {
         };
         format!("{schema} {cause}: pass a broker that holds _schemas, or a folder, with --schemas")
     }
+}
+
+fn missing_file(what: &str, id: impl std::fmt::Display) -> String {
+    format!("{what} {id} is unknown: pass a folder with {id}.avsc, .proto or .json with --schemas")
 }

@@ -56,10 +56,7 @@ fn plain_json_keeps_its_numbers_and_keys() {
     let text =
         b" {\"b\" : 123456789012345678901234567890,\r\n\t\"a b\": [1e400, 1.10, -0], \"b\": \"\"} ";
     let line = r#"{"b":123456789012345678901234567890,"a b":[1e400,1.10,-0],"b":""}"#;
-    let expected = Payload {
-        schema_id: None,
-        json: Ok(line.into()),
-    };
+    let expected = Payload::new(None, Ok(line.into()));
     assert_eq!(plain(text), Some(expected));
 }
 

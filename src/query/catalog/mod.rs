@@ -178,6 +178,7 @@ impl Catalog {
     pub fn view_of(&self, name: &TopicPartition, log: Arc<Log>) -> Arc<View> {
         let origin = PartitionInfo {
             name: name.clone(),
+            broker_id: None,
             high_watermark: log.checkpoints().high_watermark,
             leftover: None,
             topic_id: None,

@@ -2,10 +2,12 @@
 
 mod format;
 mod json;
+mod kcat;
 mod string;
 
 pub use format::Format;
 pub use json::{JsonWriter, escape_for_terminal};
+pub use kcat::write_kcat_json;
 
 use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment, TopicPartition};
 use crate::query::decode::DecodedRecord;
@@ -16,6 +18,8 @@ use crate::source::Replica;
 #[derive(Clone, Debug)]
 pub struct PartitionInfo {
     pub name: TopicPartition,
+    /// For `-J`. The catalog leaves it out.
+    pub broker_id: Option<i32>,
     /// From the checkpoint file, so it may lag.
     pub high_watermark: Option<i64>,
     pub leftover: Option<LeftoverReason>,
@@ -27,6 +31,7 @@ impl PartitionInfo {
     pub fn live(replica: &Replica) -> Self {
         Self {
             name: replica.name().clone(),
+            broker_id: replica.broker_id(),
             high_watermark: replica
                 .log()
                 .and_then(|log| log.checkpoints().high_watermark),
@@ -98,14 +103,14 @@ impl<'a> Row<'a> {
 
     /// The decoded key if there is one, or else its bytes.
     pub fn shown_key(&self) -> Option<&'a [u8]> {
-        let json = self.decoded.and_then(|decoded| decoded.key.json.as_ref());
-        json.map(String::as_bytes).or(self.record.key)
+        let decoded = self.decoded.and_then(|decoded| decoded.key.shown());
+        decoded.or(self.record.key)
     }
 
     /// The decoded value if there is one, or else its bytes.
     #[inline]
     pub fn shown_value(&self) -> Option<&'a [u8]> {
-        let json = self.decoded.and_then(|decoded| decoded.value.json.as_ref());
-        json.map(String::as_bytes).or(self.raw_value())
+        let decoded = self.decoded.and_then(|decoded| decoded.value.shown());
+        decoded.or(self.raw_value())
     }
 }
