@@ -33,9 +33,13 @@ pub struct Args {
     records: RecordArgs,
     #[command(flatten)]
     limits: Limits,
-    /// `cat`'s flags that add to the visible records, taken only to say why they cannot work.
-    #[arg(long, alias = "control", hide = true)]
+    /// Add records that no consumer would get, marked in the column `leftover`: deleted topics and
+    /// segments, stray replicas, and records below the log start
+    #[arg(long, conflicts_with_all = ["latest", "leaders_only"])]
     leftovers: bool,
+    /// A flag of `cat`, taken only to say why it cannot work.
+    #[arg(long, hide = true)]
+    control: bool,
 }
 
 const USAGE: &str = "kafkafs-offline export [OPTIONS] DIR... OUT";
@@ -48,30 +52,39 @@ const EXAMPLES: &str = r#"Examples:
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     anyhow::ensure!(
-        !args.leftovers,
-        "export writes only what a consumer would get, so that a query cannot mistake leftovers or \
-         control records for it; use `cat --json` with that flag, whose lines DuckDB and Spark read too"
+        !args.control,
+        "export writes no control records, since a query would take them for data; use \
+         `cat --json --control`, whose lines DuckDB and Spark read too"
     );
     let (dirs, destination) = args::split_destination(&args.paths, USAGE)?;
-    let source = args.limits.open(dirs, StaticConfig::default())?;
+    let mut source = args.limits.open(dirs, StaticConfig::default())?;
+    if args.leftovers {
+        source.restore_names();
+    }
     let out = source.check_destination(destination)?;
-    source.check_not_only_leftovers()?;
-    let mut partitions = source.select(&args.records.selection(&source))?;
+    let selection = args.records.selection(&source);
+    let mut targets = Target::select(&source, &selection, args.leftovers)?;
     let query = args.records.query(&source)?;
     if args.leaders_only {
+        let mut partitions = source.select(&selection)?;
         keep_led(&source, &mut partitions)?;
+        targets = partitions.into_iter().map(Target::Live).collect();
     }
     let export = Export {
         source: &source,
         query: &query,
         out: &out,
         leads: args.leaders_only,
+        leftovers: args.leftovers,
     };
     let progress = output::progress("exporting", 0);
-    let summary = export.run(&partitions, |notice| match notice {
+    let summary = export.run(&targets, |notice| match notice {
         Notice::Planned(bytes) => progress.set_length(bytes),
         Notice::Read(bytes) => progress.inc(bytes),
-
+        Notice::Narrower { file, how } => output::warn(format!(
+            "replacing {} by a narrower file: {how}",
+            file.display()
+        )),
         Notice::Conflict { name, file, reason } => output::error(format!(
             "{name} is not exported: {} {reason}; move that file out of OUT and run again, \
              or name another OUT",
@@ -81,7 +94,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     drop(progress);
 
     remark_on(&summary);
-    let targets = Vec::from_iter(partitions.iter().copied().map(Target::Live));
     window::warn_of_seeks(&query, &targets, &summary.tally, "exported");
     records::summarise(&summary.tally, source.diagnostics(), "exported");
     output::print(&format!(
@@ -124,6 +136,12 @@ fn remark_on(summary: &Summary) {
         output::warn(format!(
             "in {partitions} this disk has older records than the broker that exported them; \
              name another OUT to get those"
+        ));
+    }
+    if summary.tally.leftovers > 0 {
+        let leftovers = count(summary.tally.leftovers, "leftover record");
+        output::note(format!(
+            "exported {leftovers}; `where leftover is null` leaves them out"
         ));
     }
     if summary.out_of_time > 0 {

@@ -31,6 +31,9 @@ pub struct Provenance {
     query: String,
     /// No offsets are lost or in doubt, and no file was left unread.
     pub complete: bool,
+    /// Leftovers differ from disk to disk, so no other broker's file can stand for this one.
+    #[serde(skip)]
+    pub has_leftovers: bool,
 }
 
 /// What to do about a partition, given the file that is in its place.
@@ -74,6 +77,7 @@ impl Provenance {
             local_start_offset: log.local_start_offset(),
             log_end_offset: log.log_end_offset(),
             query,
+            has_leftovers: false,
             complete: replica.is_whole()
                 && replica
                     .unread(Ok(log))
@@ -129,6 +133,7 @@ impl Provenance {
                 format!("whose log ends at offset {their_end}, not {our_end}")
             }
             None if !theirs.complete => "which could not read all of its log".to_owned(),
+            None if self.has_leftovers => "which lacks this disk's leftovers".to_owned(),
             None if theirs.query != self.query => "with other flags".to_owned(),
             None => {
                 let starts_later = theirs.local_start_offset > self.local_start_offset;

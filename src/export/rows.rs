@@ -9,6 +9,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::column::{Column, Pages};
 use crate::log::Output;
+use crate::query::NO_TIMESTAMP;
 use crate::query::decode::DecodedField;
 use crate::query::render::Row;
 use crate::segment::{Headers, TimestampType};
@@ -37,19 +38,38 @@ const DECODED_COLUMNS: &str = "
     optional int32 value_schema_id;
     optional binary value_decode_error (STRING);";
 
+const PRODUCER_COLUMNS: &str = "
+    optional int64 producer_id;
+    optional int32 sequence;
+    optional int32 leader_epoch;";
+
+const LEFTOVER_COLUMNS: &str = "
+    optional binary leftover (STRING);
+    optional binary topic_id (STRING);";
+
 /// Engines count in microseconds, and fail the whole query on a time that overflows that.
 const LATEST_TIME: u64 = 9_000_000_000_000_000;
-const NO_TIMESTAMP: i64 = -1;
 
-pub fn schema(decoded: bool) -> &'static SchemaDescriptor {
-    static SCHEMAS: LazyLock<[SchemaDescriptor; 2]> = LazyLock::new(|| {
-        ["", DECODED_COLUMNS].map(|more| {
-            let text = format!("message kafka {{ {RECORD_COLUMNS} {more} }}");
-            let message = parse_message_type(&text).expect("the schema is valid");
-            SchemaDescriptor::new(Arc::new(message))
-        })
-    });
-    &SCHEMAS[usize::from(decoded)]
+/// Which of the columns that depend on a flag a file has.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    pub decoded: bool,
+    pub leftovers: bool,
+}
+
+impl Layout {
+    pub fn schema(self) -> &'static SchemaDescriptor {
+        static SCHEMAS: LazyLock<[[SchemaDescriptor; 2]; 2]> = LazyLock::new(|| {
+            ["", DECODED_COLUMNS].map(|decoded| {
+                ["", LEFTOVER_COLUMNS].map(|leftover| {
+                    let columns = [RECORD_COLUMNS, decoded, PRODUCER_COLUMNS, leftover].concat();
+                    let message = parse_message_type(&format!("message kafka {{ {columns} }}"));
+                    SchemaDescriptor::new(Arc::new(message.expect("the schema is valid")))
+                })
+            })
+        });
+        &SCHEMAS[usize::from(self.decoded)][usize::from(self.leftovers)]
+    }
 }
 
 /// The records of one chunk of a scan. The worker that gathers them compresses them too.
@@ -58,13 +78,17 @@ pub struct Rows {
     /// The leaves of the schema, in its order.
     record: [Column; 8],
     decoded: [[Column; 3]; 2],
+    producer: [Column; 3],
+    leftover: [Column; 2],
+    layout: Layout,
     pages: Option<Result<Vec<Pages>>>,
     /// Records whose timestamp no engine could read.
     pub out_of_time: u64,
 }
 
 impl Rows {
-    pub fn push(&mut self, row: &Row<'_>) {
+    pub fn push(&mut self, row: &Row<'_>, layout: Layout) {
+        self.layout = layout;
         let [
             key,
             value,
@@ -94,6 +118,15 @@ impl Rows {
             push_decoded(&mut self.decoded[0], &decoded.key);
             push_decoded(&mut self.decoded[1], &decoded.value);
         }
+        let [producer_id, sequence, leader_epoch] = &mut self.producer;
+        producer_id.push_integer(Some(batch.header.producer_id).filter(|&id| id >= 0));
+        sequence.push_integer(batch.header.sequence_at(record.offset).map(i64::from));
+        leader_epoch.push_integer(Some(batch.header.leader_epoch.into()).filter(|&it| it >= 0));
+        if layout.leftovers {
+            let [reason, topic_id] = &mut self.leftover;
+            reason.push_bytes(batch.origin.leftover.map(|why| why.name().as_bytes()));
+            topic_id.push_bytes(batch.origin.topic_id.as_deref().map(str::as_bytes));
+        }
     }
 
     /// The pages of each column, or `None` if there are no rows.
@@ -103,19 +136,23 @@ impl Rows {
 
     fn columns(&mut self) -> impl Iterator<Item = &mut Column> {
         let decoded = self.decoded.as_flattened_mut();
-        self.record.iter_mut().chain(decoded)
+        let columns = self.record.iter_mut().chain(decoded);
+        let columns = columns.chain(&mut self.producer).chain(&mut self.leftover);
+        // Those that the layout lacks stay empty.
+        columns.filter(|column| column.size() > 0)
     }
 }
 
 impl Output for Rows {
     fn size(&self) -> usize {
         let columns = self.record.iter().chain(self.decoded.as_flattened());
+        let columns = columns.chain(&self.producer).chain(&self.leftover);
         columns.map(Column::size).sum()
     }
 
     fn seal(&mut self) {
         if self.size() > 0 {
-            let schema = schema(self.decoded[0][0].size() > 0);
+            let schema = self.layout.schema();
             let columns = self.columns().zip(schema.columns());
             let pages = columns.map(|(column, descriptor)| column.compress(Arc::clone(descriptor)));
             self.pages = Some(pages.collect());

@@ -220,11 +220,65 @@ fn it_chooses_the_records_that_cat_does() {
 }
 
 #[test]
-fn asking_for_leftovers_points_to_cat() {
-    let (dir, out) = (testdata("broker"), Scratch::empty());
-    for flag in ["--leftovers", "--control"] {
-        export(&dir, &out).arg(flag).exits(2).says("`cat --json`");
+fn producers_and_leftovers_have_their_columns() {
+    let dir = testdata("broker");
+    for (topic, flags) in [
+        ("payments", ""),
+        ("promotions", "--leftovers"),
+        ("gift-cards", "--leftovers"),
+        ("search-queries", "--leftovers"),
+        ("search-queries", "--leftovers -c 70"),
+    ] {
+        let (out, flags) = (Scratch::empty(), format!("-t {topic} -p 0 {flags}"));
+        export(&dir, &out).words(&flags).exits(0);
+        let printed = run("cat").arg(&dir).words(&flags).arg("--json").exits(0);
+        let (printed, rows) = (printed.json_lines(), rows(&file_of(&out, topic, 0)));
+        assert!(!rows.is_empty() && rows.len() == printed.len(), "{flags}");
+        let mut names = vec!["offset", "producer_id", "sequence", "leader_epoch"];
+        names.extend(
+            ["leftover", "topic_id"]
+                .iter()
+                .filter(|_| topic != "payments"),
+        );
+        for (row, record) in rows.iter().zip(&printed) {
+            for name in &names {
+                assert_eq!(column(row, name).to_string(), record[name].to_string());
+            }
+        }
     }
+
+    let batch = Batch::of(0..2).producer(77, 1, 500).leader_epoch(4);
+    let (dir, out) = (Scratch::with_logs(&[&Log::of([batch])]), Scratch::empty());
+    export(&dir, &out).exits(0);
+    let row = &rows(&file_of(&out, "orders", 0))[1];
+    assert_eq!(
+        ["producer_id", "sequence", "leader_epoch"].map(|name| column(row, name)),
+        [&Field::Long(77), &Field::Int(501), &Field::Int(4)]
+    );
+}
+
+#[test]
+fn a_narrower_file_is_announced() {
+    let (dir, out) = (broker(1, &[&orders(0, &[0, 0])]), Scratch::empty());
+    let export = |flags| export(&dir, &out).words(flags).exits(0);
+    export("-o 0:10").quiet();
+    export("-o 10:20").says("by a narrower file: 10 records (offsets 10 to 19) in place of");
+    export("-s value=string").quiet();
+    let decoded = rows(&file_of(&out, "orders", 0));
+    assert_eq!(
+        text(column(&decoded[0], "value_decoded")),
+        Some("\"value-0\"")
+    );
+    export("").says("it lacks the columns key_decoded");
+    export("").quiet();
+    export("--key nobody").says("0 records in place of 20 records");
+}
+
+#[test]
+fn what_it_does_not_write_unasked_is_explained() {
+    let (dir, out) = (testdata("broker"), Scratch::empty());
+    let control = export(&dir, &out).arg("--control").exits(2);
+    control.says("`cat --json --control`");
     let deleted = names(&dir)
         .into_iter()
         .find(|name| name.ends_with("-delete"));
