@@ -12,6 +12,7 @@ mod partition;
 mod replica;
 mod salvage_report;
 mod select;
+mod strays;
 mod tier;
 mod tiering;
 mod unread;

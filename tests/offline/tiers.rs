@@ -318,6 +318,46 @@ fn history_and_compaction_see_the_tier() {
 }
 
 #[test]
+fn find_clears_no_term_until_it_has_read_the_tier() {
+    // The first is in the record at offset 130, which only the tier has.
+    let verdicts = |find: Run, code| {
+        let report = find
+            .words("--term \"4-booking-6\" --term nobody")
+            .report(code);
+        [0, 1].map(|term| report["terms"][term]["verdict"].clone())
+    };
+    for name in ["local", "aiven"] {
+        let sample = Sample::of(name);
+        assert_eq!(verdicts(sample.run("find"), 0), ["found", "no_trace"]);
+        let broker_alone = || run("find").arg(&sample.data);
+        assert_eq!(verdicts(broker_alone(), 0), ["unproven"; 2]);
+        let refusal = broker_alone().words("--term nobody --expect-none").exits(1);
+        assert!(refusal.text().contains("the bucket as one more DIR"));
+
+        let (last, _) = sample.objects().pop().unwrap();
+        each_object(&last, |object| fs::remove_file(object).unwrap());
+        assert_eq!(verdicts(sample.run("find"), 1), ["found", "unproven"]);
+    }
+    let encrypted = Sample::of("aiven-encrypted");
+    for find in [encrypted.run("find"), run("find").arg(&encrypted.tier)] {
+        assert_eq!(verdicts(find, 0), ["unproven"; 2]);
+    }
+}
+
+#[test]
+fn find_searches_objects_that_are_no_part_of_the_log() {
+    let (dir, _) = broker(orders(60..70, &[], 50), "0\n2\n0 0\n1 50\n");
+    let tier = dir.beside("tier");
+    let deposed = Batch::new([Message::at(50).value("ann-77")]).leader_epoch(0);
+    upload(&orders(0..50, &[], 50).with(deposed), &tier, 'a');
+    upload(&orders(50..60, &[], 50), &tier, 'b');
+    let find = run("find").args([&*dir, &tier]);
+    let report = find.words("--term ann-77 --term nobody").report(0);
+    assert_eq!(report["terms"][0]["hits"][0]["leftover"], "unused_object");
+    assert_eq!(report["terms"][1]["verdict"], "no_trace");
+}
+
+#[test]
 fn a_tier_is_neither_followed_nor_written_to() {
     let (sample, point) = (Sample::of("local"), Scratch::empty());
     sample

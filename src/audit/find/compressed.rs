@@ -35,6 +35,12 @@ pub fn is_sealed(payload: &[u8]) -> bool {
     is_bzip2 || SEALED.iter().any(|magic| payload.starts_with(magic))
 }
 
+/// Whether `bytes` start with the magic number of any compressed or sealed format.
+pub fn is_packed(bytes: &[u8]) -> bool {
+    let magics = [GZIP, ZSTD, LZ4, SNAPPY];
+    is_sealed(bytes) || magics.iter().any(|magic| bytes.starts_with(magic))
+}
+
 /// The stream that starts a payload. Two bytes are all that marks zlib, so it is not sought further in.
 pub fn at_start(payload: &[u8]) -> Option<(Layer, usize)> {
     let start = if payload.starts_with(GLUE_ZLIB) {

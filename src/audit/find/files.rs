@@ -1,16 +1,18 @@
-//! Searches bytes that the scan gives no records for: damage, unread files and KRaft snapshots.
+//! Searches bytes that the scan gives no records for: damage, stray files and KRaft snapshots.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::compressed;
 use super::form::Form;
 use super::layers::{Searcher, Sightings};
 use super::terms::MAX_TERM_BYTES;
 use crate::diagnostic::Shortfall;
 use crate::payload::internal::METADATA_TOPICS;
 use crate::query::decode::DecodedField;
+use crate::segment::Header;
 use crate::source::{BOOTSTRAP_CHECKPOINT, Replica, Source};
 use crate::storage::{Bytes, Location};
 
@@ -36,6 +38,7 @@ pub fn search_bytes(
         }
         file.release(piece);
     }
+    seen.terms.retain(|_, form| !form.is_lookalike());
     seen.terms
 }
 
@@ -53,6 +56,15 @@ pub fn snapshots(replica: &Replica) -> Vec<Location> {
     files.retain(Location::is_file);
     files.sort_by(|a, b| a.cmp(b));
     files
+}
+
+/// Whether a file starts like a segment or an archive, whose compressed batches a search of its bytes
+/// can miss.
+pub fn may_hold_batches(file: &[u8]) -> bool {
+    const TAR_MAGIC_AT: usize = 257;
+    Header::plausible(file).is_some()
+        || (file.get(TAR_MAGIC_AT..)).is_some_and(|rest| rest.starts_with(b"ustar"))
+        || compressed::is_packed(file)
 }
 
 /// The files that may hold records, and that no log takes in.

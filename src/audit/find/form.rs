@@ -15,6 +15,8 @@ pub enum Spelling {
     /// UTF-8.
     #[default]
     Text,
+    /// ISO 8859-1, or Windows' extension of it.
+    Latin1,
     Utf16le,
     Utf16be,
     /// Eight bytes, big-endian.
@@ -23,6 +25,8 @@ pub enum Spelling {
     Int,
     /// Sixteen bytes.
     Uuid,
+    /// What may be the number in Avro or Protobuf. It is no hit, but a lookalike.
+    Varint,
 }
 
 /// An encoding that has to be undone before a term can be seen.
@@ -63,6 +67,10 @@ impl Form {
 
     pub fn spelt(self, spelling: Spelling) -> Self {
         Self { spelling, ..self }
+    }
+
+    pub fn is_lookalike(&self) -> bool {
+        self.spelling == Spelling::Varint
     }
 
     pub fn has(&self, layer: Layer) -> bool {

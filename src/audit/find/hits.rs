@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::explain::outlooks;
 use super::form::Form;
 use super::record::Match;
-use super::report::{Field, Hit, TermReport, TopicHits, Verdict};
+use super::report::{Field, Hit, Lookalikes, RecordPlace, TermReport, TopicHits, Verdict};
 use crate::audit::disk::Disk;
 use crate::audit::history::{Outlook, StoredLog};
 use crate::log::{Gap, LeftoverReason, TopicPartition};
@@ -63,6 +63,7 @@ impl HitList {
             hit_count: 0,
             topics: Vec::new(),
             hits: Vec::new(),
+            lookalikes: None,
         };
         Self {
             terms: terms.iter().map(new).collect(),
@@ -72,10 +73,22 @@ impl HitList {
     }
 
     pub fn add_match(&mut self, place: &Place, stored: &StoredLog<'_>, mut found: Match) {
+        let offset = found.facts.offset;
+        if found.form.is_lookalike() {
+            let known = &mut self.terms[found.term as usize].lookalikes;
+            let first = || RecordPlace::new(stored.replica.name(), offset);
+            let new = || {
+                Box::new(Lookalikes {
+                    count: 0,
+                    first: first(),
+                })
+            };
+            known.get_or_insert_with(new).count += 1;
+            return;
+        }
         let Some(hits) = self.count(place, found.term) else {
             return;
         };
-        let offset = found.facts.offset;
         hits.push(Hit {
             offset: Some(offset),
             timestamp: Some(found.timestamp).filter(|&time| time != NO_TIMESTAMP),

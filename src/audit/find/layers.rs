@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use super::compressed::{self, Ending};
 use super::form::{Form, Layer, Spelling};
 use super::patterns::{Patterns, is_text};
+use super::varints::Varints;
 use super::{base64, escapes};
 use crate::query::decode::{DecodedField, RecordDecoder};
 
@@ -14,6 +15,8 @@ const SHORTEST_STREAM: usize = 16;
 const COST_OF_A_TRY: usize = 1024;
 /// Other bytes pass for the start of a zlib stream once in 2,000, but hardly ever inflate this far.
 const CONVINCING_OUTPUT: usize = 64;
+/// Most runs of letters are not base64, and decode to noise, which is full of shorter varints.
+const SHORTEST_VARINT_IN_BASE64: usize = 5;
 /// A buffer that has grown beyond this is not kept for the next payload.
 const LARGEST_KEPT: usize = 64 << 10;
 
@@ -33,6 +36,7 @@ pub enum Opaque {
 /// What all searches of one run share.
 pub struct Searcher<'a> {
     pub patterns: Patterns,
+    pub varints: Varints,
     pub decoder: &'a RecordDecoder,
     /// The most bytes that are inflated from one payload.
     pub max_inflated: usize,
@@ -47,26 +51,38 @@ pub struct Sightings {
     spare_buffers: Vec<Vec<u8>>,
 }
 
+impl Sightings {
+    fn add(&mut self, term: u32, form: Form) {
+        let first = self.terms.entry(term).or_insert(form);
+        if first.is_lookalike() {
+            *first = form;
+        }
+    }
+}
+
 impl Searcher<'_> {
     /// Adds to `seen` what is in `payload`, which the caller may have `decoded`.
     #[inline]
     pub fn search(&self, payload: &[u8], decoded: &DecodedField, seen: &mut Sightings) {
-        let mut search = self.start(seen);
-        for &term in self.patterns.ints(payload) {
-            let form = Form::default().spelt(Spelling::Int);
-            search.seen.terms.insert(term, form);
-        }
-        let is_understood = search.payload(payload, decoded, Form::default());
-        // An int, a long or a UUID hides nothing.
-        if !is_understood && !matches!(payload.len(), 0..=8 | 16) && !is_text(payload) {
-            search.doubt(Opaque::Binary);
-        }
+        self.start(seen).whole_payload(payload, decoded);
     }
 
-    /// The same for Kafka's own structures, in which a long is never a user's id.
+    /// The same for a header's value.
+    #[inline]
+    pub fn search_header(&self, value: &[u8], seen: &mut Sightings) {
+        let mut decoded = self.decoder.decode_framed(value);
+        // Headers hold binary ids of all kinds, and some start like a schema's framing.
+        decoded.error = None;
+        let mut search = self.start(seen);
+        // Trace ids are random bytes of these lengths, so among many one would look like any number.
+        search.finds_varints &= !matches!(value.len(), 8 | 16);
+        search.whole_payload(value, &decoded);
+    }
+
+    /// The same for Kafka's own structures, in which a number is never a user's id.
     pub fn search_strings(&self, bytes: &[u8], seen: &mut Sightings) {
         let mut search = self.start(seen);
-        search.finds_longs = false;
+        (search.finds_longs, search.finds_varints) = (false, false);
         search.layer(bytes, false, Form::default());
     }
 
@@ -77,6 +93,7 @@ impl Searcher<'_> {
             seen,
             may_inflate: self.max_inflated,
             finds_longs: true,
+            finds_varints: !self.varints.is_empty(),
         }
     }
 }
@@ -93,9 +110,22 @@ struct Search<'a> {
     seen: &'a mut Sightings,
     may_inflate: usize,
     finds_longs: bool,
+    finds_varints: bool,
 }
 
 impl Search<'_> {
+    #[inline]
+    fn whole_payload(&mut self, bytes: &[u8], decoded: &DecodedField) {
+        for &term in self.searcher.patterns.ints(bytes) {
+            self.seen.add(term, Form::default().spelt(Spelling::Int));
+        }
+        let is_understood = self.payload(bytes, decoded, Form::default());
+        // An int, a long or a UUID hides nothing.
+        if !is_understood && !matches!(bytes.len(), 0..=8 | 16) && !is_text(bytes) {
+            self.doubt(Opaque::Binary);
+        }
+    }
+
     /// Searches bytes that a serializer wrote, and returns whether their format is known.
     #[inline]
     fn payload(&mut self, bytes: &[u8], decoded: &DecodedField, form: Form) -> bool {
@@ -107,7 +137,24 @@ impl Search<'_> {
         } else if is_failed(decoded) && !form.has(Layer::Base64) {
             self.doubt(Opaque::Undecoded);
         }
-        is_compressed || decoded.json.is_some()
+        let is_understood = is_compressed || decoded.json.is_some();
+        if self.finds_varints && !is_understood {
+            self.varints(bytes, form);
+        }
+        is_understood
+    }
+
+    fn varints(&mut self, bytes: &[u8], form: Form) {
+        // A number alone can happen to be valid UTF-8.
+        if is_text(bytes) && (bytes.is_ascii() || bytes.len() > size_of::<i64>()) {
+            return;
+        }
+        let shortest = match form.has(Layer::Base64) {
+            true => SHORTEST_VARINT_IN_BASE64,
+            false => 1,
+        };
+        let form = form.spelt(Spelling::Varint);
+        (self.searcher.varints).find(bytes, shortest, |term| self.seen.add(term, form));
     }
 
     /// Searches what was inside another payload, and may have a schema's framing of its own.
@@ -119,10 +166,10 @@ impl Search<'_> {
 
     /// Returns whether `bytes` start with a compressed stream.
     fn layer(&mut self, bytes: &[u8], is_decoded: bool, form: Form) -> bool {
-        let (patterns, terms) = (&self.searcher.patterns, &mut self.seen.terms);
+        let patterns = &self.searcher.patterns;
         patterns.find(bytes, is_decoded, |term, spelling| {
             if self.finds_longs || spelling != Spelling::Long {
-                terms.entry(term).or_insert(form.spelt(spelling));
+                self.seen.add(term, form.spelt(spelling));
             }
         });
         self.base64(bytes, form);
@@ -138,8 +185,11 @@ impl Search<'_> {
 
     #[inline]
     fn base64(&mut self, mut bytes: &[u8], form: Form) {
-        let shortest = self.searcher.patterns.shortest().min(SHORTEST_STREAM);
-        let shortest = base64::characters_for(shortest);
+        let other = match self.finds_varints {
+            true => SHORTEST_VARINT_IN_BASE64,
+            false => SHORTEST_STREAM,
+        };
+        let shortest = base64::characters_for(self.searcher.patterns.shortest().min(other));
         if bytes.len() < shortest {
             return;
         }

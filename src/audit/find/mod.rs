@@ -18,6 +18,7 @@ mod record;
 mod report;
 mod search;
 mod terms;
+mod varints;
 
 pub use patterns::MatchRules;
 pub use report::{FindReport, Hit, TermReport, Verdict};

@@ -131,6 +131,8 @@ impl Pattern {
         let neighbours = match self.spelling {
             Spelling::Utf16le => utf16_neighbours(before, after, u16::from_le_bytes),
             Spelling::Utf16be => utf16_neighbours(before, after, u16::from_be_bytes),
+            // A bare Avro or Protobuf string is all text if its length looks like a letter.
+            Spelling::Text if is_length(before.last(), self.bytes.len()) => return true,
             Spelling::Text if has_words => {
                 let before = String::from_utf8_lossy(&before[before.len().saturating_sub(4)..]);
                 let after = String::from_utf8_lossy(&after[..after.len().min(4)]);
@@ -151,8 +153,13 @@ fn utf16_neighbours(before: &[u8], after: &[u8], read: fn([u8; 2]) -> u16) -> [O
         (&[.., 0], &[letter]) => [before.last_chunk().copied().map(read), Some(letter.into())],
         _ => [before.last_chunk(), after.first_chunk()].map(|unit| unit.copied().map(read)),
     };
-    // Half of the units that other data makes are CJK letters, which need no space anyway.
-    units.map(|unit| char::from_u32(unit.filter(|&unit| unit < 0x2000)?.into()))
+    // Beyond Latin-1, most units are letters, and so are those that a length or a tag makes.
+    units.map(|unit| u8::try_from(unit?).ok().map(char::from))
+}
+
+fn is_length(byte: Option<&u8>, length: usize) -> bool {
+    let byte = byte.filter(|byte| byte.is_ascii_alphanumeric() || **byte == b'_');
+    byte.is_some_and(|&byte| [length, 2 * length].contains(&usize::from(byte)))
 }
 
 fn is_word_character(c: Option<char>) -> bool {
@@ -180,7 +187,7 @@ fn spellings(term: &str, uuid: Option<Uuid>, rules: MatchRules) -> Vec<(Spelling
     let mut texts = vec![term.to_owned()];
     if !term.is_ascii() {
         if rules.ignore_case {
-            // UTF-16 input is not folded, so it is searched for the usual cases.
+            // UTF-16 and Latin-1 input is not folded, so it is searched for the usual cases.
             let lower = term.to_lowercase();
             texts.extend([
                 fold_case(term),
@@ -203,6 +210,11 @@ fn spellings(term: &str, uuid: Option<Uuid>, rules: MatchRules) -> Vec<(Spelling
         let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
         spellings.push((Spelling::Utf16le, utf16(u16::to_le_bytes)));
         spellings.push((Spelling::Utf16be, utf16(u16::to_be_bytes)));
+        if let (latin1, _, false) = encoding_rs::WINDOWS_1252.encode(&text)
+            && !text.is_ascii()
+        {
+            spellings.push((Spelling::Latin1, latin1.into_owned()));
+        }
         spellings.push((Spelling::Text, text.into_bytes()));
     }
     let long = (term.parse().map(i64::to_be_bytes)).or(term.parse().map(u64::to_be_bytes));

@@ -76,11 +76,7 @@ impl ChunkMatches {
             }
             for (name, value) in record.headers {
                 searcher.search(name, &DecodedField::default(), &mut self.seen);
-                let value = value.unwrap_or_default();
-                let mut decoded = searcher.decoder.decode_framed(value);
-                // Headers hold binary ids of all kinds, and some start like a schema's framing.
-                decoded.error = None;
-                searcher.search(value, &decoded, &mut self.seen);
+                searcher.search_header(value.unwrap_or_default(), &mut self.seen);
                 self.keep(batch, &record, Field::Header, Some(name));
             }
         }

@@ -1,5 +1,6 @@
 //! The report of a search: a verdict and the hits of each term, and the limits of the search.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use super::layers::Opaque;
 use super::patterns::MatchRules;
 use crate::audit::history::{Outlook, Scope};
 use crate::diagnostic::{Coverage, Diagnostic};
+use crate::log::TopicPartition;
 use crate::query::TimeWindow;
 
 /// It holds the terms and the names of headers, and no key or value.
@@ -49,6 +51,15 @@ pub struct TermReport {
     /// All hits by topic.
     pub topics: Vec<TopicHits>,
     pub hits: Vec<Hit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lookalikes: Option<Box<Lookalikes>>,
+}
+
+/// Binary payloads with bytes that would be the term, a number, if they were Avro or Protobuf.
+#[derive(Serialize)]
+pub struct Lookalikes {
+    pub count: u64,
+    pub first: RecordPlace,
 }
 
 #[derive(Serialize)]
@@ -126,6 +137,26 @@ pub struct RecordPlace {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
+}
+
+impl RecordPlace {
+    pub(super) fn new(name: &TopicPartition, offset: i64) -> Self {
+        Self {
+            topic: name.topic.clone(),
+            partition: name.partition,
+            offset,
+        }
+    }
+}
+
+impl fmt::Display for RecordPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}-{}, offset {}",
+            self.topic, self.partition, self.offset
+        )
+    }
 }
 
 impl OpaquePayloads {

@@ -1,10 +1,13 @@
 //! One pass over every log on the disk, and the verdicts that follow from it.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
-use super::files::{search_bytes, snapshots, unread_files};
+use super::files::{may_hold_batches, search_bytes, snapshots, unread_files};
 use super::form::{Form, MAX_LAYERS};
 use super::hits::{HitList, Place};
 use super::layers::Searcher;
@@ -12,15 +15,17 @@ use super::patterns::{MatchRules, Patterns};
 use super::record::ChunkMatches;
 use super::report::{Field, FindReport, OpaquePayloads, RecordPlace, Searched, Verdict};
 use super::terms::Terms;
+use super::varints::Varints;
 use crate::audit::disk::Disk;
 use crate::audit::history::{Scope, StoredLog, finding_for};
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Event, FileKind, Gap, Segment, scan_all};
 use crate::payload::internal::has_layouts;
 use crate::query::TimeWindow;
 use crate::query::decode::RecordDecoder;
 use crate::segment::Fault;
 use crate::source::{NotFound, Replica, Selection};
+use crate::storage::{Bytes, Location};
 
 const LIMITS: &str = "Only these directories were searched, for the forms listed: not other brokers, backups or a remote tier that was not given, and not hashed or encrypted ids.";
 
@@ -66,6 +71,7 @@ pub fn search(
     let max_hits = request.max_hits.unwrap_or(fitting);
     let searcher = &Searcher {
         patterns: Patterns::new(terms, request.rules),
+        varints: Varints::new(terms),
         decoder,
         max_inflated: request.max_inflated,
     };
@@ -78,14 +84,16 @@ pub fn search(
         findings: Vec::new(),
     };
     pass.search_logs(&logs, &request.window, progress);
-    replicas.iter().for_each(|it| pass.search_snapshots(it));
-    pass.search_unread_files();
+    pass.search_files(&replicas);
 
     let coverage = Disk::coverage(&[disk], &pass.findings);
-    let is_all_read =
-        coverage.is_complete() && !disk.has_errors() && !(request.strict && pass.opaque.total > 0);
+    let is_any_unread = !coverage.is_complete()
+        || disk.has_errors()
+        || pass.findings.iter().any(|it| it.code == Code::Tiered)
+        || (request.strict && pass.opaque.total > 0);
     for term in &mut pass.hits.terms {
-        if term.hit_count == 0 && is_all_read && !pass.opaque.may_hide(&term.term) {
+        let is_unseen = term.hit_count == 0 && term.lookalikes.is_none();
+        if is_unseen && !is_any_unread && !pass.opaque.may_hide(&term.term) {
             term.verdict = Verdict::NoTrace;
         }
     }
@@ -105,6 +113,16 @@ pub fn search(
         findings: pass.findings,
         coverage,
     })
+}
+
+/// Offsets in a remote tier that was not given are no loss, but a consumer still gets them.
+fn absent_tier(gap: &Gap) -> Option<Diagnostic> {
+    let note = (gap.diagnostic.as_deref()).filter(|note| note.code == Code::Tiered)?;
+    let warning = Diagnostic {
+        severity: Severity::Warning,
+        ..note.clone()
+    };
+    Some(warning.remedy("Give a copy or a mount of the bucket as one more DIR."))
 }
 
 /// What has been found so far.
@@ -132,7 +150,8 @@ impl Pass<'_> {
         let Ok(()) = scan_all(scans, visit, |stored, piece| {
             progress.inc(piece.bytes);
             let chunk = piece.output;
-            (self.findings).extend(chunk.gaps.iter().filter_map(finding_for));
+            let finding = |gap| finding_for(gap).or_else(|| absent_tier(gap));
+            self.findings.extend(chunk.gaps.iter().filter_map(finding));
             if let Some(segment) = piece.segment {
                 self.add_chunk(stored, segment, chunk);
             }
@@ -156,11 +175,7 @@ impl Pass<'_> {
             && examples.len() < MOST_EXAMPLES
             && !examples.iter().any(is_here)
         {
-            examples.push(RecordPlace {
-                topic: name.topic.clone(),
-                partition: name.partition,
-                offset,
-            });
+            examples.push(RecordPlace::new(name, offset));
         }
         for found in chunk.matches.drain(..) {
             self.hits.add_match(&place, stored, found);
@@ -181,31 +196,48 @@ impl Pass<'_> {
         }
     }
 
-    fn search_snapshots(&mut self, replica: &Replica) {
-        for file in snapshots(replica) {
-            let place = Place::new(Some(replica.name()), &file);
-            let error = match file.bytes() {
-                Err(error) => error,
-                Ok(bytes) => {
-                    let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), true);
-                    self.hits.add_bytes(&place, 0, Field::Snapshot, terms);
-                    if !bytes.has_faulted() {
-                        continue;
-                    }
-                    std::io::Error::other("the disk gave an I/O error")
-                }
-            };
-            let unread = Diagnostic::unreadable(Severity::Warning, &file, &error).unread();
-            self.findings.push(unread);
+    fn search_files(&mut self, replicas: &[&Arc<Replica>]) {
+        let mut searched = HashSet::new();
+        for replica in replicas {
+            for file in snapshots(replica) {
+                let place = Place::new(Some(replica.name()), &file);
+                let outcome = self.search_file(&file, &place, Field::Snapshot);
+                self.report_unreadable(&file, outcome);
+                searched.insert(file.to_path_buf());
+            }
+        }
+        // The coverage has these as unread, and they stay so, since their format is not known.
+        for file in unread_files(&self.disk.source) {
+            let _ = self.search_file(&file, &Place::new(None, &file), Field::UnreadFile);
+            searched.insert(file.to_path_buf());
+        }
+        for file in self.disk.source.stray_files(replicas) {
+            if !searched.insert(file.to_path_buf()) {
+                continue;
+            }
+            let outcome = self.search_file(&file, &Place::new(None, &file), Field::UnreadFile);
+            if outcome.as_ref().is_ok_and(|bytes| may_hold_batches(bytes)) {
+                let message = "it may hold records, and was searched only as bytes";
+                let warning = Diagnostic::warning(Code::UnreadFile, &file, message).unread();
+                let remedy = "Move it out of the log directory, and give it as one more DIR.";
+                self.findings.push(warning.remedy(remedy));
+            }
+            self.report_unreadable(&file, outcome);
         }
     }
 
-    /// They stay unread in the coverage, since their format is not known.
-    fn search_unread_files(&mut self) {
-        for file in unread_files(&self.disk.source) {
-            let bytes = file.bytes().unwrap_or_default();
-            let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), false);
-            (self.hits).add_bytes(&Place::new(None, &file), 0, Field::UnreadFile, terms);
+    fn search_file(&mut self, file: &Location, place: &Place, field: Field) -> io::Result<Bytes> {
+        let (bytes, is_kafkas) = (file.bytes()?, field == Field::Snapshot);
+        let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), is_kafkas);
+        self.hits.add_bytes(place, 0, field, terms);
+        match bytes.has_faulted() {
+            true => Err(io::Error::other("the disk gave an I/O error")),
+            false => Ok(bytes),
         }
+    }
+
+    fn report_unreadable(&mut self, file: &Location, outcome: io::Result<Bytes>) {
+        let unread = |error| Diagnostic::unreadable(Severity::Warning, file, &error).unread();
+        self.findings.extend(outcome.err().map(unread));
     }
 }

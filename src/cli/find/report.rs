@@ -7,28 +7,39 @@ use crate::cli::output::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, Table, or_dash};
 use crate::cli::{findings, history};
 use crate::util::text::{self, count, escape};
 
-/// Beyond this many terms without a hit, they are counted and not named.
+/// Beyond this many terms of one verdict without a hit, they are counted and not named.
 const MOST_NAMED: usize = 50;
 
 pub fn render(report: &FindReport) -> String {
-    let (found, absent): (Vec<_>, Vec<_>) =
-        (report.terms.iter()).partition(|term| term.verdict == Verdict::Found);
-    let mut out = String::from_iter(found.into_iter().map(hits));
-    if absent.len() <= MOST_NAMED {
-        for term in &absent {
-            let (style, verdict) = match term.verdict {
-                Verdict::NoTrace => (GOOD, "no trace"),
-                _ => (DOUBTFUL, "unproven"),
-            };
-            let _ = writeln!(out, "\"{}\": {style}{verdict}{style:#}", escape(&term.term));
+    let with = |verdict| (report.terms.iter()).filter(move |term| term.verdict == verdict);
+    let mut out = String::from_iter(with(Verdict::Found).map(hits));
+    for verdict in [Verdict::Unproven, Verdict::NoTrace] {
+        if (1..=MOST_NAMED).contains(&report.count(verdict)) {
+            out.extend(with(verdict).map(absence));
+            out.push('\n');
         }
-        out.extend((!absent.is_empty()).then_some('\n'));
     }
     out += &findings::render(&report.findings);
     out += &method(report);
     out += &history::scope(&report.scope);
     out += &opaque_payloads(report);
     out + "\n" + &totals(report)
+}
+
+fn absence(term: &TermReport) -> String {
+    let (style, verdict) = match term.verdict {
+        Verdict::NoTrace => (GOOD, "no trace"),
+        _ => (DOUBTFUL, "unproven"),
+    };
+    let lookalikes = term.lookalikes.as_ref().map(|it| {
+        format!(
+            "; it may be an Avro or Protobuf number in {}, first in {}; -s names their format",
+            count(it.count, "binary payload"),
+            it.first
+        )
+    });
+    let (term, why) = (escape(&term.term), lookalikes.unwrap_or_default());
+    format!("\"{term}\": {style}{verdict}{style:#}{why}\n")
 }
 
 /// Outlooks are long and repeat, so they are footnotes.
@@ -135,8 +146,7 @@ fn opaque_payloads(report: &FindReport) -> String {
         }
     }
     for it in &opaque.examples {
-        let topic = escape(&it.topic);
-        let _ = writeln!(out, "  see {topic}-{}, offset {}", it.partition, it.offset);
+        let _ = writeln!(out, "  see {it}");
     }
     out
 }

@@ -48,10 +48,8 @@ fn assert_decodes(decoder: &PayloadDecoder, wanted: impl Fn(&Value) -> bool) {
     let cases: Vec<_> = lines("payloads").into_iter().filter(wanted).collect();
     assert!(cases.len() > 10);
     for case in cases {
-        let expected = Payload {
-            schema_id: case["id"].as_u64().map(|id| id as u32),
-            json: Ok(case["json"].to_string()),
-        };
+        let id = case["id"].as_u64().map(|id| id as u32);
+        let expected = Payload::new(id, Ok(case["json"].to_string()));
         let payload = bytes(&case["hex"]).unwrap();
         assert_eq!(decode_case(decoder, &case, &payload), Some(expected));
     }

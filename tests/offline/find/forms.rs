@@ -168,7 +168,7 @@ fn what_cannot_be_seen_into_is_counted_and_leaves_terms_unproven() {
         (
             b"\x08\xe7\x24\x12\x05hello".to_vec(),
             "binary",
-            ["no_trace"; 2],
+            ["unproven", "no_trace"],
         ),
     ] {
         let dir = with_values([value]);
@@ -184,6 +184,56 @@ fn what_cannot_be_seen_into_is_counted_and_leaves_terms_unproven() {
     assert_eq!(verdicts(&within.report(0)), ["found"]);
     let report = find(&dir, &["4711", "nobody"]).report(0);
     assert_eq!(verdicts(&report), ["found", "no_trace"]);
+}
+
+#[test]
+fn a_number_that_may_be_a_varint_is_unproven() {
+    // 481516 in Protobuf, in Avro, and in Avro with a framing that makes it as long as a long.
+    let values: [&[u8]; 3] = [
+        b"\x08\xec\xb1\x1d",
+        b"\xc3\xa9\xd8\xe3\x3a\0",
+        b"\0\0\0\0\x07\xd8\xe3\x3a",
+    ];
+    let dir = with_values(values);
+    let search = || find(&dir, &["481516", "481517"]);
+    let report = search().report(0);
+    assert_eq!(verdicts(&report), ["unproven", "no_trace"]);
+    let first = json!({"topic": "orders", "partition": 0, "offset": 0});
+    assert_eq!(
+        report["terms"][0]["lookalikes"],
+        json!({"count": 3, "first": first})
+    );
+    assert_eq!(report["terms"][0]["hit_count"], 0);
+    let text = search().arg("--expect-none").exits(1);
+    assert!(
+        text.text()
+            .contains("in 3 binary payloads, first in orders-0, offset 0")
+    );
+
+    let dir = with_values([values[2]]);
+    let as_long = find(&dir, &["481516"]).words("-s value=long").report(0);
+    assert_eq!(verdicts(&as_long), ["no_trace"]);
+    let dir = with_values([base64(b"\x08\xca\xb5\xcd\xe5\x01")]);
+    assert_eq!(
+        verdicts(&find(&dir, &["481516234"]).report(0)),
+        ["unproven"]
+    );
+}
+
+#[test]
+fn a_strings_length_is_no_part_of_a_word() {
+    const ID: &str = "m\u{fc}ller.anna@mail.example";
+    let avro = [&[2 * ID.len() as u8], ID.as_bytes()].concat();
+    assert_eq!(avro[0], b'2');
+    let in_protobuf = [b"\x0a\x30", &utf16(ID, u16::to_le_bytes)[..], b"\x10\x05"].concat();
+    let latin1 = b"to m\xfcller.anna@mail.example".to_vec();
+    let report = find(&with_values([avro, in_protobuf, latin1]), &[ID])
+        .arg("--word")
+        .report(0);
+    assert_eq!(
+        of_hits(&report, 0, "form"),
+        json!(["text", "utf16le", "latin1"])
+    );
 }
 
 #[test]

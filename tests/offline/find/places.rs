@@ -152,6 +152,31 @@ fn a_match_in_damaged_or_unread_bytes_is_found_and_the_rest_is_unproven() {
 }
 
 #[test]
+fn files_that_kafka_did_not_put_there_are_searched() {
+    let batch = Batch::new([Message::at(0).value("ann-77")]).encode();
+    for (name, content, other) in [
+        ("orders-0/dump.txt", &b"for ann-77"[..], "no_trace"),
+        ("dump.json", b"for ann-77", "no_trace"),
+        ("notes/2026/todo", b"for ann-77", "no_trace"),
+        ("orders-0/copy.log", &batch, "unproven"),
+        ("lost+found/#123", &batch, "unproven"),
+        (
+            "orders-0/old.gz",
+            &Codec::Gzip.compress(&batch, 2),
+            "unproven",
+        ),
+    ] {
+        let dir = with_values(["a"]);
+        fs::create_dir_all(dir.join(name).parent().unwrap()).unwrap();
+        fs::write(dir.join(name), content).unwrap();
+        // The second is in Kafka's own files, which hold no ids.
+        let report = find(&dir, &["ann-77", "version"]).report(0);
+        assert_eq!(verdicts(&report), ["found", other], "{name}");
+        assert_eq!(of_hits(&report, 0, "path"), json!([dir.join(name)]));
+    }
+}
+
+#[test]
 fn a_window_narrows_the_search_and_the_report_says_so() {
     let dir = with_values(["ann", "ann", "ann"]);
     let flags = format!("--since {} --until {}", EPOCH + 1000, EPOCH + 2000);

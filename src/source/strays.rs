@@ -1,0 +1,70 @@
+//! The files in a log directory that Kafka did not put there.
+
+use std::cell::LazyCell;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use super::log_dir::{BOOTSTRAP_CHECKPOINT, CLEAN_SHUTDOWN, is_root_file};
+use super::names::{PARTITION_METADATA, QUORUM_STATE};
+use super::replica::Replica;
+use super::view::Source;
+use crate::log::LEADER_EPOCH_CHECKPOINT;
+use crate::storage::{EntryKind, Location};
+
+const KAFKAS_FILES: [&str; 5] = [
+    BOOTSTRAP_CHECKPOINT,
+    CLEAN_SHUTDOWN,
+    LEADER_EPOCH_CHECKPOINT,
+    PARTITION_METADATA,
+    QUORUM_STATE,
+];
+
+fn is_kafkas(name: &OsStr) -> bool {
+    is_root_file(name) || KAFKAS_FILES.iter().any(|known| name == *known)
+}
+
+impl Source {
+    /// The files in and below the log directories and the folders of `replicas` that are neither a
+    /// segment's nor a checkpoint, such as a copy that someone left there. Folders that cannot be
+    /// listed are passed over.
+    pub fn stray_files(&self, replicas: &[&Arc<Replica>]) -> Vec<Location> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for dir in self.log_dirs().iter().filter(|dir| dir.is_whole()) {
+            let entries = dir.path().list().unwrap_or_default();
+            let entries = entries.iter().filter(|it| it.kind == EntryKind::File);
+            files.extend(entries.map(|entry| dir.path().join(&entry.name)));
+            folders.extend((dir.foreign_folders().iter()).map(|name| dir.path().join(name)));
+        }
+        let whole = replicas.iter().filter(|replica| replica.is_whole());
+        for log in whole.filter_map(|replica| replica.log()) {
+            for entry in log.other_entries() {
+                let path = log.folder().join(&entry.name);
+                match entry.kind {
+                    EntryKind::Folder => folders.push(path),
+                    _ => files.push(path),
+                }
+            }
+        }
+        let mut seen = LazyCell::new(|| {
+            let log_dirs = self.log_dirs().iter().map(|dir| dir.path());
+            let known = log_dirs.chain(self.replicas().iter().map(|replica| replica.path()));
+            HashSet::<_>::from_iter(known.filter_map(Location::id))
+        });
+        while let Some(folder) = folders.pop() {
+            if !folder.id().is_some_and(|id| seen.insert(id)) {
+                continue;
+            }
+            for entry in folder.list().unwrap_or_default() {
+                match entry.kind {
+                    EntryKind::Folder if entry.is_link => {}
+                    EntryKind::Folder => folders.push(folder.join(&entry.name)),
+                    _ => files.push(folder.join(&entry.name)),
+                }
+            }
+        }
+        files.retain(|file| !file.file_name().is_some_and(is_kafkas) && file.is_file());
+        files.sort_by(|a, b| a.cmp(b));
+        files
+    }
+}
