@@ -37,6 +37,7 @@ mod log;
 mod payload;
 mod query;
 mod recover;
+mod report;
 mod segment;
 #[cfg(feature = "serve")]
 mod serve;

@@ -83,6 +83,17 @@ pub fn value(offset: i64) -> Vec<u8> {
 }
 
 impl Shape {
+    /// Each has ten segments of 8 KB.
+    pub fn small_partitions(partitions: i32) -> Self {
+        Self {
+            partitions,
+            segments: 10,
+            segment_bytes: 8000,
+            batch_records: 12,
+            ..USUAL
+        }
+    }
+
     /// Generates it, unless an earlier run has.
     pub fn data(self) -> Data {
         let Self {

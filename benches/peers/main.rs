@@ -12,6 +12,7 @@ mod mount;
 #[path = "../../tests/oracle/mod.rs"]
 pub mod oracle;
 mod replicas;
+mod report;
 mod scale;
 mod segment;
 mod serve;
@@ -19,7 +20,7 @@ mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 16] = [
+const SECTIONS: [(&str, fn()); 17] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -32,6 +33,7 @@ const SECTIONS: [(&str, fn()); 16] = [
     ("archives-growth", archives::growth),
     ("carve-growth", carve::growth),
     ("stats", stats::beside_cat),
+    ("report", report::beside_sha256sum),
     ("serve", serve::beside_a_broker),
     ("scale", scale::partitions),
     ("growth", scale::growth),

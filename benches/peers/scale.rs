@@ -68,14 +68,7 @@ pub fn growth() {
 
 /// 1,000 and 10,000 partitions, of ten segments each.
 pub fn partitions() {
-    let shape = |partitions| Shape {
-        partitions,
-        segments: 10,
-        segment_bytes: 8000,
-        batch_records: 12,
-        ..USUAL
-    };
-    let (small, large) = (shape(1000).data(), shape(10_000).data());
+    let [small, large] = [1000, 10_000].map(|count| Shape::small_partitions(count).data());
     let records = 10_000 * large.records;
     assert_eq!(
         report(ours("verify", &large.dir, ""))["checked"]["records"],

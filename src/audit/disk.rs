@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::key::ReportedKey;
 use super::rules::CleanupRules;
 use crate::cluster::Cluster;
 use crate::diagnostic::{Code, Coverage, Diagnostic};
@@ -14,6 +15,7 @@ pub struct Disk {
     pub source: Source,
     /// The newest timestamp on the disk that comes from a broker's clock and not a producer's.
     broker_time: Option<i64>,
+    shows_keys: bool,
 }
 
 /// One partition as a [`Disk`] has it.
@@ -41,7 +43,17 @@ impl Disk {
         Self {
             source,
             broker_time,
+            shows_keys: true,
         }
+    }
+
+    /// Without keys, the compaction audit names records by their offsets alone.
+    pub fn showing_keys(self, shows_keys: bool) -> Self {
+        Self { shows_keys, ..self }
+    }
+
+    pub fn shows_keys(&self) -> bool {
+        self.shows_keys
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -119,6 +131,14 @@ impl Disk {
 impl PartitionCopy<'_> {
     pub fn topic(&self) -> &str {
         &self.replica.name().topic
+    }
+
+    /// The key at `offset` in the first of `logs` that has it, if keys are shown.
+    pub fn key_at(&self, logs: &[&Log], offset: i64) -> ReportedKey {
+        match self.disk.shows_keys {
+            true => ReportedKey::at(self.topic(), logs, offset),
+            false => ReportedKey::default(),
+        }
     }
 
     /// The earliest time at which the copy can have been made. Producers' timestamps count only if

@@ -18,3 +18,4 @@ pub mod startup;
 pub mod stats;
 pub mod txns;
 pub mod verify;
+pub mod wording;

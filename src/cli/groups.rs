@@ -61,15 +61,7 @@ fn offsets_table(report: &GroupsReport) -> Table {
         .column(">END", |row| or_dash(row.log_end_offset))
         .column(">LAG", |row| or_dash(row.lag))
         .column("COMMITTED", |row| text::time(row.commit_timestamp))
-        .column("", |row| {
-            match row.log_start_offset.zip(row.log_end_offset) {
-                Some((start, _)) if (0..start).contains(&row.offset) => {
-                    format!("below the log start, {start}")
-                }
-                Some((_, end)) if row.offset > end => "beyond the end of this copy".to_owned(),
-                _ => String::new(),
-            }
-        })
+        .column("", |row| row.remark().unwrap_or_default())
         .table()
 }
 

@@ -21,6 +21,7 @@ mod mount;
 mod output;
 mod rebuild;
 mod records;
+mod report;
 mod salvage;
 #[cfg(feature = "serve")]
 mod serve;
@@ -70,6 +71,7 @@ enum Command {
     Find(find::Args),
     History(history::Args),
     Stats(stats::Args),
+    Report(report::Args),
     Compaction(compaction::Args),
     Diff(diff::Args),
     Groups(groups::Args),
@@ -141,6 +143,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Find(args) => find::run(args),
         Command::History(args) => history::run(args),
         Command::Stats(args) => stats::run(args),
+        Command::Report(args) => report::run(args),
         Command::Compaction(args) => compaction::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Groups(args) => groups::run(args),

@@ -5,7 +5,7 @@ use super::output::{self, BAD, GOOD};
 use super::{Status, findings};
 use crate::audit::startup::Forecast;
 use crate::audit::verify::{Report, Thoroughness, verify};
-use crate::diagnostic::BrokerAction;
+use crate::audit::wording;
 use crate::util::text::{self, count, escape};
 
 /// Find damage, and say what it costs and what a broker would do about it
@@ -70,7 +70,7 @@ fn verdict(report: &Report, failed: bool) -> String {
     let (checked, style) = (report.checked, if failed { BAD } else { GOOD });
     let mut verdict = format!(
         "{style}{}{style:#}; intact: {} ({}) in {} of {}\n",
-        findings::totals(&report.findings),
+        wording::totals(&report.findings),
         count(checked.records, "record"),
         text::size(checked.bytes),
         count(checked.segments, "segment"),
@@ -90,40 +90,16 @@ fn verdict(report: &Report, failed: bool) -> String {
 }
 
 fn foretold(forecast: &Forecast, names_node: bool) -> String {
-    let refuses = forecast.action == BrokerAction::RefusesToStart;
     let place = match names_node {
         true => escape(forecast.log_dirs.join(" and ")),
         false => "this".to_owned(),
     };
-    let (kafka, unknowns) = (
-        format!("Kafka {}", forecast.kafka_version),
-        forecast.unknowns.join("; "),
-    );
-    let destroyed = count(forecast.records_destroyed, "good record");
-    let mut text = match (refuses, forecast.records_destroyed) {
-        (true, 0) => format!("{kafka} would refuse to start on {place}.\n"),
-        (true, _) => format!(
-            "{kafka} would refuse to start on {place}.\n{BAD}Once it did start, it would destroy {destroyed}.{BAD:#}\n"
-        ),
-        (false, 1..) => {
-            format!("{BAD}Starting {kafka} on {place} would destroy {destroyed}.{BAD:#}\n")
-        }
-        (false, 0) if forecast.action == BrokerAction::SetsAside => {
-            format!("{kafka} would start on {place}, and set partitions aside.\n")
-        }
-        (false, 0) if !unknowns.is_empty() => {
-            format!("What {kafka} would make of {place} is not known: {unknowns}.\n")
-        }
-        (false, 0) if forecast.action == BrokerAction::Truncates => {
-            format!("{kafka} would start on {place}, and cut off what is damaged.\n")
-        }
-        (false, 0) => format!("{kafka} would start on {place}.\n"),
+    let line = |(sentence, destroys)| match destroys {
+        true => format!("{BAD}{sentence}{BAD:#}\n"),
+        false => format!("{sentence}\n"),
     };
-    if let expired @ 1.. = forecast.records_expired {
-        text += &format!(
-            "Its first retention check would delete {} for age or size. If the broker has other limits than Kafka's defaults, give --server-properties.\n",
-            count(expired, "record")
-        );
-    }
-    text
+    wording::foretell(forecast, &place)
+        .into_iter()
+        .map(line)
+        .collect()
 }

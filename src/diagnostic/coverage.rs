@@ -48,6 +48,11 @@ impl Coverage {
         self.lost.0.is_empty() && self.in_doubt.0.is_empty() && !self.has_unread()
     }
 
+    /// The reason for each path.
+    pub fn unread(&self) -> &BTreeMap<String, String> {
+        &self.unread
+    }
+
     pub fn has_unread(&self) -> bool {
         !self.unread.is_empty()
     }

@@ -57,6 +57,9 @@ pub struct Diagnostic {
     pub shortfall: Option<Shortfall>,
 }
 
+/// What makes two diagnostics the same: the code, the path, the position and the first offset.
+pub type Subject = (Code, String, Option<usize>, Option<i64>);
+
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Offsets {
@@ -208,6 +211,15 @@ impl Diagnostic {
         if self.severity == Severity::Error {
             self.severity = Severity::Warning;
         }
+    }
+
+    pub fn subject(&self) -> Subject {
+        (
+            self.code,
+            self.path.clone(),
+            self.position,
+            self.first_offset,
+        )
     }
 
     /// Whether it sets exit status 1.

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::code::Code;
 use super::coverage::Coverage;
-use super::message::{Diagnostic, Severity};
+use super::message::{Diagnostic, Severity, Subject};
 
 /// Bounds memory. Diagnostics past it still count, and are still passed to the listener.
 const MOST_KEPT: usize = 10_000;
@@ -20,9 +19,6 @@ pub struct Diagnostics {
 }
 
 type Listener = Arc<dyn Fn(&Diagnostic) + Send + Sync>;
-
-/// What makes two diagnostics the same: the code, the path, the position and the first offset.
-type Subject = (Code, String, Option<usize>, Option<i64>);
 
 #[derive(Default)]
 struct Collected {
@@ -42,13 +38,7 @@ impl Diagnostics {
     }
 
     pub fn report(&self, diagnostic: Diagnostic) {
-        let Diagnostic {
-            code,
-            position,
-            first_offset,
-            ..
-        } = diagnostic;
-        let subject = (code, diagnostic.path.clone(), position, first_offset);
+        let subject = diagnostic.subject();
         let mut collected = self.collected.lock();
         collected.has_errors |= diagnostic.severity == Severity::Error;
         collected.coverage.add(&diagnostic);

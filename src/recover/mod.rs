@@ -5,4 +5,4 @@ pub mod patch;
 pub mod rebuild;
 pub mod salvage;
 mod segment_writer;
-mod staging;
+pub mod staging;

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use crate::source::SalvageReport;
 use crate::util::text::size;
 
-pub(super) struct Staging {
+pub struct Staging {
     out: PathBuf,
     path: PathBuf,
     /// Whether OUT is ours to remove on failure.
@@ -84,12 +84,12 @@ impl Drop for Staging {
     }
 }
 
-pub(super) fn create_folder(path: &Path) -> Result<()> {
+pub fn create_folder(path: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.with_context(|| cannot_write(path))
 }
 
-pub(super) fn create_file(path: &Path) -> Result<File> {
+pub fn create_file(path: &Path) -> Result<File> {
     let created = File::options()
         .write(true)
         .create_new(true)
@@ -98,12 +98,12 @@ pub(super) fn create_file(path: &Path) -> Result<File> {
     created.with_context(|| cannot_write(path))
 }
 
-pub(super) fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+pub fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     create_file(path)?
         .write_all(content.as_ref())
         .with_context(|| cannot_write(path))
 }
 
-pub(super) fn cannot_write(path: &Path) -> String {
+pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }

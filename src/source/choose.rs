@@ -88,16 +88,7 @@ pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
         best.newest_epoch(),
         best.log.log_end_offset(),
     );
-    let conflicts = others.filter_map(|other| {
-        Some(
-            Diagnostic::error(
-                Code::ForkedReplica,
-                other.replica.path(),
-                conflict(best, other)?,
-            )
-            .unread(),
-        )
-    });
+    let conflicts = others.filter_map(|other| conflict(best, other));
     Some(Choice {
         index: best.index,
         reason: Diagnostic::warning(Code::ReplicaChoice, best.replica.path(), reason),
@@ -105,16 +96,21 @@ pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
     })
 }
 
-fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<String> {
+fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<Diagnostic> {
     let end = other.log.log_end_offset();
+    let left_out_from = |start: i64, message: String| {
+        let error = Diagnostic::error(Code::ForkedReplica, other.replica.path(), message);
+        error.offsets(start..end).unread()
+    };
     let kept = best.replica.path().display();
     if let (Some(ours), Some(theirs)) = (best.replica.topic_id(), other.replica.topic_id())
         && ours != theirs
     {
-        return Some(format!(
+        let message = format!(
             "it is left out: its topic id is {theirs}, but {kept} has {ours}; \
              the topic was created again, so read that folder on its own"
-        ));
+        );
+        return Some(left_out_from(other.log.local_start_offset(), message));
     }
     let forks = [overruns(other, best), overruns(best, other)];
     let fork = forks
@@ -122,11 +118,12 @@ fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<String> {
         .flatten()
         .min()
         .filter(|&fork| fork < end)?;
-    Some(format!(
+    let message = format!(
         "{} left out: its leader epochs fork from those of {kept}; \
          `diff` compares the two",
         describe_offsets(&(fork..end)),
-    ))
+    );
+    Some(left_out_from(fork, message))
 }
 
 /// The first offset at which `a` has a batch from an epoch that `b` had already left. Batches are

@@ -14,7 +14,6 @@ mod stream;
 pub use compressed::decompressing;
 pub use interface::{Bytes, Entry, EntryKind, FileId, Stat};
 pub use local::file_or_device;
-#[cfg(feature = "export")]
 pub use local::open as open_local;
 pub use location::Location;
 #[cfg(any(test, fuzzing))]

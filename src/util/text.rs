@@ -53,6 +53,14 @@ pub fn time(milliseconds: i64) -> String {
     }
 }
 
+/// Such as `2026-03-01 09:30:00`, in UTC, for readers who are not engineers.
+pub fn plain_time(milliseconds: i64) -> String {
+    match milliseconds {
+        ..0 => "unknown".to_owned(),
+        _ => time(milliseconds).replace('T', " ").replace('Z', ""),
+    }
+}
+
 /// Milliseconds, RFC 3339, or a date with or without a time, read as UTC.
 pub fn parse_time(text: &str) -> Result<i64, String> {
     let utc = |civil: DateTime| Offset::UTC.to_timestamp(civil);

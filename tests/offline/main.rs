@@ -35,6 +35,7 @@ mod recipes;
 mod released_api;
 mod released_files;
 mod replicas;
+mod report;
 mod salvage;
 mod search;
 mod seeks;

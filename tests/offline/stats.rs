@@ -1,12 +1,13 @@
 //! `stats`, against what a consumer got and against the writer's own account.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::answers::consumed;
+use crate::support::answers::{consumed, consumed_record};
 use crate::support::files::{Scratch, testdata};
-use crate::support::run::run;
+use crate::support::run::{Run, run};
 use crate::support::writer::{Batch, Codec, EPOCH, Log, Message, Record, seeds};
 
 /// Each key with its partition of 7, from Kafka 4.4.0's `BuiltInPartitioner.partitionForKey` and
@@ -111,6 +112,22 @@ fn the_figures_are_those_of_what_a_consumer_got() {
             assert_eq!(rows(&report["partitions"]).len(), partitions);
             assert_report(&report, &consumed(name, isolation));
         }
+    }
+}
+
+#[test]
+fn a_tier_in_an_archive_is_counted_with_its_broker() {
+    for name in ["local", "aiven"] {
+        let archive = testdata(&format!("tiers/{name}.tar.gz"));
+        let tar = Run::of(Command::new("tar")).arg("-xOf").arg(&archive);
+        let answers = tar
+            .words("--wildcards *records.jsonl")
+            .exits(0)
+            .json_lines();
+        let records = Vec::from_iter(answers.iter().map(consumed_record));
+        let report = run("stats").arg(archive).words("-t ledger").report(0);
+        assert_eq!(report["records"], records.len());
+        assert_report(&report, &records);
     }
 }
 

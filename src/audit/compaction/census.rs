@@ -139,7 +139,7 @@ impl KeyCount {
         });
         for &(versions, newest_offset) in &count.most_rewritten.items {
             count.census.most_rewritten.push(Rewritten {
-                key: ReportedKey::at(copy.topic(), &[copy.log], newest_offset),
+                key: copy.key_at(&[copy.log], newest_offset),
                 versions,
                 newest_offset,
             });

@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::cleaner_plan::CleanerPlan;
 use super::disk::{Disk, PartitionCopy, size_of_logs};
-use super::key::ReportedKey;
 use super::rules::CleanupRules;
 use crate::diagnostic::{Code, Coverage, Diagnostic, Severity};
 use crate::log::{Compacted, Gap, Log, TopicPartition};
@@ -60,6 +59,20 @@ impl CompactionAudit {
     /// Audits the compacted partitions of one copy, and any that the user has named.
     pub fn of_one(disk: &Disk, selection: &Selection, work: &Work) -> Result<Self, NotFound> {
         let is_named = !selection.topics.is_empty() || disk.source.partitions().len() == 1;
+        Self::of_selected(disk, selection, is_named, work)
+    }
+
+    /// Leaves out the partitions that are not compacted, even those that are named.
+    pub fn of_compacted(disk: &Disk, selection: &Selection, work: &Work) -> Result<Self, NotFound> {
+        Self::of_selected(disk, selection, false, work)
+    }
+
+    fn of_selected(
+        disk: &Disk,
+        selection: &Selection,
+        is_named: bool,
+        work: &Work,
+    ) -> Result<Self, NotFound> {
         let partitions = disk.source.select(selection)?;
         let mut replicas = Vec::from_iter(partitions.into_iter().map(|found| &**found.replica()));
         let is_compacted = |log: &Log| {
@@ -196,7 +209,7 @@ impl PartitionAudit {
     /// Each problem's keys are looked up in the first of `logs` that has the record.
     fn add_problems(&mut self, copy: &PartitionCopy<'_>, logs: &[&Log], problems: &Problems) {
         self.verdict = problems.verdicts().fold(self.verdict, Verdict::worse);
-        let key_at = |offset| ReportedKey::at(copy.topic(), logs, offset);
+        let key_at = |offset| copy.key_at(logs, offset);
         for (finding, cases) in problems.report(copy.replica.path(), key_at) {
             self.findings.push(finding);
             self.cases.extend(cases);

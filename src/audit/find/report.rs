@@ -106,6 +106,12 @@ pub enum Field {
     UnreadFile,
 }
 
+impl Field {
+    pub fn name(self) -> String {
+        <&str>::from(self).replace('_', " ")
+    }
+}
+
 /// How the search was made.
 #[derive(Serialize)]
 pub struct Searched {
@@ -160,6 +166,29 @@ impl fmt::Display for RecordPlace {
 }
 
 impl OpaquePayloads {
+    /// Each reason that applies, in words, with its count.
+    pub fn reasons(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        let all = [
+            (
+                self.binary,
+                "binary, of an unknown format, and searched as bytes; -s names a format",
+            ),
+            (
+                self.undecoded,
+                "without a schema that fits, which hides numbers; --schemas adds schemas",
+            ),
+            (
+                self.sealed,
+                "compressed and damaged, or in a container such as zip",
+            ),
+            (
+                self.over_limit,
+                "too deep or too large; --max-inflated-bytes raises the size",
+            ),
+        ];
+        all.into_iter().filter(|&(number, _)| number > 0)
+    }
+
     pub(super) fn count(&mut self, reason: Opaque) {
         self.total += 1;
         *match reason {

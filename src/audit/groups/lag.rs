@@ -24,6 +24,19 @@ pub struct OffsetRow<'a> {
     pub member_id: Option<&'a str>,
 }
 
+impl OffsetRow<'_> {
+    /// Says so if the offset lies outside its log.
+    pub fn remark(&self) -> Option<String> {
+        match self.log_start_offset.zip(self.log_end_offset)? {
+            (start, _) if (0..start).contains(&self.offset) => {
+                Some(format!("below the log start, {start}"))
+            }
+            (_, end) if self.offset > end => Some("beyond the end of this copy".to_owned()),
+            _ => None,
+        }
+    }
+}
+
 impl Group {
     /// In topic and partition order.
     pub fn offset_rows<'a>(

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+pub use lag::OffsetRow;
 pub use state::{AssignedPartition, Group};
 
 use super::coordinator::CoordinatorPartitions;
@@ -17,15 +18,21 @@ use crate::diagnostic::{Code, Diagnostic, Diagnostics};
 use crate::log::TopicPartition;
 use crate::payload::internal::CONSUMER_OFFSETS;
 use crate::source::{Selection, Source};
-use lag::OffsetRow;
 use state::Member;
 
 #[derive(Serialize)]
 pub struct GroupsReport<'a> {
     pub offsets: Vec<OffsetRow<'a>>,
     pub groups: Vec<GroupRow<'a>>,
-    coordinator_partitions: &'a CoordinatorPartitions,
+    pub coordinator_partitions: &'a CoordinatorPartitions,
     warnings: Vec<String>,
+}
+
+impl GroupsReport<'_> {
+    /// Blanks what consumers stored with their offsets, which may be anything.
+    pub fn withhold_metadata(&mut self) {
+        self.offsets.iter_mut().for_each(|row| row.metadata = "");
+    }
 }
 
 #[derive(Serialize)]

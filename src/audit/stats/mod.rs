@@ -2,6 +2,7 @@
 
 mod heaviest;
 mod placement;
+mod ranking;
 mod rows;
 mod sample;
 mod totals;
@@ -14,6 +15,7 @@ use std::convert::Infallible;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+pub use placement::{Partitioner, Placement};
 pub use rows::{Estimate, Figures, KeyRow, PartitionStats, ProducerRow, RecordSize, TopicStats};
 pub use volume::{Period, Volume};
 
@@ -91,7 +93,9 @@ impl Stats {
             (VolumeCounter::default(), Tally::default(), 0);
         let targets = Vec::from_iter(partitions.iter().map(|&it| Target::Live(it)));
         let visit = |samples: &mut Samples, row: &Row<'_>| {
-            samples.add(row, |topic| Some(counts.get(topic)?.partitions));
+            samples.add(row, options.with_keys, |topic| {
+                Some(counts.get(topic)?.partitions)
+            });
         };
         let Ok(()) = query.run(
             &targets,
@@ -101,7 +105,7 @@ impl Stats {
             |delivery| {
                 let target = partition_rows.len();
                 if let Delivery::Records { output, bytes } = delivery {
-                    in_partition.add(output, target, options.with_keys);
+                    in_partition.add(output, target);
                     progress.inc(bytes);
                     return Ok::<_, Infallible>(());
                 }

@@ -49,6 +49,7 @@ impl Counts {
 }
 
 pub(super) struct RecordSample {
+    /// `None` for a null key, and where keys are not counted.
     pub key_hash: Option<u64>,
     pub offset: i64,
     pub timestamp: i64,
@@ -74,7 +75,12 @@ pub(super) struct Samples {
 
 impl Samples {
     #[inline]
-    pub fn add(&mut self, row: &Row<'_>, partitions_of: impl Fn(&str) -> Option<u32>) {
+    pub fn add(
+        &mut self,
+        row: &Row<'_>,
+        with_keys: bool,
+        partitions_of: impl Fn(&str) -> Option<u32>,
+    ) {
         let (Row { batch, record, .. }, name) = (row, &row.batch.origin.name);
         let sample = match self.batches.last_mut() {
             Some(last) if last.header.base_offset == batch.header.base_offset => last,
@@ -108,7 +114,10 @@ impl Samples {
         }
         // A decoded batch takes 2 GiB at most, so the sizes fit.
         self.records.push(RecordSample {
-            key_hash: record.key.map(|key| Hash::of(key).words()[0]),
+            key_hash: record
+                .key
+                .filter(|_| with_keys)
+                .map(|key| Hash::of(key).words()[0]),
             offset: record.offset,
             timestamp: record.timestamp,
             key_and_value_bytes: (key + value) as u32,

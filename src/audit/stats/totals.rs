@@ -57,7 +57,7 @@ impl Default for Totals {
 }
 
 impl Totals {
-    pub fn add(&mut self, samples: &Samples, target: usize, with_keys: bool) {
+    pub fn add(&mut self, samples: &Samples, target: usize) {
         let spot = |offset| Spot { target, offset };
         samples.batches.iter().for_each(|it| self.add_batch(it));
         self.placement.merge(&samples.placement, spot);
@@ -68,7 +68,7 @@ impl Totals {
             self.volume.add(record.timestamp, size);
         }
         // In a loop of its own, the processor can wait for several of the table's cache misses at once.
-        for record in samples.records.iter().filter(|_| with_keys) {
+        for record in &samples.records {
             if let Some(hash) = record.key_hash {
                 let bytes = record.key_and_value_bytes.into();
                 self.keys.add(hash, bytes, 1, spot(record.offset));

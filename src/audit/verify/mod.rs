@@ -15,14 +15,13 @@ use std::convert::Infallible;
 use serde::Serialize;
 
 pub use epochs::WrongEpoch;
-pub use log::{LogCheck, Scanned, Thoroughness};
+pub use log::{LogCheck, Scanned, Thoroughness, Totals};
 
 use super::startup::{Forecast, Node, Nodes};
 use crate::diagnostic::{Code, Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Depth, Event, scan_all};
 use crate::source::{Replica, Source};
 use examined::Examined;
-use log::Totals;
 
 #[derive(Default, Serialize)]
 pub struct Report {

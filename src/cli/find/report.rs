@@ -54,7 +54,7 @@ fn hits(term: &TermReport) -> String {
         });
         let field = match &hit.header {
             Some(name) => format!("header {name}"),
-            None => <&str>::from(hit.field).replace('_', " "),
+            None => hit.field.name(),
         };
         let (offset, form) = (or_dash(hit.offset), hit.form.to_string());
         table.row([
@@ -123,27 +123,8 @@ fn opaque_payloads(report: &FindReport) -> String {
     }
     let payloads = count(opaque.total, "payload");
     let mut out = format!("It could not see into {payloads} of {records}:\n");
-    for (number, reason) in [
-        (
-            opaque.binary,
-            "binary, of an unknown format, and searched as bytes; -s names a format",
-        ),
-        (
-            opaque.undecoded,
-            "without a schema that fits, which hides numbers; --schemas adds schemas",
-        ),
-        (
-            opaque.sealed,
-            "compressed and damaged, or in a container such as zip",
-        ),
-        (
-            opaque.over_limit,
-            "too deep or too large; --max-inflated-bytes raises the size",
-        ),
-    ] {
-        if number > 0 {
-            let _ = writeln!(out, "  {number} {reason}");
-        }
+    for (number, reason) in opaque.reasons() {
+        let _ = writeln!(out, "  {number} {reason}");
     }
     for it in &opaque.examples {
         let _ = writeln!(out, "  see {it}");

@@ -2,11 +2,9 @@
 
 use std::cmp::Reverse;
 use std::fmt::Write;
-use std::iter::repeat;
 
 use crate::audit::stats::{
-    Estimate, Figures, KeyRow, PartitionStats, Period, ProducerRow, RecordSize, Stats, TopicStats,
-    Volume,
+    Estimate, Figures, PartitionStats, Period, RecordSize, Stats, TopicStats, Volume,
 };
 use crate::cli::columns::{Columns, sections};
 use crate::cli::output::{STRONG, Table, or_dash};
@@ -128,24 +126,8 @@ fn volume(volume: &Volume) -> Table {
     table
 }
 
-/// The `top` heaviest rows of all `topics` together.
-fn heaviest<'a, R>(
-    topics: &'a [TopicStats],
-    top: usize,
-    rows_of: impl Fn(&'a Figures) -> &'a [R],
-    bytes_of: impl Fn(&R) -> u64,
-) -> Vec<(&'a TopicStats, &'a R)> {
-    let rows = topics
-        .iter()
-        .flat_map(|topic| repeat(topic).zip(rows_of(&topic.figures)));
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by_key(|(_, row)| Reverse(bytes_of(row)));
-    rows.truncate(top);
-    rows
-}
-
 fn keys(topics: &[TopicStats], top: usize) -> Table {
-    let rows = heaviest(topics, top, |it| &it.top_keys, |row: &KeyRow| row.bytes);
+    let rows = TopicStats::top_keys(topics, top);
     let largest = rows.first().map_or(0, |(_, row)| row.bytes);
     let mark = |topic: &TopicStats| topic.figures.mark(Estimate::TopKeys);
     Columns::of(rows)
@@ -162,12 +144,7 @@ fn keys(topics: &[TopicStats], top: usize) -> Table {
 }
 
 fn producers(topics: &[TopicStats], top: usize) -> Table {
-    let rows = heaviest(
-        topics,
-        top,
-        |it| &it.top_producers,
-        |row: &ProducerRow| row.bytes,
-    );
+    let rows = TopicStats::top_producers(topics, top);
     let largest = rows.first().map_or(0, |(_, row)| row.bytes);
     let mark = |topic: &TopicStats| topic.figures.mark(Estimate::TopProducers);
     Columns::of(rows)

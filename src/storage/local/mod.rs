@@ -78,8 +78,7 @@ impl Storage for Local {
     }
 }
 
-/// Opens a regular file that is not part of the source, such as an earlier export.
-#[cfg(feature = "export")]
+/// Opens a regular file to be read as it lies on disk, such as an earlier export or a file to hash.
 pub fn open(path: &Path) -> io::Result<File> {
     Ok(open_with_metadata(path)?.0)
 }
