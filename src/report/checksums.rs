@@ -2,17 +2,18 @@
 //! one file, and is not unpacked.
 
 use std::collections::HashSet;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use indicatif::ProgressBar;
-use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 use crate::storage::{EntryKind, FileId, Location, open_local};
+use crate::util::pool::map_all;
 
 #[derive(Serialize)]
 pub(super) struct Checksums {
@@ -118,26 +119,24 @@ impl Checksums {
                     .stat()
                     .map_or(0, |it| it.size)
             };
-            progress.set_length(self.files.par_iter().map(size).sum());
+            progress.set_length(self.files.iter().map(size).sum());
         }
-        let hash = |buffer: &mut Vec<u8>, (index, file): (usize, &mut HashedFile)| {
-            let error = file.hash(folder, buffer, progress).err()?;
-            Some((index, NotHashed::new(&file.path, &error)))
-        };
-        // Handed out one by one, so that no thread is left with a run of large files.
-        let files = self.files.iter_mut().enumerate().par_bridge();
-        let failures = files.map_init(|| vec![0; 1 << 17], hash).flatten();
-        let (failed, not_hashed): (HashSet<usize>, Vec<_>) = failures.unzip();
-        let mut indexes = 0..;
-        self.files
-            .retain(|_| indexes.next().is_some_and(|index| !failed.contains(&index)));
-        self.not_hashed.extend(not_hashed);
+        let hashes = map_all(&self.files, |file| hash(&folder.join(&file.path), progress));
+        for (mut file, hash) in mem::take(&mut self.files).into_iter().zip(hashes) {
+            match hash {
+                Ok(hash) => {
+                    (file.size_bytes, file.sha256) = hash;
+                    self.files.push(file);
+                }
+                Err(error) => self.not_hashed.push(NotHashed::new(&file.path, &error)),
+            }
+        }
         self.not_hashed.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
     /// A checksum says nothing of the bytes that were audited if the file has changed meanwhile.
     pub fn note_changes_since(&mut self, start: SystemTime) {
-        let has_changed = |file: &&HashedFile| {
+        let has_changed = |file: &HashedFile| {
             let Ok(stat) = Location::local(self.folder.join(&file.path)).stat() else {
                 return true;
             };
@@ -145,9 +144,10 @@ impl Checksums {
             let is_recent = |time| (start..=SystemTime::now()).contains(&time);
             stat.size != file.size_bytes || stat.modified.is_some_and(is_recent)
         };
-        let changed = self.files.par_iter().filter(has_changed);
-        self.changed = changed
-            .map(|file| file.path.display().to_string())
+        let files = self.files.iter().zip(map_all(&self.files, has_changed));
+        self.changed = files
+            .filter(|&(_, has_changed)| has_changed)
+            .map(|(file, _)| file.path.display().to_string())
             .collect();
     }
 
@@ -163,18 +163,21 @@ impl Checksums {
     }
 }
 
-impl HashedFile {
-    fn hash(&mut self, folder: &Path, buffer: &mut [u8], progress: &ProgressBar) -> io::Result<()> {
-        let (mut file, mut hasher) = (open_local(&folder.join(&self.path))?, Sha256::new());
-        while let read @ 1.. = file.read(buffer)? {
-            hasher.update(&buffer[..read]);
-            self.size_bytes += read as u64;
-            progress.inc(read as u64);
-        }
-        self.sha256 = hasher.finalize().into();
-        Ok(())
+/// The size and the SHA-256 of a file.
+fn hash(path: &Path, progress: &ProgressBar) -> io::Result<(u64, [u8; 32])> {
+    let mut file = BufReader::with_capacity(64 << 10, open_local(path)?);
+    let (mut size, mut hasher) = (0, Sha256::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let read = bytes.len();
+        hasher.update(bytes);
+        file.consume(read);
+        size += read as u64;
+        progress.inc(read as u64);
     }
+    Ok((size, hasher.finalize().into()))
+}
 
+impl HashedFile {
     /// A line starts with a backslash if its name has escapes.
     fn line(&self) -> Vec<u8> {
         let name = match self.path.as_os_str().as_bytes() {

@@ -32,10 +32,6 @@ impl Source {
         check_destination(self.paths(), path)
     }
 
-    pub fn check_not_inside(&self, path: &Path) -> Result<PathBuf, Refusal> {
-        check_not_inside(self.paths(), path)
-    }
-
     pub fn check_empty_destination(&self, path: &Path) -> Result<PathBuf, Refusal> {
         check_empty_destination(self.paths(), path)
     }
