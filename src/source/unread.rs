@@ -38,8 +38,10 @@ impl UnreadFiles {
         replicas: impl Iterator<Item = &'a Location> + Clone,
     ) -> Vec<Diagnostic> {
         let known: HashSet<&OsStr> = replicas.clone().map(|path| path.as_os_str()).collect();
-        let mut walk = Self::default();
-        walk.roots = roots.clone().filter_map(Location::id).collect();
+        let mut walk = Self {
+            roots: roots.clone().filter_map(Location::id).collect(),
+            ..Self::default()
+        };
         let mut has_replica_ids = false;
         for root in roots {
             if known.contains(root.as_os_str()) || !walk.is_new(root) {
