@@ -116,7 +116,7 @@ impl RecordArgs {
         let decoder = decodes.then(|| RecordDecoder::new(source, &options));
         let ranges = self.offset.iter().copied();
         let range = ranges.fold(OffsetRange::default(), OffsetRange::then);
-        window::warn_of_seconds(&range.times());
+        window::warn_of_units(&range.times());
         Ok(Query {
             range,
             isolation: self.isolation.isolation,

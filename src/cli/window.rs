@@ -2,12 +2,19 @@
 
 use std::ops::Range;
 
+use anyhow::ensure;
+
 use super::output;
 use crate::query::{PassedOver, Query, Tally, Target, TimeWindow};
 use crate::util::text::{self, count};
 
 /// As milliseconds these lie in 1970 or 1971, and as seconds from 2001 on.
 const LIKELY_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
+/// From 1980 to 2286. A year, a date without its dashes and microseconds all lie outside.
+const LIKELY_MILLISECONDS: Range<i64> = 315_532_800_000..10_000_000_000_000;
+
+const EMPTY_WINDOW: &str = "no time lies from --since to before --until; a date alone means its \
+    first moment, so for one day give the next day as --until";
 
 #[derive(clap::Args)]
 pub struct WindowArgs {
@@ -24,29 +31,41 @@ impl WindowArgs {
     pub fn read(&self) -> TimeWindow {
         let Self { since, until } = *self;
         let window = TimeWindow { since, until };
-        warn_of_seconds(&window);
-        if since
-            .zip(until)
-            .is_some_and(|(since, until)| since >= until)
-        {
-            output::warn(
-                "no time lies from --since to before --until; a date alone means its first moment, \
-                 so for one day give the next day as --until",
-            );
+        warn_of_units(&window);
+        if self.is_empty() {
+            output::warn(EMPTY_WINDOW);
         }
         window
     }
+
+    /// The same for a command whose empty result would pass for proof.
+    pub fn read_not_empty(&self) -> anyhow::Result<TimeWindow> {
+        ensure!(!self.is_empty(), EMPTY_WINDOW);
+        Ok(self.read())
+    }
+
+    fn is_empty(&self) -> bool {
+        let bounds = self.since.zip(self.until);
+        bounds.is_some_and(|(since, until)| since >= until)
+    }
 }
 
-pub fn warn_of_seconds(times: &TimeWindow) {
-    let times = [times.since, times.until].into_iter().flatten();
-    for time in times.filter(|time| LIKELY_SECONDS.contains(time)) {
-        output::warn(format!(
-            "{time} looks like seconds, but times are in milliseconds, so it means {}; \
-             for {} give {time}000",
-            text::time(time),
-            text::time(time * 1000)
-        ));
+/// Warns of numbers that were probably not meant as milliseconds.
+pub fn warn_of_units(times: &TimeWindow) {
+    for time in [times.since, times.until].into_iter().flatten() {
+        let meaning = text::time(time);
+        if LIKELY_SECONDS.contains(&time) {
+            output::warn(format!(
+                "{time} looks like seconds, but times are in milliseconds, so it means {meaning}; \
+                 for {} give {time}000",
+                text::time(time * 1000)
+            ));
+        } else if time > 0 && !LIKELY_MILLISECONDS.contains(&time) {
+            output::warn(format!(
+                "a number is a time in milliseconds, so {time} means {meaning}; \
+                 write a date as in 2026-03-01"
+            ));
+        }
     }
 }
 

@@ -65,6 +65,10 @@ fn times_that_are_probably_mistakes_get_a_warning() {
     let cat = |flags| run("cat").arg(&dir).words(flags).exits(0);
     cat("--since 1700000000").says("for 2023-11-14T22:13:20Z give 1700000000000");
     cat("-o s@1700000000").says("looks like seconds");
+    cat("--since 2023").says("so 2023 means 1970-01-01");
+    cat("--since 20231114").says("write a date as in");
+    cat("--until 1700000000000000").says("a time in milliseconds");
+    cat("--since 0").quiet();
     cat("--since 2023-11-14 --until 2023-11-14").says("give the next day");
     let day = cat("--since 2023-11-14 --until 2023-11-15");
     assert_eq!(day.quiet().text(), "value-0\n");
@@ -75,4 +79,16 @@ fn times_that_are_probably_mistakes_get_a_warning() {
         .words("--since 2020-01-01")
         .exits(0);
     assert_eq!(left.says("left out 2 records with no timestamp").text(), "");
+}
+
+#[test]
+fn a_batch_whose_header_has_no_timestamp_is_not_skipped() {
+    let mut log = timed(&[0, 30, 1, 2, 3, 31]);
+    log.index_interval = 0;
+    let (dir, written) = Scratch::with_log(&log);
+    written.batch_at(1).set_max_timestamp(-1);
+    let cat = run("cat")
+        .arg(&dir)
+        .words(&format!("--since {}", EPOCH + 10_000));
+    assert_eq!(offsets(&cat.records(0)), [1, 5]);
 }

@@ -60,6 +60,12 @@ impl Placed {
         self.flip(self.size - 1, 0x40);
     }
 
+    /// In a magic 2 header, whatever its records say.
+    pub fn set_max_timestamp(&self, time: i64) {
+        self.patch(35, &time.to_be_bytes());
+        self.reseal();
+    }
+
     pub fn zero(&self) {
         self.patch(0, &vec![0; self.size as usize]);
     }
