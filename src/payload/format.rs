@@ -100,6 +100,15 @@ impl Format {
 }
 
 impl LoadedFormat {
+    /// Whether it would decode only a part of a payload of this length.
+    pub fn stops_short_of(&self, length: usize) -> bool {
+        match self {
+            Self::Pack(pack) => pack.stops_short_of(length),
+            Self::Windowed(key) => key.stops_short_of(length.saturating_sub(size_of::<i64>())),
+            _ => false,
+        }
+    }
+
     pub fn decode(&self, framed: &PayloadDecoder, hints: SchemaHints, bytes: &[u8]) -> Payload {
         let of_value = |value: Result<Value, String>| Payload {
             text: (value.as_ref().ok()).and_then(|value| Some(value.as_str()?.to_owned())),

@@ -14,15 +14,17 @@ impl Pack {
         is_valid.then(|| Self(text.to_owned()))
     }
 
+    /// Whether it would leave the end of a payload of this length unread.
+    pub fn stops_short_of(&self, length: usize) -> bool {
+        !self.0.contains('s') && self.0.chars().filter_map(width).sum::<usize>() < length
+    }
+
     /// The one item or the list of several, and the text that kcat would print.
     pub fn unpack(&self, mut bytes: &[u8]) -> Result<(Value, String), String> {
         let (mut items, mut text, mut is_big_endian) = (Vec::new(), String::new(), true);
         for token in self.0.chars() {
             let length = match token {
-                'b' | 'B' | 'c' => 1,
-                'h' | 'H' => 2,
-                'i' | 'I' => 4,
-                'q' | 'Q' => 8,
+                _ if let Some(width) = width(token) => width,
                 's' => bytes.len(),
                 '$' if !bytes.is_empty() => {
                     return Err(format!("it goes on after `$`, for {} bytes", bytes.len()));
@@ -47,6 +49,16 @@ impl Pack {
         }
         let json = <[Value; 1]>::try_from(items).map_or_else(Value::Array, |[only]| only);
         Ok((json, text))
+    }
+}
+
+fn width(token: char) -> Option<usize> {
+    match token {
+        'b' | 'B' | 'c' => Some(1),
+        'h' | 'H' => Some(2),
+        'i' | 'I' => Some(4),
+        'q' | 'Q' => Some(8),
+        _ => None,
     }
 }
 

@@ -28,6 +28,8 @@ pub struct DecodedField {
     pub text: Option<String>,
     pub schema_id: Option<u32>,
     pub error: Option<String>,
+    /// The JSON leaves some of the bytes out. Only [`RecordDecoder::decode_binary`] tells.
+    pub is_partial: bool,
 }
 
 /// A record's key and value as JSON.
@@ -98,9 +100,10 @@ impl RecordDecoder {
         let framed = self.payloads.decode_framed(hints, bytes);
         match self.formats.of(topic, part) {
             // A format for all topics must not hide what a payload's own schema shows.
-            Some(format) if framed.as_ref().is_none_or(|it| it.json.is_err()) => {
-                Some(format.decode(&self.payloads, hints, bytes)).into()
-            }
+            Some(format) if framed.as_ref().is_none_or(|it| it.json.is_err()) => DecodedField {
+                is_partial: format.stops_short_of(bytes.len()),
+                ..Some(format.decode(&self.payloads, hints, bytes)).into()
+            },
             _ => framed.into(),
         }
     }
@@ -163,6 +166,7 @@ impl From<Option<Payload>> for DecodedField {
             error: payload.json.as_ref().err().cloned(),
             json: payload.json.ok(),
             text: payload.text,
+            is_partial: false,
         })
     }
 }

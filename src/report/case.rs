@@ -8,8 +8,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::checksums::Checksums;
+use super::findings;
 use super::trouble::TroubledReplica;
-use super::{absent, findings};
 use crate::audit::compaction::{CompactionAudit, PartitionAudit};
 use crate::audit::disk::Disk;
 use crate::audit::find::{self, FindReport};
@@ -24,7 +24,7 @@ use crate::diagnostic::{Coverage, Diagnostic};
 use crate::query::Query;
 use crate::query::decode::RecordDecoder;
 use crate::query::inventory::Inventory;
-use crate::source::Selection;
+use crate::source::{Partition, Selection};
 use crate::util::key_table::Work;
 
 /// For the keys of one compacted partition. More keys take more passes.
@@ -55,6 +55,8 @@ pub(super) struct Examined<'a> {
     pub checked: Totals,
     /// Those that the metadata log or a checkpoint puts on a broker whose directory was given.
     pub absent_partitions: Vec<String>,
+    /// How many are in more than one broker's folder. Their records are not compared.
+    pub partitions_with_copies: usize,
     pub checksums: Checksums,
 }
 
@@ -114,6 +116,7 @@ impl<'a> Case<'a> {
         let (cluster, diagnostics) = (source.cluster(), source.diagnostics());
         let partitions = source.select(selection)?;
         let replicas = source.select_replicas(selection)?;
+        let strays = find::unread_strays(source, &replicas);
         let replicas = Vec::from_iter(replicas.into_iter().map(|replica| &**replica));
 
         let mut groups_report = groups.report(&[], selection)?;
@@ -152,8 +155,13 @@ impl<'a> Case<'a> {
             .chain(timeline.iter().flat_map(|it| it.diagnostics.all()))
             .chain(groups.diagnostics.all())
             .chain(diagnostics.all())
+            .chain(strays)
             .chain(find.iter().flat_map(|it| it.findings.iter().cloned()));
         let (findings, coverage) = findings::merge(verified.findings, verified.coverage, others);
+        let has_copies = |partition: &&&Partition| {
+            let replicas = partition.replicas().iter();
+            replicas.filter(|it| !it.is_remote()).count() > 1
+        };
         let sources = request.paths.iter().map(|it| it.display().to_string());
         Ok(Self {
             examined: Examined {
@@ -164,7 +172,8 @@ impl<'a> Case<'a> {
                 copy_timestamp: source.copy_time(cluster),
                 includes_keys: disk.shows_keys(),
                 checked: verified.checked,
-                absent_partitions: absent::partitions(source, selection),
+                absent_partitions: source.absent_partitions(selection),
+                partitions_with_copies: partitions.iter().filter(has_copies).count(),
                 checksums: checksums(),
             },
             troubled: TroubledReplica::all(&replicas, &findings),

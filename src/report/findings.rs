@@ -47,5 +47,7 @@ fn is_fault(diagnostic: &Diagnostic) -> bool {
         diagnostic.code,
         Code::ReplicaChoice | Code::MoreReplicaChoices | Code::MissingCoordinator
     );
-    diagnostic.severity != Severity::Note && !is_usual
+    // The verdict has a statement of its own for these.
+    let is_told = diagnostic.code == Code::MissingPartition;
+    diagnostic.severity != Severity::Note && !is_usual && !is_told
 }

@@ -2,7 +2,6 @@
 //!
 //! Nothing here judges the data. It runs the audits, sums their results up, and lays them out.
 
-mod absent;
 mod case;
 mod checksums;
 mod document;

@@ -1,5 +1,6 @@
 //! The directories that the user names, as one view of topics and partitions.
 
+mod absent;
 mod choose;
 mod discover;
 pub mod guard;
@@ -18,6 +19,7 @@ mod tiering;
 mod unread;
 mod view;
 
+pub use absent::absent_tier;
 pub use choose::choose;
 pub use discover::OpenError;
 pub use locate::{SpoolDir, locate};

@@ -61,6 +61,18 @@ pub fn plain_time(milliseconds: i64) -> String {
     }
 }
 
+/// Such as `partition orders-0`, or `9 partitions (a-0, a-1, a-2 and others)`.
+pub fn name_partitions(names: impl ExactSizeIterator<Item = String>) -> String {
+    const MOST_NAMED: usize = 3;
+    let total = names.len();
+    let named = Vec::from_iter(names.take(MOST_NAMED)).join(", ");
+    match total {
+        1 => format!("partition {named}"),
+        ..=MOST_NAMED => format!("{total} partitions ({named})"),
+        _ => format!("{} ({named} and others)", count(total, "partition")),
+    }
+}
+
 /// Milliseconds, RFC 3339, or a date with or without a time, read as UTC.
 pub fn parse_time(text: &str) -> Result<i64, String> {
     let utc = |civil: DateTime| Offset::UTC.to_timestamp(civil);

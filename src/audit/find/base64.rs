@@ -2,6 +2,7 @@
 //! boundaries and further layers work inside them as they do anywhere else.
 
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::BASE64_STANDARD;
 use base64::{Engine, alphabet};
 
 /// MIME breaks its lines after 76 characters, PEM after 64, and Ruby after 60.
@@ -70,4 +71,18 @@ pub fn decode(run: &[u8], bytes: &mut Vec<u8>) {
     let whole = &run[..run.len() - usize::from(run.len() % 4 == 1)];
     let decoded = LENIENT.decode_vec(whole, bytes);
     decoded.expect("a run has only characters of the alphabet");
+}
+
+/// Gives `visit` the bytes of each string in compact `json` that is base64 from end to end, as a
+/// decoder writes a field of bytes.
+pub fn whole_strings(json: &str, bytes: &mut Vec<u8>, mut visit: impl FnMut(&[u8])) {
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'"', json.as_bytes()) {
+        let (string, is_name) = (&json[start..end], json[end + 1..].starts_with(':'));
+        start = end + 1;
+        bytes.clear();
+        if !is_name && string.len() % 4 == 0 && BASE64_STANDARD.decode_vec(string, bytes).is_ok() {
+            visit(bytes);
+        }
+    }
 }

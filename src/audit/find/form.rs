@@ -21,12 +21,14 @@ pub enum Spelling {
     Utf16be,
     /// Eight bytes, big-endian.
     Long,
-    /// Four bytes, big-endian, that are a whole payload.
+    /// Four bytes, big-endian, that are a whole payload or the key before a window.
     Int,
     /// Sixteen bytes.
     Uuid,
     /// What may be the number in Avro or Protobuf. It is no hit, but a lookalike.
     Varint,
+    /// A lookalike too: four bytes in either order, or eight little-endian.
+    Fixed,
 }
 
 /// An encoding that has to be undone before a term can be seen.
@@ -70,7 +72,7 @@ impl Form {
     }
 
     pub fn is_lookalike(&self) -> bool {
-        self.spelling == Spelling::Varint
+        matches!(self.spelling, Spelling::Varint | Spelling::Fixed)
     }
 
     pub fn has(&self, layer: Layer) -> bool {

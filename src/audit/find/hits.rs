@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::explain::outlooks;
 use super::form::Form;
 use super::record::Match;
-use super::report::{Field, Hit, Lookalikes, RecordPlace, TermReport, TopicHits, Verdict};
+use super::report::{Field, Hit, Lookalikes, PayloadPlace, TermReport, TopicHits, Verdict};
 use crate::audit::disk::Disk;
 use crate::audit::history::{Outlook, StoredLog};
 use crate::log::{Gap, LeftoverReason, TopicPartition};
@@ -75,16 +75,8 @@ impl HitList {
     pub fn add_match(&mut self, place: &Place, stored: &StoredLog<'_>, mut found: Match) {
         let offset = found.facts.offset;
         if found.form.is_lookalike() {
-            let known = &mut self.terms[found.term as usize].lookalikes;
-            let first = || RecordPlace::new(stored.replica.name(), offset);
-            let new = || {
-                Box::new(Lookalikes {
-                    count: 0,
-                    first: first(),
-                })
-            };
-            known.get_or_insert_with(new).count += 1;
-            return;
+            let place = || PayloadPlace::record(stored.replica.name(), offset);
+            return self.add_lookalike(found.term, place);
         }
         let Some(hits) = self.count(place, found.term) else {
             return;
@@ -103,13 +95,24 @@ impl HitList {
     /// Adds the terms in bytes that are no record.
     pub fn add_bytes(&mut self, place: &Place, at: usize, field: Field, terms: HashMap<u32, Form>) {
         for (term, form) in terms {
-            if let Some(hits) = self.count(place, term) {
+            if form.is_lookalike() {
+                self.add_lookalike(term, || PayloadPlace::file(Path::new(&*place.path)));
+            } else if let Some(hits) = self.count(place, term) {
                 hits.push(Hit {
                     outlook: Some(outlook_of_bytes(field)),
                     ..place.hit(at, field, form)
                 });
             }
         }
+    }
+
+    fn add_lookalike(&mut self, term: u32, place: impl FnOnce() -> PayloadPlace) {
+        let new = || {
+            let first = place();
+            Box::new(Lookalikes { count: 0, first })
+        };
+        let known = &mut self.terms[term as usize].lookalikes;
+        known.get_or_insert_with(new).count += 1;
     }
 
     /// Gives their outlooks to the hits in `stored`, whose scan has ended with these `gaps`.

@@ -1,11 +1,15 @@
 //! Searches one payload, and whatever it holds under layers of encoding.
 
+use std::cell::LazyCell;
+
 use hashbrown::HashMap;
+use memchr::memmem;
 
 use super::compressed::{self, Ending};
 use super::form::{Form, Layer, Spelling};
+use super::magic::{self, CONVINCING_OUTPUT, Packing};
+use super::numbers::Numbers;
 use super::patterns::{Patterns, is_text};
-use super::varints::Varints;
 use super::{base64, escapes};
 use crate::query::decode::{DecodedField, RecordDecoder};
 
@@ -13,10 +17,8 @@ use crate::query::decode::{DecodedField, RecordDecoder};
 const SHORTEST_STREAM: usize = 16;
 /// Each try at a stream uses up this much of the limit, so a flood of magic numbers ends soon.
 const COST_OF_A_TRY: usize = 1024;
-/// Other bytes pass for the start of a zlib stream once in 2,000, but hardly ever inflate this far.
-const CONVINCING_OUTPUT: usize = 64;
-/// Most runs of letters are not base64, and decode to noise, which is full of shorter varints.
-const SHORTEST_VARINT_IN_BASE64: usize = 5;
+/// Most runs of letters are not base64, and decode to noise, which is full of shorter numbers.
+const SHORTEST_NUMBER_IN_BASE64: usize = 5;
 /// A buffer that has grown beyond this is not kept for the next payload.
 const LARGEST_KEPT: usize = 64 << 10;
 
@@ -36,7 +38,7 @@ pub enum Opaque {
 /// What all searches of one run share.
 pub struct Searcher<'a> {
     pub patterns: Patterns,
-    pub varints: Varints,
+    pub numbers: Numbers,
     pub decoder: &'a RecordDecoder,
     /// The most bytes that are inflated from one payload.
     pub max_inflated: usize,
@@ -75,14 +77,14 @@ impl Searcher<'_> {
         decoded.error = None;
         let mut search = self.start(seen);
         // Trace ids are random bytes of these lengths, so among many one would look like any number.
-        search.finds_varints &= !matches!(value.len(), 8 | 16);
+        search.finds_numbers &= !matches!(value.len(), 8 | 16);
         search.whole_payload(value, &decoded);
     }
 
     /// The same for Kafka's own structures, in which a number is never a user's id.
     pub fn search_strings(&self, bytes: &[u8], seen: &mut Sightings) {
         let mut search = self.start(seen);
-        (search.finds_longs, search.finds_varints) = (false, false);
+        (search.finds_longs, search.finds_numbers) = (false, false);
         search.layer(bytes, false, Form::default());
     }
 
@@ -93,7 +95,8 @@ impl Searcher<'_> {
             seen,
             may_inflate: self.max_inflated,
             finds_longs: true,
-            finds_varints: !self.varints.is_empty(),
+            finds_numbers: !self.numbers.is_empty(),
+            may_cut_runs: false,
         }
     }
 }
@@ -110,7 +113,9 @@ struct Search<'a> {
     seen: &'a mut Sightings,
     may_inflate: usize,
     finds_longs: bool,
-    finds_varints: bool,
+    finds_numbers: bool,
+    /// Escapes may cut the runs of base64 in hand, which are searched again with those undone.
+    may_cut_runs: bool,
 }
 
 impl Search<'_> {
@@ -129,32 +134,51 @@ impl Search<'_> {
     /// Searches bytes that a serializer wrote, and returns whether their format is known.
     #[inline]
     fn payload(&mut self, bytes: &[u8], decoded: &DecodedField, form: Form) -> bool {
-        let is_compressed = self.layer(bytes, decoded.json.is_some(), form);
+        let is_decoded = decoded.json.is_some() && !decoded.is_partial;
+        let is_compressed = self.layer(bytes, is_decoded, form);
         if let Some(json) = &decoded.json {
             if let Some(form) = self.inside(form, Layer::Decoded) {
                 self.layer(json.as_bytes(), false, form);
             }
+            if self.finds_numbers {
+                self.numbers_in_fields(bytes, json, form);
+            }
         } else if is_failed(decoded) && !form.has(Layer::Base64) {
             self.doubt(Opaque::Undecoded);
         }
-        let is_understood = is_compressed || decoded.json.is_some();
-        if self.finds_varints && !is_understood {
-            self.varints(bytes, form);
+        let is_understood = is_compressed || is_decoded;
+        if self.finds_numbers && !is_understood {
+            self.numbers(bytes, form, || true);
         }
         is_understood
     }
 
-    fn varints(&mut self, bytes: &[u8], form: Form) {
+    /// A schema says nothing of what a field of bytes holds, which may be another message.
+    fn numbers_in_fields(&mut self, payload: &[u8], json: &str, form: Form) {
+        let mut buffer = self.seen.spare_buffers.pop().unwrap_or_default();
+        base64::whole_strings(json, &mut buffer, |field| {
+            // A word can pass for base64, but what it decodes to is not in the payload.
+            self.numbers(field, form, || memmem::find(payload, field).is_some());
+        });
+        self.keep_spare(buffer);
+    }
+
+    /// Adds the lookalikes in `bytes`, if those are `real`, which is costly to tell.
+    fn numbers(&mut self, bytes: &[u8], form: Form, real: impl FnOnce() -> bool) {
         // A number alone can happen to be valid UTF-8.
         if is_text(bytes) && (bytes.is_ascii() || bytes.len() > size_of::<i64>()) {
             return;
         }
         let shortest = match form.has(Layer::Base64) {
-            true => SHORTEST_VARINT_IN_BASE64,
+            true => SHORTEST_NUMBER_IN_BASE64,
             false => 1,
         };
-        let form = form.spelt(Spelling::Varint);
-        (self.searcher.varints).find(bytes, shortest, |term| self.seen.add(term, form));
+        let is_real = LazyCell::new(real);
+        (self.searcher.numbers).find(bytes, shortest, |term, spelling| {
+            if *is_real {
+                self.seen.add(term, form.spelt(spelling));
+            }
+        });
     }
 
     /// Searches what was inside another payload, and may have a schema's framing of its own.
@@ -172,21 +196,24 @@ impl Search<'_> {
                 self.seen.add(term, form.spelt(spelling));
             }
         });
+        let (unescaped, outer) = (escapes::undo(bytes), self.may_cut_runs);
+        self.may_cut_runs |= unescaped.is_some();
         self.base64(bytes, form);
-        if let Some((layer, plain)) = escapes::undo(bytes)
+        self.may_cut_runs = outer;
+        if let Some((layer, plain)) = unescaped
             && let Some(form) = self.inside(form, layer)
         {
             self.layer(&plain, is_decoded, form);
         }
         // Undoing escapes spoils a binary stream, which has been opened already.
         let is_binary = !bytes.is_ascii() && !form.is_just_unescaped();
-        is_binary && self.streams(bytes, form)
+        is_binary && self.streams(bytes, is_decoded, form)
     }
 
     #[inline]
     fn base64(&mut self, mut bytes: &[u8], form: Form) {
-        let other = match self.finds_varints {
-            true => SHORTEST_VARINT_IN_BASE64,
+        let other = match self.finds_numbers {
+            true => SHORTEST_NUMBER_IN_BASE64,
             false => SHORTEST_STREAM,
         };
         let shortest = base64::characters_for(self.searcher.patterns.shortest().min(other));
@@ -205,32 +232,52 @@ impl Search<'_> {
             }
             bytes = rest;
         }
-        for buffer in [plain, run] {
-            if buffer.capacity() <= LARGEST_KEPT {
-                self.seen.spare_buffers.push(buffer);
-            }
+        self.keep_spare(plain);
+        self.keep_spare(run);
+    }
+
+    #[inline]
+    fn keep_spare(&mut self, buffer: Vec<u8>) {
+        if buffer.capacity() <= LARGEST_KEPT {
+            self.seen.spare_buffers.push(buffer);
         }
     }
 
-    /// Searches each compressed stream in `bytes`, and returns whether they start with one.
-    fn streams(&mut self, bytes: &[u8], form: Form) -> bool {
-        if compressed::is_sealed(bytes) {
-            self.doubt(Opaque::Sealed);
-        }
-        let (mut first, mut from) = (compressed::at_start(bytes), 0);
-        let mut starts_with_one = false;
-        while let Some((layer, at)) = first
-            .take()
-            .or_else(|| compressed::next_stream(bytes, from))
-            && let Some(inner) = self.inside(form, layer)
-        {
+    /// Searches each compressed stream in `bytes`, and returns whether they start with one. If they
+    /// are decoded, each of their fields is searched on its own as well.
+    fn streams(&mut self, bytes: &[u8], is_decoded: bool, form: Form) -> bool {
+        let leading_zlib = magic::leading_zlib(bytes);
+        let mut first = leading_zlib.map(|at| (Packing::Stream(Layer::Zlib), at));
+        let (mut from, mut starts_with_one) = (0, false);
+        let is_text = LazyCell::new(|| is_text(bytes));
+        while let Some((packing, at)) = first.take().or_else(|| magic::next(bytes, from)) {
+            from = at + 1;
+            let Packing::Stream(layer) = packing else {
+                // Text may well mention a magic number.
+                if at == 0 || !*is_text {
+                    self.doubt(Opaque::Sealed);
+                }
+                continue;
+            };
+            // Two bytes are all that marks zlib, and any data has them here and there.
+            let is_guess = layer == Layer::Zlib && leading_zlib != Some(at);
+            if is_guess && (is_decoded || *is_text) {
+                continue;
+            }
+            let Some(inner) = self.inside(form, layer) else {
+                break;
+            };
             let (plain, ending) = compressed::inflate(layer, &bytes[at..], self.may_inflate);
             self.may_inflate = (self.may_inflate).saturating_sub(plain.len().max(COST_OF_A_TRY));
-            self.inner_payload(&plain, inner);
+            let is_sure = magic::is_surely_stream(layer, &bytes[at..], at == 0, &plain);
+            if !is_guess || is_sure || ending != Ending::Broken {
+                self.inner_payload(&plain, inner);
+            }
             // Most runs of letters are not base64, and decode to noise.
-            let is_meant = !form.has(Layer::Base64)
+            let is_likely = !is_guess
+                && !form.has(Layer::Base64)
                 && (plain.len() >= CONVINCING_OUTPUT || (at == 0 && layer != Layer::Zlib));
-            from = at + 1;
+            let is_meant = is_likely || (is_sure && !is_decoded && !self.may_cut_runs);
             match ending {
                 Ending::Whole(length) => {
                     starts_with_one |= at == 0;

@@ -4,6 +4,7 @@
 //! escapes, base64, compression and schemas. At each layer, `patterns` looks for every spelling of
 //! every term with one `matcher`.
 
+mod bare_strings;
 mod base64;
 mod compressed;
 mod escapes;
@@ -12,14 +13,17 @@ mod files;
 mod form;
 mod hits;
 mod layers;
+mod magic;
 mod matcher;
+mod numbers;
+mod pairs;
 mod patterns;
 mod record;
 mod report;
 mod search;
 mod terms;
-mod varints;
 
+pub use files::unread_strays;
 pub use patterns::MatchRules;
 pub use report::{FindReport, Hit, TermReport, Verdict};
 pub use search::{Request, search};

@@ -7,13 +7,17 @@ use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 use uuid::Uuid;
 
+use super::bare_strings;
 use super::form::Spelling;
 use super::matcher::Matcher;
+
+/// From 2001 to 2096, in milliseconds.
+const WINDOW_TIMES: Range<i64> = 1_000_000_000_000..4_000_000_000_000;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct MatchRules {
     pub ignore_case: bool,
-    /// A term that starts or ends with a letter, a digit or `_` may not touch another there.
+    /// A term that starts or ends with a word character may not touch another there.
     pub word: bool,
 }
 
@@ -22,7 +26,7 @@ pub struct Patterns {
     /// The bytes of all patterns, one after another.
     bytes: Vec<u8>,
     matcher: Matcher,
-    /// Four bytes turn up by chance in any binary data, so they count only as a whole payload.
+    /// Four bytes turn up by chance in any binary data, so they count only as a whole payload or key.
     ints: HashMap<[u8; 4], Vec<u32>>,
     rules: MatchRules,
     /// Whether case must be ignored beyond ASCII, which takes a copy of the input.
@@ -96,26 +100,43 @@ impl Patterns {
         }
     }
 
-    /// The terms that are the number in a payload of four bytes.
+    /// The terms that are the number in a payload of four bytes, or in a windowed key of Kafka
+    /// Streams. There a time follows it, and perhaps a sequence number or another time.
     #[inline]
     pub fn ints(&self, payload: &[u8]) -> &[u32] {
-        let terms = <[u8; 4]>::try_from(payload).map(|int| self.ints.get(&int));
-        terms.ok().flatten().map_or(&[], Vec::as_slice)
+        let is_time = |time: &[u8; 8]| WINDOW_TIMES.contains(&i64::from_be_bytes(*time));
+        let int = payload
+            .split_first_chunk()
+            .filter(|(_, rest)| match rest.len() {
+                0 => true,
+                8 | 12 | 16 => rest.first_chunk().is_some_and(is_time),
+                _ => false,
+            });
+        let terms = int.and_then(|(int, _)| self.ints.get::<[u8; 4]>(int));
+        terms.map_or(&[], Vec::as_slice)
     }
 
     #[inline]
     fn find_exactly(&self, input: &[u8], has_words: bool, found: &mut impl FnMut(u32, Spelling)) {
         self.matcher.candidates(input, |index, start| {
-            let (pattern, (before, rest)) = (&self.patterns[index], input.split_at(start));
+            let pattern = &self.patterns[index];
             let wanted = pattern.of(&self.bytes);
-            let Some((there, after)) = rest.split_at_checked(wanted.len()) else {
+            let span = start..start + wanted.len();
+            let Some(there) = input.get(span.clone()) else {
                 return;
             };
             let is_equal = match pattern.ignores_ascii_case {
                 true => there.eq_ignore_ascii_case(wanted),
                 false => there == wanted,
             };
-            if is_equal && pattern.stands_alone(before, after, has_words) {
+            let is_alone_in = |string: Range<usize>| {
+                let (before, after) = (string.start..span.start, span.end..string.end);
+                pattern.stands_alone(&input[before], &input[after], has_words)
+            };
+            if is_equal
+                && (is_alone_in(0..input.len())
+                    || bare_strings::around(input, &span).is_some_and(is_alone_in))
+            {
                 found(pattern.term, pattern.spelling);
             }
         });
@@ -162,8 +183,10 @@ fn is_length(byte: Option<&u8>, length: usize) -> bool {
     byte.is_some_and(|&byte| [length, 2 * length].contains(&usize::from(byte)))
 }
 
+/// Scripts without case put no space between words, as in Chinese and Thai, or join particles to a
+/// name, as in Korean and Arabic. So their letters do not show that a word goes on.
 fn is_word_character(c: Option<char>) -> bool {
-    c.is_some_and(|c| c.is_alphanumeric() || c == '_')
+    c.is_some_and(|c| c.is_lowercase() || c.is_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 /// Whether `bytes` are UTF-8 with no control characters but white space.

@@ -50,7 +50,8 @@ impl Output for ChunkMatches {
 
 impl ChunkMatches {
     pub fn add(&mut self, searcher: &Searcher, window: &TimeWindow, topic: &str, batch: &Batch) {
-        if batch.header.is_control() || window.excludes_batch(batch.header) {
+        // Each record is asked for its time, since a header's largest timestamp can be wrong.
+        if batch.header.is_control() {
             return;
         }
         // Kafka's own records hold their strings as they are. Their numbers are offsets and times.

@@ -1,6 +1,7 @@
 //! The report of a search: a verdict and the hits of each term, and the limits of the search.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -12,6 +13,7 @@ use crate::audit::history::{Outlook, Scope};
 use crate::diagnostic::{Coverage, Diagnostic};
 use crate::log::TopicPartition;
 use crate::query::TimeWindow;
+use crate::util::text::escape;
 
 /// It holds the terms and the names of headers, and no key or value.
 #[derive(Serialize)]
@@ -55,11 +57,11 @@ pub struct TermReport {
     pub lookalikes: Option<Box<Lookalikes>>,
 }
 
-/// Binary payloads with bytes that would be the term, a number, if they were Avro or Protobuf.
+/// Binary payloads with bytes that would be the term, a number, in some binary format.
 #[derive(Serialize)]
 pub struct Lookalikes {
     pub count: u64,
-    pub first: RecordPlace,
+    pub first: PayloadPlace,
 }
 
 #[derive(Serialize)]
@@ -126,7 +128,14 @@ pub struct Searched {
     pub window: TimeWindow,
 }
 
-/// How many keys, values and headers the search could not see into, for each [`Opaque`] reason.
+impl Searched {
+    /// Whether a window left no record to search. A log without records does prove something.
+    pub fn has_empty_window(&self) -> bool {
+        self.window.is_set() && self.records == 0
+    }
+}
+
+/// How many keys, values, headers and stray files the search could not see into, for each [`Opaque`] reason.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct OpaquePayloads {
     pub total: u64,
@@ -134,34 +143,53 @@ pub struct OpaquePayloads {
     pub undecoded: u64,
     pub sealed: u64,
     pub over_limit: u64,
-    /// The first such record of each of the first logs that have one, `binary` apart.
-    pub examples: Vec<RecordPlace>,
+    /// The first few such files, and records of different logs, `binary` apart.
+    pub examples: Vec<PayloadPlace>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct RecordPlace {
-    pub topic: String,
-    pub partition: i32,
-    pub offset: i64,
+#[serde(untagged)]
+pub enum PayloadPlace {
+    Record {
+        topic: String,
+        partition: i32,
+        offset: i64,
+    },
+    File {
+        path: String,
+    },
 }
 
-impl RecordPlace {
-    pub(super) fn new(name: &TopicPartition, offset: i64) -> Self {
-        Self {
+impl PayloadPlace {
+    pub(super) fn record(name: &TopicPartition, offset: i64) -> Self {
+        Self::Record {
             topic: name.topic.clone(),
             partition: name.partition,
             offset,
         }
     }
+
+    pub(super) fn file(path: &Path) -> Self {
+        let path = path.display().to_string();
+        Self::File { path }
+    }
+
+    pub(super) fn is_in(&self, name: &TopicPartition) -> bool {
+        matches!(self, Self::Record { topic, partition, .. }
+            if *topic == name.topic && *partition == name.partition)
+    }
 }
 
-impl fmt::Display for RecordPlace {
+impl fmt::Display for PayloadPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}-{}, offset {}",
-            self.topic, self.partition, self.offset
-        )
+        match self {
+            Self::Record {
+                topic,
+                partition,
+                offset,
+            } => write!(f, "{topic}-{partition}, offset {offset}"),
+            Self::File { path } => write!(f, "{}", escape(path)),
+        }
     }
 }
 

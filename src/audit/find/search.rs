@@ -1,31 +1,31 @@
 //! One pass over every log on the disk, and the verdicts that follow from it.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
-use super::files::{may_hold_batches, search_bytes, snapshots, unread_files};
+use super::files::{search_bytes, snapshots, strays, unread_files, unread_stray, unreadable};
 use super::form::{Form, MAX_LAYERS};
 use super::hits::{HitList, Place};
-use super::layers::Searcher;
+use super::layers::{Opaque, Searcher};
+use super::numbers::Numbers;
 use super::patterns::{MatchRules, Patterns};
 use super::record::ChunkMatches;
-use super::report::{Field, FindReport, OpaquePayloads, RecordPlace, Searched, Verdict};
+use super::report::{Field, FindReport, OpaquePayloads, PayloadPlace, Searched, Verdict};
 use super::terms::Terms;
-use super::varints::Varints;
 use crate::audit::disk::Disk;
 use crate::audit::history::{Scope, StoredLog, finding_for};
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::log::{ALL_OFFSETS, Event, FileKind, Gap, Segment, scan_all};
 use crate::payload::internal::has_layouts;
 use crate::query::TimeWindow;
 use crate::query::decode::RecordDecoder;
 use crate::segment::Fault;
-use crate::source::{NotFound, Replica, Selection};
+use crate::source::{NotFound, Replica, Selection, Source, absent_tier};
 use crate::storage::{Bytes, Location};
+use crate::util::text::name_partitions;
 
 const LIMITS: &str = "Only these directories were searched, for the forms listed: not other brokers, backups or a remote tier that was not given, and not hashed or encrypted ids.";
 
@@ -71,7 +71,7 @@ pub fn search(
     let max_hits = request.max_hits.unwrap_or(fitting);
     let searcher = &Searcher {
         patterns: Patterns::new(terms, request.rules),
-        varints: Varints::new(terms),
+        numbers: Numbers::new(terms),
         decoder,
         max_inflated: request.max_inflated,
     };
@@ -85,11 +85,23 @@ pub fn search(
     };
     pass.search_logs(&logs, &request.window, progress);
     pass.search_files(&replicas);
+    (pass.findings).extend(absent_partitions(&disk.source, &request.selection));
 
+    let searched = Searched {
+        records: pass.records,
+        forms: Form::names(),
+        max_layers: MAX_LAYERS,
+        max_inflated_bytes: request.max_inflated,
+        max_hits,
+        rules: request.rules,
+        window: request.window,
+    };
+    let is_not_given = |it: &Diagnostic| matches!(it.code, Code::Tiered | Code::MissingPartition);
     let coverage = Disk::coverage(&[disk], &pass.findings);
     let is_any_unread = !coverage.is_complete()
         || disk.has_errors()
-        || pass.findings.iter().any(|it| it.code == Code::Tiered)
+        || pass.findings.iter().any(is_not_given)
+        || searched.has_empty_window()
         || (request.strict && pass.opaque.total > 0);
     for term in &mut pass.hits.terms {
         let is_unseen = term.hit_count == 0 && term.lookalikes.is_none();
@@ -99,15 +111,7 @@ pub fn search(
     }
     Ok(FindReport {
         terms: pass.hits.terms,
-        searched: Searched {
-            records: pass.records,
-            forms: Form::names(),
-            max_layers: MAX_LAYERS,
-            max_inflated_bytes: request.max_inflated,
-            max_hits,
-            rules: request.rules,
-            window: request.window,
-        },
+        searched,
         opaque_payloads: pass.opaque,
         scope,
         findings: pass.findings,
@@ -115,14 +119,12 @@ pub fn search(
     })
 }
 
-/// Offsets in a remote tier that was not given are no loss, but a consumer still gets them.
-fn absent_tier(gap: &Gap) -> Option<Diagnostic> {
-    let note = (gap.diagnostic.as_deref()).filter(|note| note.code == Code::Tiered)?;
-    let warning = Diagnostic {
-        severity: Severity::Warning,
-        ..note.clone()
-    };
-    Some(warning.remedy("Give a copy or a mount of the bucket as one more DIR."))
+fn absent_partitions(source: &Source, selection: &Selection) -> Option<Diagnostic> {
+    let absent = Some(source.absent_partitions(selection)).filter(|it| !it.is_empty())?;
+    let partitions = name_partitions(absent.into_iter());
+    let message = format!("the files of a broker lack {partitions}, which it should have");
+    let warning = Diagnostic::warning(Code::MissingPartition, source.paths().first()?, message);
+    Some(warning.remedy("Give the broker's other disks too, or narrow the search with -t."))
 }
 
 /// What has been found so far.
@@ -170,12 +172,11 @@ impl Pass<'_> {
         self.records += chunk.records;
         self.opaque.add(&chunk.opaque);
         let examples = &mut self.opaque.examples;
-        let is_here = |it: &RecordPlace| it.topic == name.topic && it.partition == name.partition;
         if let Some(offset) = chunk.first_opaque
             && examples.len() < MOST_EXAMPLES
-            && !examples.iter().any(is_here)
+            && !examples.iter().any(|it| it.is_in(name))
         {
-            examples.push(RecordPlace::new(name, offset));
+            examples.push(PayloadPlace::record(name, offset));
         }
         for found in chunk.matches.drain(..) {
             self.hits.add_match(&place, stored, found);
@@ -186,58 +187,48 @@ impl Pass<'_> {
             .filter_map(|gap: &Gap| gap.damage.as_deref());
         for damage in damaged.filter(|damage| damage.fault != Fault::ZeroTail) {
             let (file, bytes) = (segment.bytes_or_empty(FileKind::Log), &damage.bytes);
-            let terms = search_bytes(
+            let seen = search_bytes(
                 self.searcher,
                 &file,
                 bytes.clone(),
                 has_layouts(&name.topic),
             );
-            (self.hits).add_bytes(&place, bytes.start, Field::DamagedBytes, terms);
+            (self.hits).add_bytes(&place, bytes.start, Field::DamagedBytes, seen.terms);
         }
     }
 
     fn search_files(&mut self, replicas: &[&Arc<Replica>]) {
-        let mut searched = HashSet::new();
         for replica in replicas {
             for file in snapshots(replica) {
                 let place = Place::new(Some(replica.name()), &file);
-                let outcome = self.search_file(&file, &place, Field::Snapshot);
-                self.report_unreadable(&file, outcome);
-                searched.insert(file.to_path_buf());
+                if let Err(error) = self.search_file(&file, &place, Field::Snapshot) {
+                    self.findings.push(unreadable(&file, &error));
+                }
             }
         }
         // The coverage has these as unread, and they stay so, since their format is not known.
         for file in unread_files(&self.disk.source) {
             let _ = self.search_file(&file, &Place::new(None, &file), Field::UnreadFile);
-            searched.insert(file.to_path_buf());
         }
-        for file in self.disk.source.stray_files(replicas) {
-            if !searched.insert(file.to_path_buf()) {
-                continue;
-            }
-            let outcome = self.search_file(&file, &Place::new(None, &file), Field::UnreadFile);
-            if outcome.as_ref().is_ok_and(|bytes| may_hold_batches(bytes)) {
-                let message = "it may hold records, and was searched only as bytes";
-                let warning = Diagnostic::warning(Code::UnreadFile, &file, message).unread();
-                let remedy = "Move it out of the log directory, and give it as one more DIR.";
-                self.findings.push(warning.remedy(remedy));
-            }
-            self.report_unreadable(&file, outcome);
+        for file in strays(&self.disk.source, replicas) {
+            let content = self.search_file(&file, &Place::new(None, &file), Field::UnreadFile);
+            self.findings.extend(unread_stray(&file, content));
         }
     }
 
     fn search_file(&mut self, file: &Location, place: &Place, field: Field) -> io::Result<Bytes> {
         let (bytes, is_kafkas) = (file.bytes()?, field == Field::Snapshot);
-        let terms = search_bytes(self.searcher, &bytes, 0..bytes.len(), is_kafkas);
-        self.hits.add_bytes(place, 0, field, terms);
+        let seen = search_bytes(self.searcher, &bytes, 0..bytes.len(), is_kafkas);
+        self.hits.add_bytes(place, 0, field, seen.terms);
+        if let Some(reason) = seen.opaque {
+            self.opaque.count(reason);
+            if reason > Opaque::Binary && self.opaque.examples.len() < MOST_EXAMPLES {
+                self.opaque.examples.push(PayloadPlace::file(file));
+            }
+        }
         match bytes.has_faulted() {
             true => Err(io::Error::other("the disk gave an I/O error")),
             false => Ok(bytes),
         }
-    }
-
-    fn report_unreadable(&mut self, file: &Location, outcome: io::Result<Bytes>) {
-        let unread = |error| Diagnostic::unreadable(Severity::Warning, file, &error).unread();
-        self.findings.extend(outcome.err().map(unread));
     }
 }

@@ -122,7 +122,7 @@ fn add_file(terms: &mut Terms, path: &Path) -> anyhow::Result<Option<String>> {
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let request = args.terms.request(args.narrow.selection())?;
     let request = Request {
-        window: args.window.read(),
+        window: args.window.read_not_empty()?,
         strict: args.strict,
         ..request.context("give --term or --terms")?
     };

@@ -33,7 +33,7 @@ fn absence(term: &TermReport) -> String {
     };
     let lookalikes = term.lookalikes.as_ref().map(|it| {
         format!(
-            "; it may be an Avro or Protobuf number in {}, first in {}; -s names their format",
+            "; it may be a number in {}, first in {}; -s names their format",
             count(it.count, "binary payload"),
             it.first
         )
@@ -111,6 +111,9 @@ fn method(report: &FindReport) -> String {
             "Only records {}.",
             Vec::from_iter(bounds).join(" and ")
         );
+    }
+    if searched.has_empty_window() {
+        out += "No record lies in that time, so the search proves nothing.\n";
     }
     out
 }

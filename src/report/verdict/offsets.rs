@@ -5,9 +5,7 @@ use std::fmt;
 
 use crate::diagnostic::{Diagnostic, Offsets, Shortfall};
 use crate::report::trouble::{Mark, State};
-use crate::util::text::count;
-
-const MOST_NAMED: usize = 3;
+use crate::util::text::{count, name_partitions};
 
 #[derive(Default)]
 pub(super) struct AbsentOffsets<'a> {
@@ -66,16 +64,5 @@ impl fmt::Display for AbsentOffsets<'_> {
             "{}{bound} of {partitions}",
             count(self.total(), "offset")
         )
-    }
-}
-
-/// Such as `partition orders-0`, or `9 partitions (a-0, a-1, a-2 and others)`.
-pub(super) fn name_partitions(names: impl ExactSizeIterator<Item = String>) -> String {
-    let total = names.len();
-    let named = Vec::from_iter(names.take(MOST_NAMED)).join(", ");
-    match total {
-        1 => format!("partition {named}"),
-        ..=MOST_NAMED => format!("{total} partitions ({named})"),
-        _ => format!("{} ({named} and others)", count(total, "partition")),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::offsets::{AbsentOffsets, name_partitions};
+use super::offsets::AbsentOffsets;
 use super::{Level, Statement};
 use crate::audit::find::{self, FindReport};
 use crate::audit::txns::TxnState;
@@ -11,7 +11,7 @@ use crate::cluster::timeline::{Kind, Timeline};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
 use crate::report::case::Case;
 use crate::report::trouble::State;
-use crate::util::text::{self, count, number};
+use crate::util::text::{self, count, name_partitions, number};
 
 pub(super) fn all(case: &Case<'_>) -> Vec<Statement> {
     let mut all = Statements(Vec::new());
@@ -172,7 +172,7 @@ impl Statements {
         if !examined.absent_partitions.is_empty() {
             let partitions = name_partitions(examined.absent_partitions.iter().cloned());
             let text = format!(
-                "These files lack {partitions}, which the broker should have. \
+                "The files of a broker lack {partitions}, which it should have. \
                  The data may be on another disk, or left out of the copy, or gone."
             );
             self.add(Level::Unproven, "examined", text);
@@ -258,6 +258,9 @@ impl Statements {
         );
         if !is_in_doubt(self) {
             text += " No offset is missing without a reason.";
+        }
+        if case.examined.partitions_with_copies > 0 {
+            text += " Copies of one partition were not compared record by record, which the diff command does.";
         }
         if case.examined.is_narrowed() {
             text += " Only the chosen topics and partitions were checked.";

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 
 use super::{find, of_hits, verdicts, with_values};
-use crate::support::writer::{Codec, seeds};
+use crate::support::writer::{Codec, EPOCH, seeds};
 
 fn gzip(plain: &[u8]) -> Vec<u8> {
     Codec::Gzip.compress(plain, 2)
@@ -265,4 +265,152 @@ fn avro_and_protobuf_numbers_are_found_by_their_schemas() {
         json!(["decoded", "decoded", "gzip+decoded"])
     );
     assert_eq!(verdicts(&report), ["found", "no_trace"]);
+}
+
+const ZIP: &[u8] = b"PK\x03\x04\x14\0\0\0\x08\0\xc3\x28";
+
+/// A field between others, in a payload whose schema is missing.
+fn in_field(bytes: &[u8]) -> Vec<u8> {
+    [b"\0\0\0\0\x07\x90\x01", bytes, b"\x02\x04ab"].concat()
+}
+
+/// Text that takes Huffman tables, with the id at its end.
+fn long_document() -> Vec<u8> {
+    let lines = String::from_iter((0..400).map(|n| format!("line {} ", n * 7919)));
+    (lines + "ann-77123").into()
+}
+
+#[test]
+fn packed_data_inside_a_field_or_base64_is_opened_or_leaves_terms_unproven() {
+    let text = document("ann-77123");
+    let cut = |stream: Vec<u8>| stream[..stream.len() / 2].to_vec();
+    let escaped = String::from_utf8(base64(&gzip(&long_document()))).unwrap();
+    assert!(escaped.contains('/'));
+    let (seen, unseen) = (["found", "no_trace"], ["unproven"; 2]);
+    let mut noise = vec![0; 1 << 19];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    for (case, value, expected) in [
+        ("zlib", in_field(&zlib(&text)), seen),
+        ("zip", in_field(ZIP), unseen),
+        ("cut zlib", in_field(&cut(zlib(&long_document()))), unseen),
+        ("base64 gzip", base64(&cut(gzip(&long_document()))), unseen),
+        ("base64 zlib", base64(&cut(zlib(&long_document()))), unseen),
+        ("base64 zstd", base64(&cut(zstd(&long_document()))), unseen),
+        ("escapes", escaped.replace('/', "\\/").into(), seen),
+        ("mention", "é starts with %PDF-1.7".into(), ["no_trace"; 2]),
+        ("noise", noise, ["no_trace"; 2]),
+    ] {
+        let report = find(&with_values([value]), &["ann-77123", "nobody"]).report(0);
+        assert_eq!(verdicts(&report), expected, "{case}");
+    }
+    for codec in [Codec::Lz4, Codec::Snappy] {
+        let dir = with_values([in_field(&codec.compress(&text, 2))]);
+        let report = find(&dir, &["ann-77123"]).report(0);
+        assert_ne!(verdicts(&report), ["no_trace"], "{codec:?}");
+    }
+}
+
+#[test]
+fn a_number_of_fixed_width_is_a_lookalike_and_a_windowed_key_is_a_hit() {
+    let (int, long) = (48_213_377_i32, 481_516_234_200_i64);
+    let window = [&int.to_be_bytes()[..], &EPOCH.to_be_bytes()].concat();
+    for (term, value, expected) in [
+        (
+            long,
+            [b"\x11", &long.to_le_bytes()[..]].concat(),
+            "unproven",
+        ),
+        (
+            int.into(),
+            [b"\x15", &int.to_le_bytes()[..]].concat(),
+            "unproven",
+        ),
+        (
+            int.into(),
+            [b"\x08", &int.to_be_bytes()[..]].concat(),
+            "unproven",
+        ),
+        (int.into(), [&window[..], &[0; 4]].concat(), "found"),
+        (int.into(), window, "found"),
+    ] {
+        let terms = [term, term + 1].map(|it| it.to_string());
+        let report = find(&with_values([&value[..]]), &[&terms[0], &terms[1]]).report(0);
+        assert_eq!(verdicts(&report), [expected, "no_trace"], "{value:?}");
+    }
+}
+
+/// 48213377 in field 1 of a Protobuf message.
+const MESSAGE: &[u8] = b"\x08\x81\xdb\xfe\x16";
+
+#[test]
+fn a_pack_string_does_not_vouch_for_the_bytes_after_it() {
+    let dir = with_values([[b"\x0a\x02ab", MESSAGE].concat()]);
+    for (format, expected) in [("i", "unproven"), ("iib", "no_trace")] {
+        let search = find(&dir, &["48213377"]).args(["-s", &format!("value={format}")]);
+        assert_eq!(verdicts(&search.report(0)), [expected], "{format}");
+    }
+}
+
+#[cfg(feature = "schemas")]
+#[test]
+fn a_schema_does_not_vouch_for_a_field_of_bytes() {
+    let proto = r#"syntax = "proto3"; import "google/protobuf/any.proto";
+        message E { string kind = 1; bytes payload = 2; google.protobuf.Any any = 3; }"#;
+    for (value, expected) in [
+        ([b"\x12\x05", MESSAGE].concat(), "unproven"),
+        (
+            [b"\x1a\x0c\x0a\x03a/U\x12\x05", MESSAGE].concat(),
+            "unproven",
+        ),
+        ([b"\x4a\x05", MESSAGE].concat(), "unproven"),
+        // A string that only happens to be that message in base64.
+        ([b"\x0a\x08", &base64(MESSAGE)[..]].concat(), "no_trace"),
+    ] {
+        let dir = with_values([&value[..]]);
+        let file = dir.beside("e.proto");
+        std::fs::write(&file, proto).unwrap();
+        let format = format!("value=protobuf:{}:E", file.display());
+        let report = find(&dir, &["48213377", "48213378"])
+            .args(["-s", &format])
+            .report(0);
+        assert_eq!(verdicts(&report), [expected, "no_trace"], "{value:?}");
+    }
+}
+
+#[test]
+fn a_word_ends_at_a_tag_a_length_or_a_script_without_case() {
+    const ID: &str = "customer-00000011";
+    let other = "x".repeat(36);
+    let dir = with_values([
+        format!("\n${} {ID}2${other}", &other[..18]),
+        format!("\"{ID}H{other}"),
+        format!("お客様{ID}に送信"),
+        format!("{ID}에게"),
+        format!("\"{ID}2\""),
+        format!("\n${} {ID}22${other}", &other[..17]),
+    ]);
+    let report = find(&dir, &[ID]).arg("--word").report(0);
+    assert_eq!(of_hits(&report, 0, "offset"), json!([0, 1, 2, 3]));
+}
+
+#[test]
+fn a_stray_file_leaves_the_doubts_that_a_record_would() {
+    let large = [b"header\n", &gzip(&[b' '; 70_000])[..]].concat();
+    for (content, reason, other) in [
+        (base64(ZIP), "sealed", "unproven"),
+        (large, "over_limit", "unproven"),
+        ([MESSAGE, b"\x12\x03abc"].concat(), "binary", "no_trace"),
+    ] {
+        let dir = with_values(["a"]);
+        std::fs::write(dir.join("dump"), content).unwrap();
+        let search = find(&dir, &["48213377", "nobody"]).words("--max-inflated-bytes 64K");
+        let report = search.report(0);
+        assert_eq!(verdicts(&report), ["unproven", other], "{reason}");
+        assert_eq!(report["opaque_payloads"][reason], 1, "{reason}");
+        let place = match reason {
+            "binary" => &report["terms"][0]["lookalikes"]["first"],
+            _ => &report["opaque_payloads"]["examples"][0],
+        };
+        assert_eq!(*place, json!({"path": dir.join("dump")}));
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{find, of_hits, verdicts, with_values};
 use crate::support::files::{Scratch, files_ending, set_len, suffixed, testdata};
 use crate::support::run::run;
-use crate::support::writer::{Batch, Codec, EPOCH, Log, Marker, Message, seeds};
+use crate::support::writer::{Batch, Codec, EPOCH, Log, Marker, Message, seeds, write_log_dir};
 
 #[test]
 fn hits_are_those_of_a_plain_search_of_the_model() {
@@ -219,4 +219,68 @@ fn the_exit_status_and_the_text_follow_the_verdicts() {
     absent().exits(2).says("terms.txt: line 2: it is not UTF-8");
     let history = run("history").arg(&dir).words("--key ann").exits(0);
     assert!(history.text().contains("`find DIR --term ID`"));
+}
+
+#[test]
+fn files_beside_the_log_directory_are_searched_if_their_folder_was_given() {
+    for has_root_files in [true, false] {
+        let volume = Scratch::empty();
+        let (data, log) = (volume.join("data"), Log::of([Batch::of(0..1)]));
+        match has_root_files {
+            true => drop(write_log_dir(&data, &[&log])),
+            false => drop(log.write(&data.join("orders-0"))),
+        }
+        fs::create_dir(volume.join("notes")).unwrap();
+        let files = ["data/dump", "dump.json", "notes/todo"].map(|name| volume.join(name));
+        files.iter().for_each(|it| fs::write(it, "ann-77").unwrap());
+        let report = find(&volume, &["ann-77", "nobody"]).report(0);
+        assert_eq!(of_hits(&report, 0, "path"), json!(files));
+        assert_eq!(verdicts(&report), ["found", "no_trace"]);
+        let partition = run("find").arg(data.join("orders-0"));
+        assert_eq!(
+            verdicts(&partition.words("--term ann-77").report(0)),
+            ["no_trace"]
+        );
+    }
+}
+
+#[test]
+fn a_search_of_nothing_proves_nothing() {
+    let dir = with_values(["ann"]);
+    let search = |flags| find(&dir, &["ann"]).arg("--expect-none").words(flags);
+    search("--since 2023-11-15 --until 2023-11-14")
+        .exits(2)
+        .says("no time lies");
+    assert_eq!(
+        verdicts(&search("--since 2024-01-01").report(1)),
+        ["unproven"]
+    );
+    assert!(
+        search("--since 2024-01-01")
+            .exits(1)
+            .text()
+            .contains("No record lies in that time")
+    );
+    let emptied = Scratch::with_logs(&[&Log::new("orders", 0)]);
+    assert_eq!(verdicts(&find(&emptied, &["ann"]).report(0)), ["no_trace"]);
+}
+
+#[test]
+fn a_partition_that_is_gone_whole_leaves_terms_unproven() {
+    let dir = Scratch::with_logs(&[&Log::new("orders", 0), &Log::new("returns", 0)]);
+    fs::remove_dir_all(dir.join("returns-0")).unwrap();
+    let report = find(&dir, &["nobody"]).report(0);
+    assert_eq!(verdicts(&report), ["unproven"]);
+    assert_eq!(report["findings"][0]["code"], "missing-partition");
+    let narrowed = find(&dir, &["nobody"]).words("-t orders").report(0);
+    assert_eq!(verdicts(&narrowed), ["no_trace"]);
+}
+
+#[test]
+fn a_window_does_not_go_by_a_batchs_header() {
+    let batch = Batch::new([Message::at(0), Message::at(1).value("ann")]);
+    let (dir, written) = Scratch::with_log(&Log::of([batch, Batch::of(2..3)]));
+    written.batch_at(0).set_max_timestamp(EPOCH);
+    let search = find(&dir, &["ann"]).words(&format!("--since {}", EPOCH + 500));
+    assert_eq!(of_hits(&search.report(0), 0, "offset"), json!([1]));
 }

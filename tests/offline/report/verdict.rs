@@ -213,3 +213,39 @@ fn terms_get_the_verdicts_of_find() {
     damaged.concludes("lost", "possibly in what could not be read: 1 of 2");
     assert!(!damaged.page.contains("no trace"));
 }
+
+#[test]
+fn another_brokers_replica_does_not_make_up_for_a_folder_that_is_gone() {
+    let returns = Log::new("returns", 0).filled(1, 1, 1);
+    let lagging = Scratch::with_logs(&[&Log::new("orders", 0).filled(1, 1, 10)]);
+    let other = Scratch::with_logs(&[&orders(), &returns]);
+    fs::remove_dir_all(other.join("orders-0")).unwrap();
+    // As two disks of one broker, between which the partition has moved.
+    let case = Case::of(&[&lagging, &other], "", 0);
+    assert_eq!(case.json["examined"]["absent_partitions"], json!([]));
+    write_meta_properties(&other, CLUSTER_ID, 2);
+    Case::of(&[&lagging, &other], "", 0).concludes("unproven", "lack partition orders-0");
+}
+
+#[test]
+fn the_verdict_says_that_copies_were_not_compared() {
+    let [a, b] = [(); 2].map(|()| Scratch::with_logs(&[&orders()]));
+    write_meta_properties(&b, CLUSTER_ID, 2);
+    Case::of(&[&a, &b], "", 0).concludes("attention", "not compared record by record");
+    assert!(!Case::of(&[&a], "", 0).page.contains("not compared"));
+}
+
+#[test]
+fn a_stray_copy_of_a_segment_is_unread_with_or_without_terms() {
+    for name in ["data/orders-0/copy", "copy"] {
+        let volume = Scratch::empty();
+        let written = write_log_dir(&volume.join("data"), &[&orders()]);
+        fs::copy(&written[0].segments[0], volume.join(name)).unwrap();
+        for words in ["", "--term nobody"] {
+            let case = Case::of(&[&volume], words, 0);
+            case.concludes("unproven", "1 file that may hold records");
+            let findings = case.json["findings"].as_array().unwrap().iter();
+            assert_eq!(findings.filter(|it| it["code"] == "unread-file").count(), 1);
+        }
+    }
+}
