@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::args::{BrokerConfig, Dirs, Narrow};
-use super::{Status, output};
+use super::{Status, output, window};
 use crate::diagnostic::Diagnostics;
 use crate::log::ReadOptions;
 use crate::serve::{
@@ -36,7 +36,8 @@ pub struct Args {
     /// Answer everyone who can connect, with no authentication
     #[arg(long)]
     allow_other: bool,
-    /// Pass over lost offsets, and log them, where consumers would get an error
+    /// Pass over lost offsets, and log them, where consumers would get an error. It also decodes each
+    /// batch, where otherwise a good CRC is enough to serve it
     #[arg(long)]
     skip_damage: bool,
     /// Let read_committed consumers go on past open transactions, without their records
@@ -124,6 +125,9 @@ fn open(args: &Args) -> anyhow::Result<Broker> {
     let mut source = limits.open_with(dirs, reading, args.config.read()?, diagnostics)?;
     if !args.deleted.is_empty() {
         source.restore_names();
+    }
+    for range in &args.range {
+        window::warn_of_units(&range.offsets.times());
     }
     let options = Options {
         selection: args.narrow.selection(),

@@ -17,7 +17,7 @@ use crate::support::writer::*;
 /// One of `testdata/tiers`, unpacked.
 pub struct Sample {
     dir: Scratch,
-    data: PathBuf,
+    pub data: PathBuf,
     tier: PathBuf,
 }
 

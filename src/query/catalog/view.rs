@@ -113,10 +113,14 @@ impl View {
         let hit = self.log.offset_for_time(time, self.isolation);
         self.check_current()?;
         hit.gaps.iter().try_for_each(|gap| self.report(gap))?;
-        let mut lost = hit.gaps.iter().filter(|gap| gap.is_lost());
-        let first_lost = lost.find_map(|gap| self.clamp(&gap.offsets).next());
-        let offset = first_lost.or(hit.offset);
+        let offset = self.first_lost(&hit.gaps).or(hit.offset);
         Ok(offset.filter(|offset| self.offsets.contains(offset)))
+    }
+
+    /// The first offset in view that one of `gaps` has lost.
+    pub fn first_lost(&self, gaps: &[Gap]) -> Option<i64> {
+        let mut lost = gaps.iter().filter(|gap| gap.is_lost());
+        lost.find_map(|gap| self.clamp(&gap.offsets).next())
     }
 
     /// Whether `batch` holds data records that the isolation level shows.

@@ -60,12 +60,16 @@ impl Served<'_> {
             rest: wanted.clone(),
             lost: None,
         };
-        let stopped = self
-            .view
-            .scan(wanted, Depth::CopiedBatches, |event| match event {
-                Event::Batch(batch) => reader.take(&batch),
-                Event::Gap(gap) => Ok(reader.meet(&gap)),
-            })?;
+        // Records that do not decode would stop a consumer, in spite of a good CRC. Finding them
+        // costs throughput, so it is done only for a user who expects damage.
+        let depth = match self.data.options.skip_damage {
+            true => Depth::Records,
+            false => Depth::CopiedBatches,
+        };
+        let stopped = self.view.scan(wanted, depth, |event| match event {
+            Event::Batch(batch) => reader.take(&batch),
+            Event::Gap(gap) => Ok(reader.meet(&gap)),
+        })?;
         if !stopped {
             reader.rest.start = reader.rest.end;
         }

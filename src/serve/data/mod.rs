@@ -6,6 +6,7 @@ mod error;
 mod identity;
 mod offsets;
 mod partition;
+mod secrets;
 mod settings;
 mod topics;
 
@@ -54,13 +55,15 @@ impl Data {
     ) -> Result<Self, ServeError> {
         let catalog = Catalog::new(Arc::clone(&source), Isolation::ReadUncommitted);
         let topics = Topics::new(source, &options, &notices)?;
-        Ok(Self {
+        let data = Self {
             catalog,
             options,
             notices,
             topics: Mutex::new(Arc::new(topics)),
             groups: Mutex::default(),
-        })
+        };
+        data.warn_of_empty_ranges();
+        Ok(data)
     }
 
     /// The topics as they are now.

@@ -1,25 +1,28 @@
 //! One served partition, and the offsets at which it starts and ends.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use kafka_protocol::ResponseError;
 
 use super::Data;
-use super::identity::holds_metadata;
+use super::secrets::Secrecy;
 use super::topics::{Topic, is_chosen};
 use crate::audit::txns::ProducerStates;
-use crate::log::{Isolation, Log, TopicPartition, describe_offsets};
+use crate::diagnostic::Diagnostic;
+use crate::log::{Gap, Isolation, Log, TopicPartition, describe_offsets};
 use crate::query::OffsetRange;
 use crate::query::catalog::{self, LogHandle, LogName, View};
 use crate::serve::options::Options;
+use crate::source::absent_tier;
 
 pub struct Partition {
     /// As clients know it.
     pub name: TopicPartition,
     origin: Origin,
     range: Option<OffsetRange>,
-    holds_metadata: OnceLock<bool>,
+    secrecy: Secrecy,
+    first_use: Once,
     // These are worked out once, and only for a log that does not change.
     resolved_range: OnceLock<Range<i64>>,
     first_open_offset: OnceLock<Option<i64>>,
@@ -80,7 +83,8 @@ impl Partition {
             range: range.map(|range| range.offsets),
             name,
             origin,
-            holds_metadata: OnceLock::new(),
+            secrecy: Secrecy::default(),
+            first_use: Once::new(),
             resolved_range: OnceLock::new(),
             first_open_offset: OnceLock::new(),
         }
@@ -92,16 +96,47 @@ impl Partition {
                 let (offsets, gaps) = range.resolve(&view.log, Isolation::ReadUncommitted);
                 // Only a followed log can fail to report, and that has no range.
                 gaps.iter().for_each(|gap| _ = view.report(gap));
-                offsets
+                // A lost offset may have been the first at that time, so a consumer must meet it.
+                view.first_lost(&gaps).unwrap_or(offsets.start)..offsets.end
             })
         });
         let Range { start, end } = view.clamp(wanted);
         let end = end.max(view.offsets.start);
         start.min(end)..end
     }
+
+    /// The warning for offsets that would be served if their remote tier had been given.
+    fn absent_tier(&self, view: &View) -> Option<Diagnostic> {
+        let range = self.resolved_range.get();
+        let is_wanted = |head: &&Gap| range.is_none_or(|it| it.start < head.offsets.end);
+        absent_tier(view.log.missing_head().filter(is_wanted)?)
+    }
 }
 
 impl Data {
+    /// An empty range is no error, since a script may give one for every partition.
+    pub(super) fn warn_of_empty_ranges(&self) {
+        let topics = self.topics();
+        for name in self.options.ranges.iter().map(|range| &range.partition) {
+            let Some(topic) = topics.by_name(&name.topic) else {
+                continue;
+            };
+            // The cause of a failure has been logged.
+            let _ = self.with_partition(topic, name.partition, |served| {
+                if served.offsets.is_empty() {
+                    let held = match &served.view.offsets {
+                        offsets if offsets.is_empty() => "no offsets".to_owned(),
+                        offsets => describe_offsets(offsets),
+                    };
+                    self.notices.warn(format!(
+                        "--range leaves nothing of {name}, which has {held}; clients see it as empty"
+                    ));
+                }
+                Ok(())
+            });
+        }
+    }
+
     /// Calls `work` with one of the topic's partitions. `Ok(None)` stands for a partition that clients
     /// are told of, but that is empty because it is not here, was not chosen or holds secrets.
     pub fn with_partition<T>(
@@ -123,11 +158,10 @@ impl Data {
             return Ok(None);
         };
         let mut serve = |view: &Arc<View>| {
-            let is_secret = || topic.replica.topic_id().is_none() && holds_metadata(&view.log);
-            if *partition.holds_metadata.get_or_init(is_secret) {
+            if let Some(what) = partition.secrecy.of(view) {
                 let name = &partition.name;
                 self.notices.warn(format!(
-                    "{name} is a piece of a metadata log, which holds secrets; clients see it as empty"
+                    "{name} is {what}, which holds secrets; clients see it as empty"
                 ));
                 return Ok(None);
             }
@@ -137,6 +171,8 @@ impl Data {
                 view,
                 offsets: partition.offsets(view),
             };
+            let warn = || self.catalog.diagnostics.extend(partition.absent_tier(view));
+            partition.first_use.call_once(warn);
             work(&served).map(Some)
         };
         match &partition.origin {

@@ -16,7 +16,7 @@ use crate::log::TopicPartition;
 use crate::payload::internal::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 use crate::serve::notices::Notices;
 use crate::serve::options::Options;
-use crate::source::{METADATA_TOPIC, NotFound, Replica, Source};
+use crate::source::{self, METADATA_TOPIC, NotFound, Replica, Source};
 
 /// A folder's name can claim any number, and a topic lists every partition up to its highest.
 const MOST_PARTITIONS: i32 = 100_000;
@@ -79,7 +79,7 @@ impl Topics {
                 .as_ref()
                 .unwrap_or(&replica.name().topic)
                 .clone();
-            if name == METADATA_TOPIC || is_metadata_log(&replica) {
+            if name == METADATA_TOPIC || folders.iter().any(|(it, _)| is_metadata_log(it)) {
                 return Err(ServeError::MetadataLog);
             }
             if !source.topic(&name).is_empty() || deleted.iter().any(|other| other.name == name) {
@@ -135,11 +135,14 @@ impl Topics {
         // A running broker may create a topic under the name that a deleted one is served as.
         let live = live.filter(|all| deleted.iter().all(|it| it.name != all[0].name().topic));
         let live = live.filter(|all| all.iter().any(|one| is_chosen(one.name(), options)));
-        let live = live.filter(|all| !all.iter().any(|one| is_metadata_log(&one.replicas()[0])));
-        let live = live.map(|all| Candidate {
-            name: all[0].name().topic.clone(),
-            replica: Arc::clone(all[0].replica()),
-            partitions: all.iter().map(|one| partition(one.name())).collect(),
+        let live = live.filter_map(|all| {
+            let served = Vec::from_iter(all.iter().filter(|one| !is_withheld(one, notices)));
+            let first = served.first()?;
+            Some(Candidate {
+                name: first.name().topic.clone(),
+                replica: Arc::clone(first.replica()),
+                partitions: served.iter().map(|one| partition(one.name())).collect(),
+            })
         });
         let mut topics = Self {
             by_name: BTreeMap::new(),
@@ -262,6 +265,18 @@ impl Topics {
     pub fn by_id(&self, id: Uuid) -> Option<&Topic> {
         self.by_name(self.names.get(&id)?)
     }
+}
+
+/// Whether it is the metadata log. Under another name, that is worth a line.
+fn is_withheld(partition: &source::Partition, notices: &Notices) -> bool {
+    let name = partition.name();
+    let is_metadata = partition.replicas().iter().any(|it| is_metadata_log(it));
+    if is_metadata && name.topic != METADATA_TOPIC {
+        notices.warn(format!(
+            "{name} is a copy of the metadata log, which holds secrets; it is not served"
+        ));
+    }
+    is_metadata
 }
 
 /// Whether `-t`, `-p` and `--range` leave the partition in.

@@ -5,7 +5,7 @@ use std::fs;
 use super::{all, serve, stored};
 use crate::support::answers::answers;
 use crate::support::files::{Scratch, copy_tree, testdata};
-use crate::support::run::run;
+use crate::support::run::{run, wait_until};
 use crate::support::wire::*;
 use crate::support::writer::*;
 
@@ -143,11 +143,12 @@ fn a_wrong_choice_is_refused_before_listening() {
 fn the_metadata_log_is_not_served_under_any_name() {
     let dir = Scratch::with_logs(&[&Log::new("orders", 0)]);
     let original = testdata("broker/__cluster_metadata-0");
-    for name in ["__cluster_metadata-0", "renamed-0"] {
+    for name in ["__cluster_metadata-0", "renamed-0", "backup-1"] {
         fs::create_dir(dir.join(name)).unwrap();
         copy_tree(&original, &dir.join(name));
     }
     let server = serve(&dir, "");
+    server.says("backup-1 is a copy of the metadata log");
     assert_eq!(server.client().metadata().1, [("orders".to_owned(), 1)]);
     assert_eq!(
         server.client().fetch("__cluster_metadata", 0, 0).error,
@@ -161,7 +162,15 @@ fn the_metadata_log_is_not_served_under_any_name() {
     run("carve").arg(&segment).arg(&carved).exits(0);
     fs::remove_file(dir.join("renamed-0/partition.metadata")).unwrap();
     fs::rename(dir.join("renamed-0"), lone.beside("renamed-1")).unwrap();
-    for source in [segment, carved, lone.beside("renamed-1")] {
+    let other_id = "version: 0\ntopic_id: b2xkZXItdG9waWMtaWQtMQ";
+    fs::remove_file(dir.join("backup-1/partition.metadata")).unwrap();
+    fs::write(dir.join("backup-1/partition.metadata"), other_id).unwrap();
+    for source in [
+        segment,
+        carved,
+        lone.beside("renamed-1"),
+        dir.join("backup-1"),
+    ] {
         let server = serve(source, "");
         let mut client = server.client();
         let (topic, count) = client.metadata().1.remove(0);
@@ -169,5 +178,44 @@ fn the_metadata_log_is_not_served_under_any_name() {
             assert!(client.fetch(&topic, partition, 0).batches.is_empty());
         }
         server.says("is a piece of a metadata log");
+    }
+}
+
+#[test]
+fn a_range_that_leaves_nothing_is_named_at_the_start() {
+    let dir = Scratch::with_logs(&[&Log::new("orders", 0).filled(1, 1, 5)]);
+    for range in ["4:1", "1200:", "s@2030-01-01"] {
+        let server = serve(&dir, &format!("--range orders-0={range}"));
+        server.says("--range leaves nothing of orders-0, which has offsets 0 to 4");
+    }
+}
+
+#[test]
+fn connects_config_topic_is_withheld_even_if_its_secrets_come_later() {
+    let record =
+        |offset, key: &str, value: &str| Batch::new([Message::at(offset).key(key).value(value)]);
+    let plain = Log::of([record(0, "target-state-a", r#"{"state":"STARTED"}"#)]);
+    let connector = r#"{"properties":{"connector.class":"X","connection.password":"made-up"}}"#;
+    for secret in [
+        record(1, "connector-a", connector),
+        record(
+            1,
+            "session-key",
+            r#"{"key":"bWFkZS11cA==","algorithm":"HmacSHA256"}"#,
+        ),
+    ] {
+        let (dir, written) = Scratch::with_log(&plain);
+        let following = serve(&dir, "--follow");
+        assert_eq!(following.client().consume("orders", 0), all(&plain));
+        let last = written.batch_at(0);
+        last.patch(last.size, &secret.encode());
+        for server in [following, serve(&dir, "")] {
+            wait_until("the topic is withheld", || {
+                let batches = server.client().fetch("orders", 0, 0).batches;
+                assert!(batches.len() < 2);
+                batches.is_empty()
+            });
+            server.says("orders-0 is Kafka Connect's config topic");
+        }
     }
 }

@@ -126,3 +126,30 @@ fn a_file_that_is_cut_while_it_is_served_gives_an_error() {
         Consumed { error, ..before }
     );
 }
+
+#[test]
+fn records_that_do_not_decode_are_skipped_in_spite_of_a_good_crc() {
+    for codec in [Codec::None, Codec::Gzip] {
+        let log = Log::of([
+            Batch::of(0..1),
+            Batch::of(1..3).codec(codec),
+            Batch::of(3..4),
+        ]);
+        let (dir, written) = Scratch::with_log(&log);
+        written.batch_at(1).patch(61, b"\x7f\x7f");
+        written.batch_at(1).reseal();
+        let server = serve(&dir, "--skip-damage");
+        let others = stored(&log, |batch, _| batch.base_offset != 1);
+        assert_eq!(server.client().consume("orders", 0), others);
+        server.says("passed over the lost offsets 1 to 2");
+    }
+}
+
+#[test]
+fn a_range_by_time_starts_at_a_loss_that_may_have_been_its_start() {
+    let (dir, written) = Scratch::with_log(&Log::new("orders", 0).filled(1, 5, 1));
+    written.batch_at(2).corrupt();
+    let server = serve(&dir, &format!("--range orders-0=s@{}", EPOCH + 2000));
+    let consumed = server.client().consume("orders", 0);
+    assert_eq!(consumed.error, Some((2, CORRUPT_MESSAGE)));
+}

@@ -152,3 +152,21 @@ fn a_followed_log_rolls_and_loses_its_oldest_segment() {
     assert_eq!(client.consume("orders", 0), kept);
     assert_eq!(server.log(), "");
 }
+
+#[test]
+fn offsets_in_a_tier_that_was_not_given_are_named() {
+    let sample = Sample::of("local");
+    let server = serve(&sample.data, "");
+    assert_eq!(server.client().offset("ledger", 0, EARLIEST), Ok(620));
+    server.says("offsets 130 to 619: in tiered storage");
+    for command in [
+        sample.run("serve"),
+        run("serve")
+            .arg(&sample.data)
+            .words("--range ledger-0=620:"),
+    ] {
+        let server = command.serving();
+        server.client().consume("ledger", 0);
+        assert!(!server.log().contains("tiered storage"));
+    }
+}
