@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::frames::{Frames, Tail};
 use super::java::JavaText;
 use super::log::damage_at;
-use super::{Dump, base_offset, ensure_no_read_error, stem};
+use super::{Dump, base_offset, stem};
 use crate::index::{AbortedTxn, IndexEntry, OffsetEntry, TimeEntry, TimeIndex};
 use crate::log::checkpoint::parse_producer_snapshot;
 use crate::segment::{Fault, Header};
@@ -45,7 +45,7 @@ impl Dump<'_> {
                 writeln!(self.out, "offset: {offset} position: {position}")?;
             }
         }
-        ensure_no_read_error(&file)?;
+        file.check_read()?;
         self.report_on_stderr(path, "Mismatches in :", &mismatches)
     }
 
@@ -100,7 +100,7 @@ impl Dump<'_> {
             }
             previous = timestamp;
         }
-        ensure_no_read_error(&file)?;
+        file.check_read()?;
         self.report_on_stderr(path, "Found timestamp mismatch in :", &mismatched)?;
         self.report_on_stderr(path, "Found out of order timestamp in :", &out_of_order)?;
         let heading = "The following indexed offsets are not found in :";
@@ -108,7 +108,7 @@ impl Dump<'_> {
     }
 
     fn pass_sanity_check<E: IndexEntry>(&mut self, path: &Path, file: &Bytes) -> Result<()> {
-        ensure_no_read_error(file)?;
+        file.check_read()?;
         let (size, entry_size) = (file.len(), E::SIZE);
         ensure!(
             size.is_multiple_of(entry_size),
@@ -135,7 +135,7 @@ impl Dump<'_> {
                 txn.producer_id, txn.first_offset, txn.last_offset, txn.last_stable_offset
             )?;
         }
-        ensure_no_read_error(&file)
+        Ok(file.check_read()?)
     }
 
     pub(super) fn producer_snapshot(&mut self, path: &Path) -> Result<()> {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::batch::print_batch;
 use super::frames::{Frames, Tail};
 use super::java::JavaText;
-use super::{Dump, base_offset, ensure_no_read_error, file_name};
+use super::{Dump, base_offset, file_name};
 use crate::cluster::SnapshotId;
 use crate::segment::{BatchDecoder, Fault};
 use crate::storage::Location;
@@ -58,7 +58,7 @@ impl Dump<'_> {
             Some(start..frames.next_position()).filter(|job| !job.is_empty())
         });
         let gaps = self.print_jobs(file, jobs);
-        ensure_no_read_error(&map)?;
+        map.check_read()?;
         let gaps = gaps?;
 
         let (position, left) = (frames.next_position(), file.len() - frames.next_position());

@@ -14,11 +14,9 @@ mod remote_log;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 pub use payload::PayloadFormat;
-
-use crate::storage::Bytes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct DumpOptions {
@@ -93,13 +91,4 @@ fn base_offset(path: &Path) -> Result<i64> {
     let offset = stem(path).parse().ok();
     offset
         .context("the file's name must start with its base offset, as in 00000000000000000000.log")
-}
-
-/// Pages that could not be read show as zeros, which must not pass for the file's contents.
-fn ensure_no_read_error(file: &Bytes) -> Result<()> {
-    ensure!(
-        !file.has_faulted(),
-        "the disk gave an I/O error, or the file was truncated meanwhile"
-    );
-    Ok(())
 }

@@ -431,11 +431,10 @@ impl<'a> Scan<'a> {
         let log_end = self.log.cache.end_offset.get();
         let why = match log_end {
             Some(&end) if skipped.lost.start >= end => None,
-            _ if is_last && segment.has_shrunk() => Some("it has been truncated"),
-            _ if file.has_faulted() => Some("the disk gave an I/O error, or it has been truncated"),
-            _ => None,
+            _ if is_last && segment.has_shrunk() => Some("it has been truncated".to_owned()),
+            _ => file.check_read().err().map(|why| why.to_string()),
         };
-        match why.map(str::to_owned) {
+        match why {
             Some(why) if is_last => {
                 let (position, next_offset) = (skipped.bytes.start, skipped.lost.start);
                 skipped = self.unreadable_from(

@@ -74,6 +74,11 @@ pub trait Content: Send + Sync {
     /// Whether some part could not be read, and now shows zeros.
     fn has_faulted(&self) -> bool;
 
+    /// Why a part could not be read, where the disk is not to blame.
+    fn fault_cause(&self) -> Option<&str> {
+        None
+    }
+
     /// The parts that could not be read, in order. `None` if it is not known where they all are.
     fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
         (!self.has_faulted()).then(Vec::new)
@@ -107,8 +112,13 @@ impl Bytes {
             .map(|_| Self::new(Slice { whole, bytes }))
     }
 
-    pub fn has_faulted(&self) -> bool {
-        self.0.as_ref().is_some_and(|file| file.has_faulted())
+    /// Fails if some part could not be read, so that its zeros do not pass for the content.
+    pub fn check_read(&self) -> io::Result<()> {
+        const DISK: &str = "the disk gave an I/O error, or the file has been truncated";
+        match self.0.as_ref().filter(|file| file.has_faulted()) {
+            Some(file) => Err(io::Error::other(file.fault_cause().unwrap_or(DISK))),
+            None => Ok(()),
+        }
     }
 
     pub fn faulted_parts(&self) -> Option<Vec<Range<usize>>> {
@@ -172,7 +182,11 @@ impl Content for Slice {
     }
 
     fn has_faulted(&self) -> bool {
-        self.whole.has_faulted()
+        self.whole.check_read().is_err()
+    }
+
+    fn fault_cause(&self) -> Option<&str> {
+        self.whole.0.as_ref()?.fault_cause()
     }
 
     fn prefault(&self, bytes: Range<usize>) {

@@ -77,10 +77,7 @@ impl Location {
             return Err(io::Error::other("it is far too large for its kind"));
         }
         let copy = bytes.to_vec();
-        match bytes.has_faulted() {
-            true => Err(io::Error::other("the disk gave an I/O error")),
-            false => Ok(Some(copy)),
-        }
+        bytes.check_read().map(|()| Some(copy))
     }
 }
 

@@ -168,11 +168,11 @@ fn a_damaged_batch_is_named_and_its_neighbours_are_kept() {
 
 #[test]
 fn batches_between_two_garbled_headers_are_kept() {
-    let (mut log, size) = (segment(0, 0..100, 20), batch(0, 0, 10, 20).len());
+    let (mut log, size) = (segment(0, 100..200, 20), batch(0, 100, 10, 20).len());
     for number in [2, 7] {
         log[number * size..][..100].fill(0xa5);
     }
-    let expected = [0..20, 30..70, 80..100].map(|it| (0, it.collect()));
+    let expected = [100..120, 130..170, 180..200].map(|it| (0, it.collect()));
     assert_eq!(carve_image(&log).1, expected);
 }
 

@@ -226,9 +226,6 @@ impl Pass<'_> {
                 self.opaque.examples.push(PayloadPlace::file(file));
             }
         }
-        match bytes.has_faulted() {
-            true => Err(io::Error::other("the disk gave an I/O error")),
-            false => Ok(bytes),
-        }
+        bytes.check_read().map(|()| bytes)
     }
 }

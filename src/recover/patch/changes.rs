@@ -157,8 +157,7 @@ fn content(path: &Location) -> Result<Content> {
         _ => {
             let bytes = path.bytes()?;
             let sum = Cksum::of(&bytes);
-            ensure!(!bytes.has_faulted(), "the disk gave an I/O error");
-            Ok(Content::File(sum))
+            bytes.check_read().map(|()| Content::File(sum))
         }
     };
     read().with_context(|| cannot_keep(path.display()))

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::job::Job;
 use crate::cluster::Snapshot;
@@ -73,12 +73,9 @@ pub(super) fn copy(source: &Location, folder: &Path) -> Result<()> {
     // The kernel cannot read bytes that are unpacked only when they are touched.
     let copy = bytes.to_vec();
     write_file(&path, copy)?;
-    ensure!(
-        !bytes.has_faulted(),
-        "{}: the disk gave an I/O error",
-        source.display()
-    );
-    Ok(())
+    bytes
+        .check_read()
+        .with_context(|| source.display().to_string())
 }
 
 /// A restored topic leaves its log start checkpoint behind. Where that is gone, the first leader

@@ -39,6 +39,8 @@ fn is_header(block: &[u8; BLOCK as usize]) -> bool {
 /// A stream as the `tar` crate wants it, which would otherwise read a name of any length.
 struct Reader<'a> {
     stream: &'a dyn Stream,
+    /// Where the crate takes the archive to start.
+    origin: u64,
     position: &'a Cell<u64>,
     allowance: &'a Cell<u64>,
 }
@@ -73,7 +75,7 @@ impl Seek for Reader<'_> {
         };
         self.position
             .set(self.position.get().saturating_add_signed(step));
-        Ok(self.position.get())
+        Ok(self.position.get() - self.origin)
     }
 }
 
@@ -164,6 +166,7 @@ impl Lister<'_> {
         let (origin, allowance) = (position.get(), Cell::new(MOST_HEADER_BYTES));
         let mut archive = tar::Archive::new(Reader {
             stream: self.stream,
+            origin,
             position,
             allowance: &allowance,
         });

@@ -11,7 +11,6 @@ use std::ffi::c_void;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::{mem, thread};
 
@@ -19,7 +18,7 @@ use memmap2::{Mmap, MmapMut, MmapOptions};
 use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::Stream;
+use super::{Stream, cut_short};
 use crate::storage::interface::{Bytes, Content};
 use crate::storage::sigbus::{self, Guard};
 
@@ -51,7 +50,8 @@ struct Paged {
     zeros_from: Option<usize>,
     /// The chunks that are in place, or that a thread is unpacking.
     claimed: Mutex<HashSet<usize>>,
-    has_faulted: AtomicBool,
+    /// Why the first chunk that failed could not be unpacked.
+    fault: OnceLock<String>,
 }
 
 pub(super) fn map(
@@ -77,7 +77,7 @@ pub(super) fn map(
         start: bytes.start,
         zeros_from: zeros_from.map(|position| position as usize),
         claimed: Mutex::default(),
-        has_faulted: AtomicBool::new(false),
+        fault: OnceLock::new(),
     });
     MAPS.lock().insert(paged.address(), Arc::downgrade(&paged));
     Ok(Bytes::new(paged))
@@ -134,11 +134,18 @@ impl Paged {
         let Ok(mut unpacked) = MmapMut::map_anon(size) else {
             out_of_memory();
         };
-        let read = self
-            .stream
-            .read_at(self.start + (chunk * CHUNK) as u64, &mut unpacked);
-        if read.ok() != Some(size) {
-            self.has_faulted.store(true, SeqCst);
+        let start = self.start + (chunk * CHUNK) as u64;
+        let failure = match self.stream.read_at(start, &mut unpacked) {
+            Ok(count) if count == size => None,
+            // A stream gives the reason only when it has no byte to give.
+            Ok(count) => {
+                let next = self.stream.read_at(start + count as u64, &mut [0]);
+                Some(next.err().unwrap_or_else(cut_short))
+            }
+            Err(why) => Some(why),
+        };
+        if let Some(why) = failure {
+            self.fault.get_or_init(|| why.to_string());
         }
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: the target lies within our own map, which `self` keeps alive. The move is atomic, so
@@ -199,7 +206,12 @@ impl Content for Arc<Paged> {
     }
 
     fn has_faulted(&self) -> bool {
-        self.has_faulted.load(SeqCst) || self.stream.has_faulted()
+        self.fault_cause().is_some()
+    }
+
+    fn fault_cause(&self) -> Option<&str> {
+        let in_stream = || (self.stream.has_faulted()).then_some("a chunk cannot be unpacked");
+        self.fault.get().map(String::as_str).or_else(in_stream)
     }
 
     fn zeros_from(&self) -> Option<usize> {
