@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::data::{Data, NEEDLE, Shape, TOPIC, USUAL, value};
-use crate::floor;
 use crate::measure::{
     anonymous_memory, at_most, command, digest, heading, median, middle, once, ours, row, seconds,
     time,
@@ -66,9 +65,8 @@ pub fn beside_tmpfs() {
         ))
     };
     assert_eq!(sorted(&mount(&data)), sorted(copy.path()));
-    let (mut second_passes, mut floors) = (Vec::new(), Vec::new());
+    let mut second_passes = Vec::new();
     let first_pass = median(|| {
-        floors.push(once(&mut grep(&floor::mount(data.records as u64).unwrap())));
         let mount = mount(&data);
         let first = once(&mut grep(&mount));
         second_passes.push(once(&mut grep(&mount)));
@@ -79,26 +77,25 @@ pub fn beside_tmpfs() {
         "`grep -r` over 100,000 records, first pass",
         first_pass,
         tmpfs,
-        5.0,
-    );
-    print(
-        "the same from a FUSE server that does nothing",
-        middle(floors),
-        tmpfs,
-        None,
+        3.0,
     );
     print("second pass", middle(second_passes), tmpfs, 1.5);
 
-    let (data, copy) = with_copy_on_tmpfs(1_000_000);
-    let list = |root: &Path| within(root, "ls", &["-U", "orders/0"]);
-    assert_eq!(digest(list(&mount(&data))).0, digest(list(copy.path())).0);
-    let listing = median(|| once(&mut list(&mount(&data))));
-    print(
-        "`ls -U` of a million offsets, fresh mount",
-        listing,
-        time(list(copy.path())),
-        2.0,
+    listing(
+        "`ls -U` of those, fresh mount",
+        &data,
+        copy.path(),
+        Some(2.5),
     );
+    let (data, copy) = with_copy_on_tmpfs(1_000_000);
+    listing("`ls -U` of a million", &data, copy.path(), None);
+}
+
+fn listing(work: &str, data: &Data, copy: &Path, target: Option<f64>) {
+    let list = |root: &Path| within(root, "ls", &["-U", "orders/0"]);
+    assert_eq!(digest(list(&mount(data))).0, digest(list(copy)).0);
+    let listing = median(|| once(&mut list(&mount(data))));
+    print(work, listing, time(list(copy)), target);
 }
 
 /// Reads ten million files through one mount, and watches its memory.

@@ -30,7 +30,9 @@ impl Tree {
             (_, Role::Itself, Operation::Lookup(name)) => record_name(name)
                 .is_some_and(|(role, offset)| role == Role::Json || is_uncached(offset)),
             (_, Role::Itself, Operation::List(cookie)) if !self.lists_ends(node) => {
-                view().is_none_or(|view| !self.catalog.offsets.is_cached(&view, resume_at(cookie)))
+                let start = resume_at(cookie);
+                is_uncached(start)
+                    || view().is_none_or(|view| !self.catalog.offsets.is_cached(&view, start))
             }
             _ => true,
         }

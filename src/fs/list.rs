@@ -18,7 +18,7 @@ use crate::query::catalog::{LogName, View};
 use crate::source::METADATA_TOPIC;
 
 /// The cookie of `..`, which follows `.`.
-pub const DOTS: u64 = 2;
+const DOTS: u64 = 2;
 
 /// The lowest offset, partition number or owner's id that is listed after `cookie`.
 pub fn resume_at(cookie: u64) -> i64 {

@@ -150,6 +150,48 @@ fn a_long_listing_is_complete_and_in_order() {
 }
 
 #[test]
+fn reading_a_listing_in_order_gives_each_record_and_each_loss() {
+    let log = Log::new("orders", 0).filled(1, 300, 10);
+    let (dir, written) = Scratch::with_log(&log);
+    let size = fs::metadata(&written.segments[0]).unwrap().len();
+    let file = File::options().write(true).open(&written.segments[0]);
+    file.unwrap().write_all_at(b"\xff\xfe", size / 2).unwrap();
+    let Some(mount) = run("mount").arg(&dir).mounted() else {
+        return;
+    };
+    let (folder, mut lost) = (mount.join("orders/0"), 0);
+    assert_eq!(names(&folder).len(), 3000);
+    for record in log.records() {
+        match fs::read(folder.join(record.offset.to_string())) {
+            Ok(value) => assert_eq!(Some(value), record.value, "{}", record.offset),
+            Err(error) => {
+                assert_eq!(error.raw_os_error(), Some(libc::EIO));
+                lost += 1;
+            }
+        }
+    }
+    assert_eq!(lost, 10);
+}
+
+#[test]
+fn sizes_are_right_where_a_listing_is_too_heavy_to_give_them() {
+    let value = |offset: i64| vec![offset as u8; (1 << 20) + offset as usize];
+    let batch = |offset| Batch::new([Message::at(offset).value(value(offset))]).codec(Codec::Zstd);
+    let Some((mount, _dir)) = mounted(&[&Log::of((0..80).map(batch))], "") else {
+        return;
+    };
+    assert_eq!(names(&mount.join("orders/0")).len(), 80);
+    for offset in (0..80).rev() {
+        let path = mount.join(format!("orders/0/{offset}"));
+        assert_eq!(
+            fs::metadata(&path).unwrap().len(),
+            value(offset).len() as u64
+        );
+        assert!(fs::read(path).unwrap() == value(offset));
+    }
+}
+
+#[test]
 fn inode_numbers_never_collide() {
     let spread = |partition| {
         let offsets = [0, 1].into_iter().chain((8..63).map(|bit| 1 << bit));

@@ -16,7 +16,7 @@ use super::pool::Pool;
 use super::server::Server;
 use crate::fs::error::Result;
 use crate::fs::latency::Operation;
-use crate::fs::list::{DOTS, DirEntry};
+use crate::fs::list::DirEntry;
 use crate::fs::node::{Node, Role};
 
 pub(super) struct Adapter {
@@ -81,8 +81,8 @@ impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         let mut wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
         if self.server.is_static {
-            // Attributes with every entry would make a plain listing many times slower.
-            wanted |= InitFlags::FUSE_DO_READDIRPLUS | InitFlags::FUSE_READDIRPLUS_AUTO;
+            // Always: `grep -r` lists a whole folder before the kernel could guess that it opens files.
+            wanted |= InitFlags::FUSE_DO_READDIRPLUS;
         }
         self.offered = config.capabilities();
         let _ = config.add_capabilities(wanted & self.offered);
@@ -134,7 +134,7 @@ impl Filesystem for Adapter {
 
     fn read(
         &self,
-        _: &Request,
+        request: &Request,
         inode: INodeNo,
         handle: FileHandle,
         start: u64,
@@ -151,6 +151,16 @@ impl Filesystem for Adapter {
                 Err(error) => reply.error(error),
             },
         };
+        if let (Ok(record), 0) = (self.node(inode), start)
+            && record.role == Role::Value
+            && let Some(window) = self.server.primer.note_read(&record, request.pid())
+        {
+            let server = Arc::clone(&self.server);
+            return self.pool.run(move || {
+                server.primer.prime(&server.tree, &record, window);
+                read(&server, Ok(record));
+            });
+        }
         self.serve(inode, Operation::StatOrRead, read);
     }
 
@@ -201,13 +211,7 @@ impl Filesystem for Adapter {
         mut reply: ReplyDirectoryPlus,
     ) {
         self.serve(inode, Operation::List(cookie), move |server, folder| {
-            // The kernel asks for the first page with attributes, needed or not. Where those take
-            // a scan, a page of just the dots makes it ask for the rest without.
-            let is_costly = |folder: &Node| matches!(folder.role, Role::Segment | Role::Views);
-            let dots_only = cookie < DOTS && folder.as_ref().is_ok_and(is_costly);
-            let add = |entry: DirEntry<'_>| {
-                (dots_only && entry.cookie > DOTS) || server.add_with_attr(&entry, &mut reply)
-            };
+            let add = |entry: DirEntry<'_>| server.add_with_attr(&entry, &mut reply);
             match folder.and_then(|folder| server.tree.list(&folder, cookie, add)) {
                 Ok(()) => reply.ok(),
                 Err(error) => reply.error(error),

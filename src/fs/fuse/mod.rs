@@ -2,6 +2,7 @@
 
 mod adapter;
 mod pool;
+mod primer;
 mod server;
 
 use std::path::Path;
@@ -54,5 +55,7 @@ pub fn mount(
             }
         })?;
     }
-    Session::new(Adapter::new(server), point, &config)
+    let session = Session::new(Adapter::new(Arc::clone(&server)), point, &config)?;
+    server.primer.notifier.get_or_init(|| session.notifier());
+    Ok(session)
 }

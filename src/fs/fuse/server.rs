@@ -13,11 +13,12 @@ use hashbrown::HashMap;
 use parking_lot::RwLock;
 use rustix::process::{getegid, geteuid};
 
+use super::primer::Primer;
 use crate::fs::attr::Attr;
 use crate::fs::content::Content;
 use crate::fs::error::{Errno, Result};
 use crate::fs::list::DirEntry;
-use crate::fs::node::Node;
+use crate::fs::node::{Node, Role};
 use crate::fs::tree::Tree;
 use crate::query::catalog::FRESH_FOR;
 
@@ -31,6 +32,8 @@ pub struct Server {
     pub ttl: Duration,
     /// Nothing ever changes, so the kernel need not even tell of an open.
     pub is_static: bool,
+    /// Used only if the tree is static.
+    pub primer: Primer,
     /// The permission bits that may be granted.
     mode_mask: u16,
     user: (u32, u32),
@@ -45,6 +48,7 @@ impl Server {
         Self {
             ttl: if follows { FRESH_FOR } else { FOR_EVER },
             is_static: !follows && !tree.options.list_ends,
+            primer: Primer::default(),
             tree,
             mode_mask: if allow_other { 0o777 } else { 0o700 },
             user: (geteuid().as_raw(), getegid().as_raw()),
@@ -80,18 +84,20 @@ impl Server {
         }
     }
 
-    /// Attributes where the protocol demands some and the kernel keeps none.
+    /// Attributes where the protocol demands some, and the kernel asks again before it shows any.
     fn blank_attr(&self, inode: u64, file_type: FileType) -> FileAttr {
         self.attr(&Attr {
             inode,
             file_type,
-            size: 0,
+            // A smaller size could end a read that is under way.
+            size: i64::MAX as u64,
             modified: SystemTime::UNIX_EPOCH,
             is_writable: false,
         })
     }
 
     pub fn lookup(&self, folder: Result<Node>, name: &[u8], reply: ReplyEntry) {
+        self.primer.note_used();
         match folder.and_then(|folder| self.tree.lookup(&folder, name)) {
             Ok(attr) => reply.entry(&self.ttl, &self.attr(&attr), GENERATION),
             // Inode 0 is a miss that may be cached.
@@ -105,16 +111,30 @@ impl Server {
 
     /// Returns whether the entry did not fit.
     pub fn add_with_attr(&self, entry: &DirEntry<'_>, reply: &mut ReplyDirectoryPlus) -> bool {
-        let node = self.tree.inodes.node(entry.inode);
-        let (ttl, attr) = match node.and_then(|node| self.tree.attr(&node)) {
-            Ok(attr) => (self.ttl, self.attr(&attr)),
-            // The kernel will look the name up, and get the error then.
-            Err(_) => (
+        let (ttl, attr) = match self.attr_in_listing(entry.inode) {
+            Some(attr) => (self.ttl, self.attr(&attr)),
+            // The kernel will look the name up, and get any error then.
+            None => (
                 Duration::ZERO,
                 self.blank_attr(entry.inode, entry.file_type),
             ),
         };
         reply.add(attr.ino, entry.cookie, entry.name, &ttl, &attr, GENERATION)
+    }
+
+    /// `None` where the attributes cost more than a listing should.
+    fn attr_in_listing(&self, inode: u64) -> Option<Attr> {
+        let node = self.tree.inodes.node(inode).ok()?;
+        match node.role {
+            Role::Summary | Role::BatchLines | Role::RecordLines => None,
+            Role::Value if !self.primer.wants_attributes() => None,
+            Role::Value => {
+                let attr = self.tree.attr(&node).ok()?;
+                self.primer.note_listed(&node, attr.size);
+                Some(attr)
+            }
+            _ => self.tree.attr(&node).ok(),
+        }
     }
 
     pub fn open(&self, node: &Node) -> Result<(FileHandle, FopenFlags)> {
