@@ -16,7 +16,7 @@ const USAGE: &str = "kafkafs-offline carve [OPTIONS] <SOURCE>... <OUT>";
 /// The JSON has them all.
 const FINDINGS_TOLD: usize = 10;
 
-/// Write a log directory from a disk image, a block device, or files that have lost their names
+/// Recover records from a disk image or nameless files
 ///
 /// Finds the batches with a good CRC, and writes each run of them that belong together as one
 /// partition of the topic "carved". Put OUT on another disk than the one that lost the data.

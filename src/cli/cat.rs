@@ -1,6 +1,6 @@
 //! `cat`: records on stdout.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use anyhow::Context;
 
@@ -9,7 +9,7 @@ use super::records::{self, RecordArgs};
 use super::{Status, output, window};
 use crate::cluster::StaticConfig;
 use crate::log::Output;
-use crate::query::render::{Format, JsonWriter, Row, escape_for_terminal, write_kcat_json};
+use crate::query::render::{Format, JsonWriter, Rendered, Row, write_kcat_json};
 use crate::query::{Delivery, Tally, Target};
 use crate::util::text::count;
 
@@ -53,6 +53,9 @@ pub struct Args {
     /// kcat's flags to consume, to exit at the end and to be quiet about it, as `cat` always does.
     #[arg(short = 'C', short_aliases = ['e', 'q'], hide = true, action = clap::ArgAction::Count)]
     _habit: u8,
+    /// The console consumer's flag to start where `cat` always does.
+    #[arg(long = "from-beginning", hide = true, conflicts_with = "offset")]
+    _from_beginning: bool,
 }
 
 const EXAMPLES: &str = r#"Examples:
@@ -64,7 +67,7 @@ const EXAMPLES: &str = r#"Examples:
 
 #[derive(Default)]
 struct Lines {
-    bytes: Vec<u8>,
+    bytes: Rendered,
     json: JsonWriter,
     /// Records that -J could not show exactly.
     lossy: u64,
@@ -72,11 +75,11 @@ struct Lines {
 
 impl Output for Lines {
     fn size(&self) -> usize {
-        self.bytes.len()
+        self.bytes.size()
     }
 
     fn reset(&mut self) {
-        self.bytes.reset();
+        self.bytes.clear();
         self.lossy = 0;
     }
 }
@@ -112,24 +115,31 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         false => format.write(&mut lines.bytes, row),
     };
 
-    let (mut stdout, mut tally) = (output::raw_stdout()?, Tally::default());
     let (is_json, mut lossy) = (args.json || args.kcat_json, 0);
+    let (mut stdout, mut tally) = (output::Stdout::new(is_json)?, Tally::default());
+    let size = || {
+        targets
+            .iter()
+            .filter_map(Target::log)
+            .map(|it| it.size())
+            .sum()
+    };
+    let bar = (stdout.is_file()).then(|| output::progress_of("reading", size));
     let printed = query.run(
         &targets,
         source.diagnostics(),
         &mut tally,
         visit,
         |delivery| {
-            let Delivery::Records { output, .. } = delivery else {
+            let Delivery::Records { output, bytes } = delivery else {
                 return Ok(());
             };
             lossy += output.lossy;
-            match is_json && is_terminal {
-                true => stdout.write_all(&escape_for_terminal(&output.bytes)),
-                false => stdout.write_all(&output.bytes),
-            }
+            bar.iter().for_each(|bar| bar.inc(bytes));
+            output.bytes.write_to(&mut stdout)
         },
     );
+    drop(bar);
     if !printed.as_ref().is_err_and(output::is_closed_pipe) {
         printed.context("cannot write to stdout")?;
         if lossy > 0 {

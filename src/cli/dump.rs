@@ -17,7 +17,7 @@ const STRING_DECODERS: [&str; 2] = [
     "kafka.serializer.StringDecoder",
 ];
 
-/// Print files as Kafka's kafka-dump-log does, with its flags and its exit status
+/// Print files as kafka-dump-log does, with its flags
 ///
 /// Takes .log, .index, .timeindex, .txnindex, .snapshot and .checkpoint files. Like Kafka's tool
 /// it exits 0 despite a bad CRC, and 1 where it cannot go on; `verify` is the way to find damage.

@@ -7,7 +7,7 @@ use super::output::{self, Table, or_dash};
 use crate::audit::groups::{AssignedPartition, Groups, GroupsReport};
 use crate::util::text;
 
-/// Show each group's committed offsets, its lag and its members
+/// Show each group's committed offsets, lag and members
 ///
 /// Aborted and pending transactional commits do not count. LAG is the distance to the end of the
 /// partition, where that is here too.

@@ -12,7 +12,7 @@ use crate::audit::history::{Conclusion, History, HistoryReport, Outlook, Scope, 
 use crate::query::render::Row;
 use crate::util::text::{self, count, escape};
 
-/// Tell one key's story: every version still on disk, why it survives and when it can go
+/// Show each version of a key, and why it is still on disk
 ///
 /// Searches every topic and every replica here, leftovers and aborted writes included. Ends with
 /// live, deleted but still on disk, no trace, or inconclusive. The exit status is 1 if offsets

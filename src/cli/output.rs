@@ -71,6 +71,43 @@ pub fn raw_stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
+/// [`raw_stdout`], which keeps JSON from controlling a terminal. Each write must be whole characters.
+pub struct Stdout {
+    file: File,
+    escapes: bool,
+}
+
+impl Stdout {
+    pub fn for_json() -> io::Result<Self> {
+        Self::new(true)
+    }
+
+    pub fn new(is_json: bool) -> io::Result<Self> {
+        let file = raw_stdout()?;
+        let escapes = is_json && file.is_terminal();
+        Ok(Self { file, escapes })
+    }
+
+    /// Whether it goes into a file. A pipe often ends on the terminal, where a bar would be in the way.
+    pub fn is_file(&self) -> bool {
+        self.file.metadata().is_ok_and(|it| it.is_file())
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.escapes {
+            return self.file.write(bytes);
+        }
+        self.file.write_all(&escape_for_terminal(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
 /// Whether the reader has left, as `head` does.
 pub fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
@@ -102,11 +139,8 @@ pub fn print_report(report: &impl Serialize, coverage: &Coverage) -> anyhow::Res
 }
 
 pub fn print_json(report: &impl Serialize) -> anyhow::Result<()> {
-    let mut stdout = BufWriter::new(raw_stdout()?);
-    let written = match stdout.get_ref().is_terminal() {
-        true => stdout.write_all(&escape_for_terminal(&serde_json::to_vec_pretty(report)?)),
-        false => serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from),
-    };
+    let mut stdout = BufWriter::new(Stdout::for_json()?);
+    let written = serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from);
     unless_closed(
         written
             .and_then(|()| stdout.write_all(b"\n"))

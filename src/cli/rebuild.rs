@@ -18,7 +18,7 @@ const USAGE: &str =
 /// The report has them all.
 const OBSTACLES_TOLD: usize = 10;
 
-/// Write a new KRaft metadata log from the brokers' data, when the quorum is lost
+/// Write a new KRaft metadata log when the quorum is lost
 ///
 /// Finds the topics, their replicas and the best leaders in the log directories, and takes settings,
 /// ACLs, credentials and quotas from any old metadata log among them. It writes nothing, with exit

@@ -28,7 +28,7 @@ pub struct RecordArgs {
     #[command(flatten)]
     window: WindowArgs,
     /// Stop after this many records
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, alias = "max-messages", value_name = "N")]
     count: Option<u64>,
     #[command(flatten)]
     isolation: IsolationArg,

@@ -15,7 +15,7 @@ use crate::util::text::escape;
 
 const USAGE: &str = "kafkafs-offline report [OPTIONS] DIR... OUT";
 
-/// Write a report to hand over: one HTML page, its data as JSON, and the checksum of every file
+/// Write a one-page report to hand over, with checksums
 ///
 /// It opens with a verdict in plain words, and gathers what verify, stats, the timeline, compaction,
 /// groups and txns find; with --terms, what find does too. It holds no keys unless you ask, and never

@@ -11,7 +11,7 @@ use crate::recover::salvage::{self, Options, Place, Report, Restore};
 use crate::source::{METADATA_TOPIC, SalvageReport, Source, is_topic_name};
 use crate::util::text::{self, count, escape, shell_word};
 
-/// Write a healthy copy of a damaged log directory, or restore a deleted topic
+/// Write a healthy copy, or restore a deleted topic
 ///
 /// Copies every intact batch byte for byte, rebuilds the indexes and checkpoints, and lists what it
 /// dropped, also in OUT/salvage-report.json. Exit status 1 means that it dropped something.

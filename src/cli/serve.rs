@@ -17,7 +17,7 @@ use crate::serve::{
 };
 use crate::util::text;
 
-/// Be a read-only Kafka broker, for consumers, Kafka's tools, Spark and MirrorMaker
+/// Be a read-only broker for any Kafka client or tool
 ///
 /// Groups start at the offsets committed on the disk, and their new commits are kept in memory
 /// only. Every write is refused. A consumer that reaches lost offsets gets CORRUPT_MESSAGE, and a

@@ -8,7 +8,7 @@ use crate::audit::txns::{self, TxnRow, TxnState, TxnsReport};
 use crate::diagnostic::Diagnostics;
 use crate::util::text;
 
-/// Show open transactions, what they hold back, and whether they hang
+/// Show open transactions, and whether they hang
 ///
 /// A read_committed consumer stops at LSO, the first offset of a partition's oldest open
 /// transaction. HIDDEN counts the records from a transaction's first offset to the log's end. AGE

@@ -8,7 +8,7 @@ use crate::audit::verify::{Report, Thoroughness, verify};
 use crate::audit::wording;
 use crate::util::text::{self, count, escape};
 
-/// Find damage, and say what it costs and what a broker would do about it
+/// Find damage, what it costs, and what a broker would do
 ///
 /// Checks every replica. What a healthy or merely killed broker leaves behind is never an error.
 /// Exit status 1 means errors: records lost or wrong, or a broker that would not start.

@@ -2,9 +2,8 @@
 
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
-use super::outlook::Outlook;
 use super::search::{Conclusion, History};
 use super::stored::Scope;
 use crate::audit::key::ReportedKey;
@@ -36,23 +35,27 @@ impl<'a> HistoryReport<'a> {
 
 /// Writes each version as it is read.
 fn versions<S: Serializer>(history: &History<'_>, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Version {
-        #[serde(flatten)]
-        record: Map<String, Value>,
-        #[serde(flatten)]
-        outlook: Outlook,
-    }
     let (mut list, mut written) = (serializer.serialize_seq(None)?, Ok(()));
     let (mut writer, mut line) = (JsonWriter::default(), Vec::new());
     history.each_version(|_, row, outlook| {
         if written.is_ok() {
             line.clear();
             writer.write(&mut line, row);
-            let record = serde_json::from_slice(&line).map_err(S::Error::custom);
-            written =
-                record.and_then(|record| list.serialize_element(&Version { record, outlook }));
+            let version = with_fields(&mut line, &outlook).map_err(S::Error::custom);
+            written = version.and_then(|version| list.serialize_element(version));
         }
     });
     written.and_then(|()| list.end())
+}
+
+/// Adds the fields of `more` to the object in `line`, whose tree could be many times its size.
+fn with_fields<'a>(
+    line: &'a mut Vec<u8>,
+    more: &impl Serialize,
+) -> serde_json::Result<&'a RawValue> {
+    let end = line.len() - "}\n".len();
+    line.truncate(end);
+    serde_json::to_writer(&mut *line, more)?;
+    line[end] = b',';
+    serde_json::from_slice(line)
 }

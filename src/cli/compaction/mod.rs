@@ -15,7 +15,7 @@ use crate::audit::disk::Disk;
 use crate::source::Source;
 use crate::util::text;
 
-/// Audit compaction: how far the cleaner has come, what holds it up, and what it removed
+/// Audit what the cleaner has done, and what holds it up
 ///
 /// Covers the compacted partitions, or those named with -t. One directory can at best be
 /// `consistent`. With --before, every record of every partition in the earlier copy must be kept

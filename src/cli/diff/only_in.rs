@@ -1,6 +1,5 @@
 //! `diff --only-in`: one side's own records on stdout.
 
-use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 
 use anyhow::Context;
@@ -10,7 +9,7 @@ use crate::audit::disk::Disk;
 use crate::cli::{output, records};
 use crate::log::{ALL_OFFSETS, Event, Fate, Gap, Output, TopicPartition, scan_all};
 use crate::query::Tally;
-use crate::query::render::{BatchInfo, JsonWriter, PartitionInfo, Row, escape_for_terminal};
+use crate::query::render::{BatchInfo, JsonWriter, PartitionInfo, Rendered, Row};
 use crate::source::Selection;
 use crate::util::text::count;
 
@@ -25,7 +24,7 @@ type Runs<'a> = &'a [Range<i64>];
 
 #[derive(Default)]
 struct Lines {
-    bytes: Vec<u8>,
+    bytes: Rendered,
     json: JsonWriter,
     fates: Vec<Fate>,
     gaps: Vec<Gap>,
@@ -33,7 +32,7 @@ struct Lines {
 
 impl Output for Lines {
     fn size(&self) -> usize {
-        self.bytes.len() + self.gaps.size()
+        self.bytes.size() + self.gaps.size()
     }
 }
 
@@ -62,7 +61,7 @@ pub(super) fn print(
         let start = runs.first()?.start.max(log.expected_start_offset());
         Some((log.scan(start..runs.last()?.end), (origin, runs)))
     });
-    let (mut stdout, is_terminal) = (output::raw_stdout()?, io::stdout().is_terminal());
+    let mut stdout = output::Stdout::for_json()?;
     let mut tally = Tally::default();
     let printed = scan_all(scans, render, |_, piece| {
         let lines = piece.output;
@@ -71,10 +70,7 @@ pub(super) fn print(
             .fates
             .iter()
             .for_each(|&fate| tally.count_fate(Some(fate)));
-        match is_terminal {
-            true => stdout.write_all(&escape_for_terminal(&lines.bytes)),
-            false => stdout.write_all(&lines.bytes),
-        }
+        lines.bytes.write_to(&mut stdout)
     });
     if !printed.as_ref().is_err_and(output::is_closed_pipe) {
         printed.context("cannot write to stdout")?;

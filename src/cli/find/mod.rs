@@ -19,7 +19,7 @@ use crate::query::decode::RecordDecoder;
 use crate::source::Selection;
 use crate::util::text;
 
-/// Find every place where these ids still are, or show that they are gone
+/// Find where ids still are, or show that they are gone
 ///
 /// Searches the keys, values and headers of every replica, leftover, aborted record and internal
 /// topic here, and damaged bytes too. It sees through escapes, base64, compression, UTF-16, Avro and

@@ -17,7 +17,7 @@ use crate::util::text;
 /// cluster is from before 2001.
 const SMALLEST_TIME: i64 = 1_000_000_000_000;
 
-/// Show brokers, topics, settings and ACLs from the KRaft metadata log, now or in the past
+/// Show brokers, topics, settings and ACLs, now or earlier
 ///
 /// With -t or -p it shows the topics' partitions and history in place of the whole cluster.
 #[derive(clap::Args)]

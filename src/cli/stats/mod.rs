@@ -8,7 +8,7 @@ use super::{Status, output};
 use crate::audit::stats::{Options, Stats};
 use crate::query::{Filter, Query};
 
-/// Show who and what fills the log: sizes, compression, volume over time, top keys and producers
+/// Show who and what fills the log
 ///
 /// Counts the records that a consumer would get. With -t or -p it shows each partition too. A figure
 /// after `~` is an estimate.

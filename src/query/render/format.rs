@@ -1,5 +1,6 @@
 //! kcat's `-f` formats.
 
+use super::sink::{PART, Sink};
 use super::{Row, string};
 use crate::util::text;
 
@@ -31,6 +32,9 @@ enum Token {
 
 impl Format {
     pub fn parse(format: &str) -> Result<Self, String> {
+        if format.eq_ignore_ascii_case("json") {
+            return Err(r"this flag takes a template such as '%o %s\n'; --json prints JSON".into());
+        }
         let (mut tokens, mut rest) = (Vec::new(), format);
         while let Some((literal, after)) = rest.split_once('%') {
             tokens.push(Token::Literal(unescape(literal)));
@@ -77,12 +81,12 @@ impl Format {
     }
 
     #[inline]
-    pub fn write(&self, out: &mut Vec<u8>, row: &Row<'_>) {
+    pub fn write(&self, out: &mut impl Sink, row: &Row<'_>) {
         let length = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
         for token in &self.tokens {
             match token {
-                Token::Literal(bytes) => out.extend_from_slice(bytes),
-                Token::Topic => out.extend_from_slice(row.batch.origin.name.topic.as_bytes()),
+                Token::Literal(bytes) => out.put(bytes),
+                Token::Topic => out.put(row.batch.origin.name.topic.as_bytes()),
                 Token::Partition => string::number(out, row.batch.origin.name.partition),
                 Token::Offset => string::number(out, row.record.offset),
                 Token::Timestamp => string::number(out, row.record.timestamp),
@@ -93,29 +97,37 @@ impl Format {
                 Token::ValueLengthBinary if self.escape => {
                     self.bytes(out, Some(&length(row.shown_value()).to_be_bytes()), false);
                 }
-                Token::ValueLengthBinary => out.extend(length(row.shown_value()).to_be_bytes()),
+                Token::ValueLengthBinary => {
+                    out.tail().extend(length(row.shown_value()).to_be_bytes())
+                }
                 Token::Leftover => {
                     let reason = row.batch.origin.leftover;
-                    out.extend_from_slice(reason.map_or("live", |why| why.name()).as_bytes());
+                    out.put(reason.map_or("live", |why| why.name()).as_bytes());
                 }
                 Token::Headers => {
                     for (index, (name, value)) in row.record.headers.enumerate() {
-                        out.extend((index > 0).then_some(b','));
+                        out.tail().extend((index > 0).then_some(b','));
                         self.bytes(out, Some(name), false);
-                        out.push(b'=');
+                        out.tail().push(b'=');
                         self.bytes(out, value, true);
+                        out.pause();
                     }
                 }
             }
         }
+        out.pause();
     }
 
     #[inline]
-    fn bytes(&self, out: &mut Vec<u8>, bytes: Option<&[u8]>, spell_null: bool) {
+    fn bytes(&self, out: &mut impl Sink, bytes: Option<&[u8]>, spell_null: bool) {
         match bytes {
-            Some(bytes) if self.escape => out.extend_from_slice(text::escape(bytes).as_bytes()),
-            Some(bytes) => out.extend_from_slice(bytes),
-            None if spell_null => out.extend_from_slice(b"NULL"),
+            Some(bytes) if self.escape => out.put(text::escape(bytes).as_bytes()),
+            Some(bytes) if bytes.len() <= PART => out.put(bytes),
+            Some(bytes) => bytes.chunks(PART).for_each(|part| {
+                out.put(part);
+                out.pause();
+            }),
+            None if spell_null => out.put(b"NULL"),
             None => {}
         }
     }

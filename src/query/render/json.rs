@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::sink::Sink;
 use super::{BatchInfo, Row, string};
 use crate::query::decode::DecodedRecord;
 use crate::segment::{Codec, Headers};
@@ -20,32 +21,32 @@ pub struct JsonWriter {
 impl JsonWriter {
     /// Appends the record and a newline.
     #[inline]
-    pub fn write(&mut self, out: &mut Vec<u8>, row: &Row<'_>) {
+    pub fn write(&mut self, out: &mut impl Sink, row: &Row<'_>) {
         let (batch, record) = (row.batch, row.record);
         if self.cached != Some((batch.segment.id(), batch.position)) {
             self.cache_text(batch);
         }
-        out.extend_from_slice(&self.topic_and_partition);
+        out.put(&self.topic_and_partition);
         string::number(out, record.offset);
-        out.extend_from_slice(br#","timestamp":"#);
+        out.put(br#","timestamp":"#);
         string::number(out, record.timestamp);
-        out.extend_from_slice(br#","timestamp_type":""#);
-        out.extend_from_slice(batch.header.timestamp_type().name().as_bytes());
-        out.extend_from_slice(br#"","key":"#);
+        out.put(br#","timestamp_type":""#);
+        out.put(batch.header.timestamp_type().name().as_bytes());
+        out.put(br#"","key":"#);
         match string::bytes(out, record.key) {
-            false => out.extend_from_slice(br#","key_encoding":"utf8","value":"#),
-            true => out.extend_from_slice(br#","key_encoding":"base64","value":"#),
+            false => out.put(br#","key_encoding":"utf8","value":"#),
+            true => out.put(br#","key_encoding":"base64","value":"#),
         }
         value(out, row.raw_value());
-        out.extend_from_slice(br#","headers":["#);
+        out.put(br#","headers":["#);
         headers(out, record.headers);
-        out.extend_from_slice(&self.batch);
+        out.put(&self.batch);
         optional(out, batch.header.sequence_at(record.offset));
-        out.extend_from_slice(br#","above_high_watermark":"#);
+        out.put(br#","above_high_watermark":"#);
         match batch.origin.high_watermark {
-            None => out.extend_from_slice(b"null"),
-            Some(mark) if record.offset >= mark => out.extend_from_slice(b"true"),
-            Some(_) => out.extend_from_slice(b"false"),
+            None => out.put(b"null"),
+            Some(mark) if record.offset >= mark => out.put(b"true"),
+            Some(_) => out.put(b"false"),
         }
         if batch.origin.leftover.is_some() || batch.header.is_control() {
             control_and_leftover(out, batch);
@@ -53,7 +54,8 @@ impl JsonWriter {
         if let Some(found) = row.decoded {
             decoded(out, found);
         }
-        out.extend_from_slice(b"}\n");
+        out.put(b"}\n");
+        out.pause();
     }
 
     fn cache_text(&mut self, batch: &BatchInfo<'_>) {
@@ -90,64 +92,65 @@ impl JsonWriter {
 }
 
 #[inline]
-fn optional(out: &mut Vec<u8>, number: Option<impl itoa::Integer>) {
+fn optional(out: &mut impl Sink, number: Option<impl itoa::Integer>) {
     match number {
         Some(number) => string::number(out, number),
-        None => out.extend_from_slice(b"null"),
+        None => out.put(b"null"),
     }
 }
 
 #[inline]
-fn value(out: &mut Vec<u8>, value: Option<&[u8]>) {
+fn value(out: &mut impl Sink, value: Option<&[u8]>) {
     match string::bytes(out, value) {
-        false => out.extend_from_slice(br#","value_encoding":"utf8""#),
-        true => out.extend_from_slice(br#","value_encoding":"base64""#),
+        false => out.put(br#","value_encoding":"utf8""#),
+        true => out.put(br#","value_encoding":"base64""#),
     }
 }
 
 #[inline]
-fn headers(out: &mut Vec<u8>, headers: Headers<'_>) {
+fn headers(out: &mut impl Sink, headers: Headers<'_>) {
     for (index, (name, bytes)) in headers.enumerate() {
-        out.extend_from_slice(if index == 0 {
+        out.put(if index == 0 {
             br#"{"key":"#
         } else {
             br#",{"key":"#
         });
         // Kafka calls the name a string, but does not check it.
         if string::bytes(out, Some(name)) {
-            out.extend_from_slice(br#","key_encoding":"base64""#);
+            out.put(br#","key_encoding":"base64""#);
         }
-        out.extend_from_slice(br#","value":"#);
+        out.put(br#","value":"#);
         value(out, bytes);
-        out.push(b'}');
+        out.tail().push(b'}');
+        out.pause();
     }
 }
 
-fn control_and_leftover(out: &mut Vec<u8>, batch: &BatchInfo<'_>) {
+fn control_and_leftover(out: &mut impl Sink, batch: &BatchInfo<'_>) {
     if batch.header.is_control() {
-        out.extend_from_slice(br#","control":true"#);
+        out.put(br#","control":true"#);
     }
     if let Some(reason) = batch.origin.leftover {
-        let _ = write!(out, r#","leftover":"{}","topic_id":"#, reason.name());
+        let _ = write!(out.tail(), r#","leftover":"{}","topic_id":"#, reason.name());
         string::bytes(out, batch.origin.topic_id.as_deref().map(str::as_bytes));
     }
 }
 
-fn decoded(out: &mut Vec<u8>, decoded: &DecodedRecord) {
+fn decoded(out: &mut impl Sink, decoded: &DecodedRecord) {
     for (name, field) in [("key", &decoded.key), ("value", &decoded.value)] {
         if let Some(json) = &field.json {
-            let _ = write!(out, r#","{name}_decoded":{json}"#);
+            let _ = write!(out.tail(), r#","{name}_decoded":{json}"#);
         }
         if let Some(id) = field.schema_id {
-            let _ = write!(out, r#","{name}_schema_id":{id}"#);
+            let _ = write!(out.tail(), r#","{name}_schema_id":{id}"#);
         }
         if let Some(error) = &field.error {
-            let _ = write!(out, r#","{name}_decode_error":"#);
+            let _ = write!(out.tail(), r#","{name}_decode_error":"#);
             string::text(out, error.as_bytes());
         }
     }
     if decoded.redacted {
-        out.extend_from_slice(br#","redacted":true"#);
+        out.put(br#","redacted":true"#);
     }
 }
 

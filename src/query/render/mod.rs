@@ -3,11 +3,13 @@
 mod format;
 mod json;
 mod kcat;
+mod sink;
 mod string;
 
 pub use format::Format;
 pub use json::{JsonWriter, escape_for_terminal};
 pub use kcat::write_kcat_json;
+pub use sink::Rendered;
 
 use crate::log::{Batch, Fate, Leftover, LeftoverReason, OwnedBatch, Segment, TopicPartition};
 use crate::query::decode::DecodedRecord;

@@ -5,31 +5,36 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use wide::u8x16;
 
+use super::sink::{PART, Sink};
+
 /// The bytes that one SIMD comparison covers.
 const LANE: usize = 16;
 /// The bytes that are escaped at a time, in a buffer on the stack.
 const STRETCH: usize = 16 * LANE;
 
 #[inline]
-pub(super) fn number(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+pub(super) fn number(out: &mut impl Sink, number: impl itoa::Integer) {
+    out.put(itoa::Buffer::new().format(number).as_bytes());
 }
 
 /// Writes `bytes` as null, text or base64, and returns whether that was base64.
 #[inline]
-pub(super) fn bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) -> bool {
+pub(super) fn bytes(out: &mut impl Sink, bytes: Option<&[u8]>) -> bool {
     match bytes {
-        None => out.extend_from_slice(b"null"),
+        None => out.put(b"null"),
         Some(bytes) if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() => {
             text(out, bytes)
         }
         Some(bytes) => {
-            out.push(b'"');
-            let start = out.len();
-            out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-            // The room is exact.
-            let _ = STANDARD.encode_slice(bytes, &mut out[start..]);
-            out.push(b'"');
+            out.tail().push(b'"');
+            for part in bytes.chunks(PART) {
+                let (start, tail) = (out.tail().len(), out.tail());
+                tail.resize(start + part.len().div_ceil(3) * 4, 0);
+                // The room is exact.
+                let _ = STANDARD.encode_slice(part, &mut tail[start..]);
+                out.pause();
+            }
+            out.tail().push(b'"');
             return true;
         }
     }
@@ -38,16 +43,18 @@ pub(super) fn bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) -> bool {
 
 /// Writes `text`, which must be UTF-8, as a JSON string.
 #[inline]
-pub(super) fn text(out: &mut Vec<u8>, text: &[u8]) {
-    out.push(b'"');
+pub(super) fn text(out: &mut impl Sink, text: &[u8]) {
+    out.tail().push(b'"');
     let needs_escape = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\');
     if text.len() < LANE && !text.iter().any(needs_escape) {
-        out.extend_from_slice(text);
+        out.put(text);
     } else {
-        text.chunks(STRETCH)
-            .for_each(|stretch| escape(out, stretch));
+        for stretch in text.chunks(STRETCH) {
+            escape(out.tail(), stretch);
+            out.pause();
+        }
     }
-    out.push(b'"');
+    out.tail().push(b'"');
 }
 
 /// Finds the quotes a lane at a time, and moves what follows each in one copy of a fixed size.
