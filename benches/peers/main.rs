@@ -5,8 +5,8 @@ mod archives;
 mod carve;
 mod data;
 mod find;
-mod floor;
 mod kafka;
+mod limits;
 mod measure;
 mod mount;
 #[path = "../../tests/oracle/mod.rs"]
@@ -20,7 +20,7 @@ mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 17] = [
+const SECTIONS: [(&str, fn()); 18] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -37,6 +37,7 @@ const SECTIONS: [(&str, fn()); 17] = [
     ("serve", serve::beside_a_broker),
     ("scale", scale::partitions),
     ("growth", scale::growth),
+    ("limits", limits::table),
     ("endurance", mount::endurance),
 ];
 

@@ -106,7 +106,16 @@ pub fn peak_memory(command: Command) -> f64 {
     peak_memory_exiting_with(0, command)
 }
 
-pub fn peak_memory_exiting_with(code: i32, mut command: Command) -> f64 {
+pub fn peak_memory_exiting_with(code: i32, command: Command) -> f64 {
+    let words = format!("{command:?}");
+    let (exit_code, _, peak) = watched(command);
+    assert_eq!(exit_code, code, "{words}");
+    peak
+}
+
+/// One run's exit code, seconds and peak memory.
+pub fn watched(mut command: Command) -> (i32, f64, f64) {
+    let started = Instant::now();
     let mut child = command
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -117,8 +126,8 @@ pub fn peak_memory_exiting_with(code: i32, mut command: Command) -> f64 {
         peak = anonymous_memory(child.id()).max(peak);
         std::thread::sleep(Duration::from_millis(1));
     }
-    assert_eq!(child.wait().unwrap().code(), Some(code), "{command:?}");
-    peak
+    let code = child.wait().unwrap().code().expect("no signal ends it");
+    (code, started.elapsed().as_secs_f64(), peak)
 }
 
 /// Drops a folder's files from the page cache.
