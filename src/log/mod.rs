@@ -39,7 +39,6 @@ pub use names::{
     offset_in_segment_like,
 };
 pub use parallel::{Output, scan_all};
-pub use refresh::retries;
 pub use repair::Donor;
 pub use salvaged::SalvagedGap;
 pub use scan::{Batch, Depth, Event, OwnedBatch, Scan};

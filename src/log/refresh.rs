@@ -1,9 +1,8 @@
 //! Follows a log that a running broker changes, as a series of fixed [`Log`]s.
 
 use std::ffi::OsString;
+use std::io;
 use std::sync::Arc;
-use std::time::Duration;
-use std::{io, iter, thread};
 
 use super::local_log::Log;
 use super::names::LeftoverReason;
@@ -12,28 +11,18 @@ use super::tracker::TxnProgress;
 use crate::segment::Header;
 use crate::storage::Location;
 
-/// Paces the tries at something that a running broker may spoil. Most are spoilt by one rename, so
-/// the first few follow at once. The rest take two seconds, to outlast a cleaner that swaps small
-/// segments back to back.
-pub fn retries() -> impl Iterator<Item = ()> {
-    let pauses = (0..16).map(|doublings| Duration::from_millis(1 << doublings.min(8)));
-    iter::repeat_n((), 4).chain(pauses.map(thread::sleep))
-}
-
 impl Log {
-    /// Calls `open` until no name in `folder` has changed meanwhile. A listing is not atomic: a
+    /// The log from `open`, unless a name in `folder` has changed meanwhile. A listing is not atomic: a
     /// segment that is renamed under it can be missed, which would read as a gap.
-    pub fn open_steady(folder: &Location, open: impl Fn() -> io::Result<Self>) -> io::Result<Self> {
-        for () in retries() {
-            let before = names(folder)?;
-            let log = open()?;
-            // Fixes each segment's identity and size.
-            log.size();
-            if names(folder)? == before {
-                return Ok(log);
-            }
-        }
-        Err(io::Error::other("its files change too fast to be listed"))
+    pub fn open_steady(
+        folder: &Location,
+        open: impl FnOnce() -> io::Result<Self>,
+    ) -> io::Result<Option<Self>> {
+        let before = names(folder)?;
+        let log = open()?;
+        // Fixes each segment's identity and size.
+        log.size();
+        Ok((names(folder)? == before).then_some(log))
     }
 
     /// Takes over the segments and transactions of `earlier` that still hold, or gives that log back

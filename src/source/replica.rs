@@ -277,14 +277,17 @@ impl Replica {
         self.open_log().ok()
     }
 
-    /// The log as it is now, under a running broker. That is `earlier` itself if nothing has changed.
-    pub fn current_log(&self, earlier: Option<&Arc<Log>>) -> io::Result<Arc<Log>> {
+    /// The log as it is now, under a running broker. That is `earlier` itself if nothing has changed,
+    /// and `None` if the broker has spoilt the listing.
+    pub fn current_log(&self, earlier: Option<&Arc<Log>>) -> io::Result<Option<Arc<Log>>> {
         let parent = self.path.parent().filter(|_| self.extent == Extent::File);
         let log = Log::open_steady(&self.path.at(parent.unwrap_or(&self.path)), || {
             self.open_log()
         })?;
-        self.log_dir.diagnostics().extend(self.unread(Ok(&log)));
-        Ok(log.succeeding(earlier))
+        Ok(log.map(|log| {
+            self.log_dir.diagnostics().extend(self.unread(Ok(&log)));
+            log.succeeding(earlier)
+        }))
     }
 
     /// The records here that no consumer would get.

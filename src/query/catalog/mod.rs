@@ -6,11 +6,11 @@
 pub mod cache;
 mod error;
 pub mod escape;
-
 mod lineage;
 mod listing;
 mod offsets;
 mod records;
+mod retry;
 mod view;
 
 use std::io;
@@ -26,7 +26,7 @@ pub use records::{CachedRecord, RecordCache};
 pub use view::View;
 
 use crate::diagnostic::{Code, Diagnostic, Diagnostics, Severity};
-use crate::log::{ALL_OFFSETS, Isolation, Log, TopicPartition, retries};
+use crate::log::{ALL_OFFSETS, Isolation, Log, TopicPartition};
 use crate::query::render::PartitionInfo;
 use crate::source::{Replica, Source};
 use lineage::Lineages;
@@ -126,23 +126,26 @@ impl Catalog {
         log: &LogHandle,
         mut work: impl FnMut(&Arc<View>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut stale: Option<Arc<View>> = None;
-        for () in retries() {
-            let view = self.view(log, stale.as_ref().map(|view| view.id))?;
+        let mut stale = None;
+        for () in retry::tries() {
+            let view = match self.view(log, stale) {
+                Err(Error::Stale) => continue,
+                view => view?,
+            };
             match work(&view) {
-                Err(error) if error == Error::Stale.into() => stale = Some(view),
+                Err(error) if error == Error::Stale.into() => stale = Some(view.id),
                 outcome => return outcome,
             }
         }
-        let error = stale.map_or(Error::Stale, |view| self.never_steady(view.log.folder()));
-        Err(error.into())
+        Err(self.never_steady(&log.name).into())
     }
 
     fn is_old(&self, at: Instant) -> bool {
         self.follows && at.elapsed() >= FRESH_FOR
     }
 
-    /// A fresh view of the log, other than the one whose id is `stale`.
+    /// A fresh view of the log, other than the one whose id is `stale`. It tries only once, as it
+    /// holds the handle's lock.
     fn view(&self, log: &LogHandle, stale: Option<u64>) -> Result<Arc<View>> {
         let asked = self.follows.then(Instant::now);
         let current = |slot: &Option<(Arc<View>, Instant)>| {
@@ -157,10 +160,16 @@ impl Catalog {
         if let Some(view) = current(&slot) {
             return Ok(view);
         }
-        let previous = slot.take().map(|(view, _)| view);
+        let previous = slot.take();
         let listing = self.listing_unless(|at| stale.is_some() || self.is_old(at));
         let view = match &log.name {
-            LogName::Partition(name) => self.partition_view(&listing.source, name, previous)?,
+            LogName::Partition(name) => {
+                let earlier = previous.as_ref().map(|(view, _)| view);
+                let view = self.partition_view(&listing.source, name, earlier);
+                // The next try compares the log with the earlier view.
+                *slot = previous.filter(|_| matches!(view, Err(Error::Stale)));
+                view?
+            }
             LogName::Leftover { folder, file } => {
                 self.leftover_view(listing.folders().get(folder).ok_or(Error::NotFound)?, file)?
             }
@@ -190,7 +199,7 @@ impl Catalog {
         &self,
         source: &Source,
         name: &TopicPartition,
-        previous: Option<Arc<View>>,
+        previous: Option<&Arc<View>>,
     ) -> Result<Arc<View>> {
         let partition = source.partition(&name.topic, name.partition);
         let partition = partition.ok_or(Error::NotFound)?;
@@ -199,24 +208,18 @@ impl Catalog {
             return Ok(self.view_of(name, Arc::clone(log)));
         }
         let replica = partition.replica();
-        for () in retries() {
-            let log = replica.current_log(previous.as_ref().map(|view| &view.log));
-            let log = log.map_err(|error| self.unreadable(replica, &error))?;
-            if let Some(same) = previous
-                .as_ref()
-                .filter(|view| Arc::ptr_eq(&view.log, &log))
-            {
-                return Ok(Arc::clone(same));
-            }
-            // A file removed while the transactions were being read may have held a marker.
-            let view = self.view_of(name, log);
-            if view.check_current().is_ok() {
-                self.diagnostics
-                    .extend(self.lineages.update(replica, &view.log));
-                return Ok(view);
-            }
+        let log = replica.current_log(previous.map(|view| &view.log));
+        let log = log.map_err(|error| self.unreadable(replica, &error))?;
+        let log = log.ok_or(Error::Stale)?;
+        if let Some(same) = previous.filter(|view| Arc::ptr_eq(&view.log, &log)) {
+            return Ok(Arc::clone(same));
         }
-        Err(self.never_steady(replica.path()))
+        let view = self.view_of(name, log);
+        // A file removed while the transactions were being read may have held a marker.
+        view.check_current()?;
+        self.diagnostics
+            .extend(self.lineages.update(replica, &view.log));
+        Ok(view)
     }
 
     fn leftover_view(&self, replica: &Replica, file: &str) -> Result<Arc<View>> {
@@ -227,7 +230,18 @@ impl Catalog {
         Ok(self.new_view(Arc::new(leftover.log), origin, leftover.offsets))
     }
 
-    fn never_steady(&self, folder: &Path) -> Error {
+    fn never_steady(&self, name: &LogName) -> Error {
+        let listing = self.listing();
+        let replica = match name {
+            LogName::Partition(name) => {
+                let partition = listing.source.partition(&name.topic, name.partition);
+                partition.map(|partition| partition.replica())
+            }
+            LogName::Leftover { folder, .. } => listing.folders().get(folder),
+        };
+        let Some(folder) = replica.map(|replica| replica.path()) else {
+            return Error::NotFound;
+        };
         let message = "its segments are out of reach, or change faster than they can be read";
         self.diagnostics
             .report(Diagnostic::error(Code::LogReplaced, folder, message));
