@@ -22,7 +22,7 @@ use crate::util::text::{self, count};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
-    /// Log directories, folders above them, partition directories or .log files; and last the
+    /// Log directories, folders above them, partition directories, .log files or archives; and last the
     /// folder to write to
     #[arg(value_name = "DIR... OUT", required = true)]
     paths: Vec<PathBuf>,

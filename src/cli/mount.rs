@@ -30,7 +30,7 @@ use crate::query::decode::RecordDecoder;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Args {
-    /// Log directories, folders above them, partition directories or .log files; and last
+    /// Log directories, folders above them, partition directories, .log files or archives; and last
     /// MOUNTPOINT, an empty folder away from Kafka's data that is created if missing
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,

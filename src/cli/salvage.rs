@@ -108,16 +108,23 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
             args.json,
             patch_summary(&patch, &args.out),
         )?;
+        warn_of_start(&options, &patch.salvage);
         placements(&patch.salvage, true);
         after_patch(&patch, &args.out);
         patch.salvage
     } else {
         let report = salvage::salvage(&source, &plan, &options, &out, move |bytes| bar.inc(bytes))?;
         print(&report, &report, args.json, summary(&report, &args.out))?;
+        warn_of_start(&options, &report);
         placements(&report, false);
         output::note(next_step(&source, &options, &report));
         report
     };
+    Ok(Status::found_if(report.incomplete))
+}
+
+/// Said before the steps to take, since a broker acts within seconds of its start.
+fn warn_of_start(options: &Options, report: &Report) {
     if !options.drop_unsettled
         && report
             .findings
@@ -132,7 +139,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         "a broker deletes segments older than its retention (7 days by default) seconds after it \
          starts; set retention.ms=-1 on these topics, or log.retention.ms=-1, before you start it",
     );
-    Ok(Status::found_if(report.incomplete))
 }
 
 fn print(
