@@ -20,7 +20,7 @@ mod stats;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 18] = [
+const SECTIONS: [(&str, fn()); 19] = [
     ("segment", segment::usual),
     ("cold", segment::cold),
     ("codecs", segment::codecs),
@@ -35,6 +35,7 @@ const SECTIONS: [(&str, fn()); 18] = [
     ("stats", stats::beside_cat),
     ("report", report::beside_sha256sum),
     ("serve", serve::beside_a_broker),
+    ("small-files", scale::small_files),
     ("scale", scale::partitions),
     ("growth", scale::growth),
     ("limits", limits::table),

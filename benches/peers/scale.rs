@@ -66,6 +66,49 @@ pub fn growth() {
     );
 }
 
+/// Work on many small files, beside tools that only pass over them.
+pub fn small_files() {
+    let [few, half, all] = [100, 5000, 10_000].map(|count| Shape::small_partitions(count).data());
+    let lookup = |data: &Data| ours("cat", &data.dir, "-t orders -p 0 -o 100 -c 1");
+    let mut cat_all = command("find", [&half.dir]);
+    cat_all.args(["-type", "f", "-exec", "cat", "{}", "+"]);
+    let mut du = command("du", ["-s"]);
+    du.arg(&all.dir);
+    heading(&["Work", "Ours", "Peer", "Theirs", "Times the peer"]);
+    for (work, command, name, peer, target) in [
+        (
+            "One record among 10,000 partitions",
+            lookup(&all),
+            "among 100",
+            lookup(&few),
+            2.0,
+        ),
+        (
+            "`ls` of 10,000 partitions",
+            ours("ls", &all.dir, ""),
+            "`du -s`",
+            du,
+            2.0,
+        ),
+        (
+            "`verify` of 50,000 segments",
+            ours("verify", &half.dir, ""),
+            "`cat` of every file",
+            cat_all,
+            1.0,
+        ),
+    ] {
+        let (theirs, ours) = (time(peer), time(command));
+        row(&[
+            work,
+            &seconds(ours),
+            name,
+            &seconds(theirs),
+            &at_most(ours / theirs, target),
+        ]);
+    }
+}
+
 /// 1,000 and 10,000 partitions, of ten segments each.
 pub fn partitions() {
     let [small, large] = [1000, 10_000].map(|count| Shape::small_partitions(count).data());
@@ -82,7 +125,6 @@ pub fn partitions() {
             ("ls", "", 10.0),
             ("verify", "", 10.0),
             ("cat", "--json", 10.0),
-            ("cat", "-t orders -p 0 -o 100 -c 1", LOOKUP_GROWTH),
         ],
     );
 

@@ -70,14 +70,14 @@ pub fn usual() {
             ours("verify", dir, "--quick"),
             Some(1.2),
         ),
-        ("`verify`", ours("verify", dir, ""), Some(2.0)),
+        ("`verify`", ours("verify", dir, ""), Some(1.1)),
         ("`cat`", ours("cat", dir, ""), None),
         (
             "`cat --grep`",
             ours("cat", dir, &format!("--grep {NEEDLE}")),
-            Some(3.0),
+            Some(1.5),
         ),
-        ("`cat --json`", ours("cat", dir, "--json"), Some(10.0)),
+        ("`cat --json`", ours("cat", dir, "--json"), Some(4.0)),
         (
             "`dump --print-data-log`",
             ours("dump --files", file, "--print-data-log"),
@@ -117,7 +117,7 @@ pub fn codecs() {
                 codec: Codec::Lz4,
                 ..USUAL
             },
-            Some(8.0),
+            Some(5.5),
         ),
         (
             "snappy",

@@ -15,8 +15,8 @@ use super::output;
 use crate::cluster::StaticConfig;
 use crate::diagnostic::Diagnostics;
 use crate::log::checkpoint::parse_properties;
-use crate::log::{Isolation, ReadOptions};
-use crate::source::{Selection, Source, SpoolDir, locate};
+use crate::log::{Isolation, ReadOptions, TopicPartition};
+use crate::source::{Selection, Source, SpoolDir, folders_for, locate};
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -31,6 +31,16 @@ pub struct Dirs {
 impl Dirs {
     pub fn open(&self, config: StaticConfig) -> anyhow::Result<Source> {
         self.limits.open(&self.dirs, config)
+    }
+
+    /// For a few records of one partition. It opens no more than that takes.
+    pub fn open_for_lookup(&self, name: &TopicPartition) -> anyhow::Result<Source> {
+        let folders = match &self.dirs[..] {
+            [dir] => folders_for(dir, name),
+            _ => None,
+        };
+        let paths = folders.as_ref().unwrap_or(&self.dirs);
+        self.limits.open(paths, StaticConfig::default())
     }
 
     /// For commands that show leftovers: see [`Source::restore_names`].

@@ -87,6 +87,8 @@ impl Output for Lines {
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = if args.leftovers {
         args.dirs.open_with_leftovers(StaticConfig::default())
+    } else if let Some(name) = args.records.lookup() {
+        args.dirs.open_for_lookup(&name)
     } else {
         args.dirs.open(StaticConfig::default())
     }?;

@@ -10,10 +10,9 @@ use super::args::{IsolationArg, Keys, Narrow};
 use super::output;
 use super::window::{self, WindowArgs};
 use crate::diagnostic::Diagnostics;
-
+use crate::log::TopicPartition;
 use crate::query::decode::{DecodeOptions, RecordDecoder};
 use crate::query::{Filter, FormatChoice, OffsetRange, Query, Tally};
-
 use crate::source::{Selection, Source};
 use crate::util::text::count;
 
@@ -96,8 +95,20 @@ impl RecordArgs {
         }
     }
 
+    /// The partition, if a counted number of its records is all that has to be read.
+    pub fn lookup(&self) -> Option<TopicPartition> {
+        let ([topic], [partition]) = (&self.narrow.topics[..], &self.narrow.partitions[..]) else {
+            return None;
+        };
+        (self.count.is_some() && !self.decodes()).then(|| TopicPartition::new(topic, *partition))
+    }
+
+    fn decodes(&self) -> bool {
+        self.decode || !self.decoding.formats.is_empty()
+    }
+
     pub fn query(&self, source: &Source) -> anyhow::Result<Query> {
-        let decodes = self.decode || !self.decoding.formats.is_empty();
+        let decodes = self.decodes();
         anyhow::ensure!(
             decodes || self.decoding.schemas.is_empty(),
             "--schemas needs --decode or -s"

@@ -13,6 +13,8 @@ use crate::storage::Bytes;
 
 /// A local file takes a memory map, of which a process gets about 65,000.
 const OPEN_FILES: usize = 4096;
+/// A file that is held as a copy counts once more for each this many bytes.
+const COPY_BYTES: usize = 4 << 10;
 const MEMORY_INDEX_BYTES: u64 = 48 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +41,7 @@ impl Default for ReadOptions {
 pub struct Store {
     options: ReadOptions,
     next_id: AtomicU64,
-    pub(super) files: Cache<(u64, FileKind), Bytes>,
+    pub(super) files: Cache<(u64, FileKind), Bytes, FileCount>,
     pub(super) memory_indexes: Cache<u64, Arc<MemoryIndex>, IndexBytes>,
 }
 
@@ -48,7 +50,7 @@ impl Store {
         Arc::new(Self {
             options,
             next_id: AtomicU64::new(0),
-            files: Cache::new(OPEN_FILES),
+            files: Cache::with_weighter(OPEN_FILES, OPEN_FILES as u64, FileCount),
             // Few expected items mean few shards, each large enough for a full segment's index.
             memory_indexes: Cache::with_weighter(64, MEMORY_INDEX_BYTES, IndexBytes),
         })
@@ -77,6 +79,15 @@ impl Store {
             self.files.remove(&(id, kind));
         }
         self.memory_indexes.remove(&id);
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct FileCount;
+
+impl Weighter<(u64, FileKind), Bytes> for FileCount {
+    fn weight(&self, _id: &(u64, FileKind), file: &Bytes) -> u64 {
+        1 + (file.heap_size() / COPY_BYTES) as u64
     }
 }
 

@@ -84,6 +84,11 @@ pub trait Content: Send + Sync {
         (!self.has_faulted()).then(Vec::new)
     }
 
+    /// How much of the process's own memory it holds for good.
+    fn heap_size(&self) -> usize {
+        0
+    }
+
     /// Where the hole that ends a sparse file starts.
     fn zeros_from(&self) -> Option<usize> {
         None
@@ -127,6 +132,10 @@ impl Bytes {
             .map_or(Some(Vec::new()), |file| file.faulted_parts())
     }
 
+    pub fn heap_size(&self) -> usize {
+        self.0.as_ref().map_or(0, |file| file.heap_size())
+    }
+
     pub fn zeros_from(&self) -> Option<usize> {
         self.0.as_ref()?.zeros_from()
     }
@@ -161,6 +170,10 @@ impl Content for Vec<u8> {
 
     fn has_faulted(&self) -> bool {
         false
+    }
+
+    fn heap_size(&self) -> usize {
+        self.len()
     }
 }
 

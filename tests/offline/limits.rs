@@ -5,8 +5,9 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::files::Scratch;
+use crate::support::files::{Scratch, testdata};
 use crate::support::mount::errno;
+use crate::support::records::assert_records;
 use crate::support::run::{Run, run, run_unprivileged, wait_until};
 use crate::support::writer::*;
 
@@ -57,4 +58,37 @@ fn a_sigbus_from_outside_leaves_the_mount_protected() {
         Some(libc::EIO)
     );
     mount.stop();
+}
+
+#[test]
+fn a_lookup_in_a_large_directory_gives_what_a_full_read_does() {
+    let mut log = Log::new("orders", 7).filled(2, 2, 5);
+    (log.checkpointed_start, log.high_watermark) = (Some(3), Some(4));
+    let (dir, written) = Scratch::with_log(&log);
+    for number in 0..1500 {
+        fs::create_dir(dir.join(format!("a-topic-with-many-partitions-{number}"))).unwrap();
+    }
+    let cat = |words: &str| run("cat").arg(&dir).words("-t orders -p 7").words(words);
+    assert_records(&cat("-c 2").records(0), &log.records()[..2], "a lookup");
+    let whole = cat("--json").exits(0).text();
+    assert!(whole.starts_with(&cat("--json -c 2").exits(0).text()));
+    let flags = "--json --from-beginning --max-messages 99";
+    assert_eq!(cat(flags).exits(0).text(), whole);
+    fs::remove_file(&written.segments[1]).unwrap();
+    cat("-o 10 -c 1").exits(1).says("10");
+}
+
+#[test]
+fn a_record_whose_json_is_many_times_its_size_is_printed_whole() {
+    let record = Message::at(0).value("é\0".repeat(1 << 20) + "end");
+    let record = (0..200_000).fold(record, |it, _| it.header("", None));
+    let log = Log::of([Batch::new([record, Message::at(1)]).codec(Codec::Zstd)]);
+    let (dir, _) = Scratch::with_log(&log);
+    assert_records(&run("cat").arg(&dir).records(0), &log.records(), "cat");
+}
+
+#[test]
+fn a_format_named_json_points_to_the_flag() {
+    let cat = run("cat").arg(testdata("broker")).words("--format json");
+    cat.exits(2).says("--json prints JSON");
 }

@@ -50,8 +50,14 @@ pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
 
 /// The lines that hold something, trimmed and numbered from 1.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.split('\n').zip(1..);
-    let lines = lines.flat_map(|(line, number)| line.split('\r').map(move |l| (number, l.trim())));
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+    let (mut start, mut number) = (0, 1);
+    let lines = ends.map(move |end| {
+        let line = (number, text[start..end].trim());
+        number += usize::from(text.as_bytes().get(end) == Some(&b'\n'));
+        start = end + 1;
+        line
+    });
     lines.filter(|(_, line)| !line.is_empty())
 }
 
@@ -59,7 +65,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 pub(super) fn parse_entries<T>(
     bytes: &[u8],
     expected: &str,
-    parse: impl Fn(&str) -> Option<T>,
+    mut parse: impl FnMut(&str) -> Option<T>,
 ) -> Result<Vec<T>, Malformed> {
     let text = decode_text(bytes);
     let mut lines = lines(&text);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
+
 use super::Malformed;
 use super::lines::{format_entries, parse_entries, words};
 
@@ -10,19 +12,16 @@ pub struct OffsetCheckpoint(pub BTreeMap<String, BTreeMap<i32, i64>>);
 
 impl OffsetCheckpoint {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        let entries = parse_entries(bytes, "a topic, a partition and an offset", |line| {
+        // Even one lookup parses every line, and a map is built from a list faster than entry by entry.
+        let mut topics = HashMap::<String, Vec<(i32, i64)>>::new();
+        parse_entries(bytes, "a topic, a partition and an offset", |line| {
             let [topic, partition, offset] = words(line)?;
-            Some((
-                topic.to_owned(),
-                partition.parse().ok()?,
-                offset.parse().ok()?,
-            ))
+            let entry = (partition.parse().ok()?, offset.parse().ok()?);
+            topics.entry_ref(topic).or_default().push(entry);
+            Some(())
         })?;
-        let mut checkpoint = Self::default();
-        for (topic, partition, offset) in entries {
-            checkpoint.insert(topic, partition, offset);
-        }
-        Ok(checkpoint)
+        let with_map = |(topic, offsets)| (topic, BTreeMap::from_iter(offsets));
+        Ok(Self(topics.into_iter().map(with_map).collect()))
     }
 
     pub fn get(&self, topic: &str, partition: i32) -> Option<i64> {

@@ -8,7 +8,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -69,13 +69,24 @@ impl Storage for Local {
                 "it was replaced after it was listed; is a broker running?",
             )),
             Stat { size: 0, .. } => Ok(Bytes::default()),
-            then => Map::new(&file, &metadata, then.size).map(Bytes::new),
+            then => match read_small(&file, then.size) {
+                Some(copy) => Ok(Bytes::new(copy)),
+                None => Map::new(&file, &metadata, then.size).map(Bytes::new),
+            },
         }
     }
 
     fn real_path(&self, path: &Path) -> PathBuf {
         path.canonicalize().unwrap_or_else(|_| path.to_owned())
     }
+}
+
+/// A copy of a file that is quicker read than mapped and unmapped. Where that fails, a map still
+/// shows the pages that can be read.
+fn read_small(file: &File, size: u64) -> Option<Vec<u8>> {
+    const SMALL: u64 = 64 << 10;
+    let mut copy = (size <= SMALL).then(|| vec![0; size as usize])?;
+    file.read_exact_at(&mut copy, 0).ok().map(|()| copy)
 }
 
 /// Opens a regular file to be read as it lies on disk, such as an earlier export or a file to hash.
