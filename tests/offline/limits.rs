@@ -70,8 +70,8 @@ fn a_lookup_in_a_large_directory_gives_what_a_full_read_does() {
     }
     let cat = |words: &str| run("cat").arg(&dir).words("-t orders -p 7").words(words);
     assert_records(&cat("-c 2").records(0), &log.records()[..2], "a lookup");
-    let whole = cat("--json").exits(0).text();
-    assert!(whole.starts_with(&cat("--json -c 2").exits(0).text()));
+    let whole = cat("--json").exits(0).text().to_owned();
+    assert!(whole.starts_with(cat("--json -c 2").exits(0).text()));
     let flags = "--json --from-beginning --max-messages 99";
     assert_eq!(cat(flags).exits(0).text(), whole);
     fs::remove_file(&written.segments[1]).unwrap();
