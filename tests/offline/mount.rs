@@ -480,7 +480,9 @@ fn more_segments_than_descriptors_under_concurrent_readers() {
 
 #[test]
 fn mounting_and_listing_topics_maps_nothing() {
-    let Some((mount, dir)) = mounted(&[&orders()], "") else {
+    // A small file would be read without a map.
+    let log = Log::of([Batch::new([Message::at(0).value(vec![7; 100_000])])]);
+    let Some((mount, dir)) = mounted(&[&log], "") else {
         return;
     };
     assert_eq!(names(&mount), ["orders"]);
@@ -490,6 +492,6 @@ fn mounting_and_listing_topics_maps_nothing() {
         maps.contains(dir.to_str().unwrap())
     };
     assert!(!mapped());
-    assert_files(&mount, &orders().records());
+    assert_files(&mount, &log.records());
     assert!(mapped());
 }

@@ -104,7 +104,7 @@ pub(super) fn list(
         last_file: None,
         last_name: None,
     };
-    let mut next = Some(0);
+    let mut next = Some(after_label(stream));
     while let Some(start) = next {
         let position = Cell::new(start);
         let Err(why) = lister.take_all(&position, progress) else {
@@ -119,6 +119,15 @@ pub(super) fn list(
     }
     lister.flush()?;
     Ok(lister.tree)
+}
+
+/// GNU tar leaves a volume label's size blank, which the crate takes for damage.
+fn after_label(stream: &dyn Stream) -> u64 {
+    let mut block = [0; BLOCK as usize];
+    let is_label = stream.read_at(0, &mut block).is_ok()
+        && is_header(&block)
+        && tar::Header::from_byte_slice(&block).entry_type().as_byte() == b'V';
+    if is_label { BLOCK } else { 0 }
 }
 
 /// The first header from `position` on.
