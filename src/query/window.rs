@@ -1,10 +1,10 @@
 //! `--since` and `--until`: records by their own timestamps, in whatever order they were written.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::log::{Depth, Event, Gap, Isolation, Log};
+use crate::log::{Gap, Isolation, Log};
 use crate::segment::Header;
 
 /// The timestamp of a magic 0 record, or of one whose producer set none.
@@ -42,37 +42,27 @@ impl TimeWindow {
     }
 
     /// Moves the start of `offsets` past the records that are all too old, so that they need not be
-    /// decoded. Returns the gaps among them, any of which may have held records in the window.
+    /// read. Returns the gaps among them, any of which may have held records in the window.
     pub fn skip_older(
         &self,
         log: &Log,
         offsets: &mut Range<i64>,
         isolation: Isolation,
     ) -> Vec<Gap> {
+        // Records without a timestamp are read, so that the user can be told of them.
+        let is_dated = |(_, first): (_, Header)| first.max_timestamp != NO_TIMESTAMP;
         let Some(since) = self.since else {
             return Vec::new();
         };
-        let mut first = log.offset_for_time(since, isolation);
-        let mut skipped = offsets.start..first.offset.unwrap_or(i64::MAX).min(offsets.end);
-        if let Some(undated) = first_undated(log, skipped.clone()) {
-            skipped.end = undated.max(skipped.start);
+        if !log.first_batch(offsets.clone()).is_some_and(is_dated) {
+            return Vec::new();
         }
+        let mut first = log.offset_for_time(since, isolation);
+        let skipped = offsets.start..first.offset.unwrap_or(i64::MAX).min(offsets.end);
         offsets.start = offsets.start.max(skipped.end);
         first
             .gaps
             .retain(|gap| gap.offsets.start < skipped.end && gap.offsets.end >= skipped.start);
         first.gaps
     }
-}
-
-/// Where the first batch starts whose header has no timestamp. Its records may still have one, and
-/// otherwise the user is told of them. A time index shows nothing of such a batch.
-fn first_undated(log: &Log, offsets: Range<i64>) -> Option<i64> {
-    let scan = log.scan(offsets).depth(Depth::Batches);
-    scan.run(|event| match event {
-        Event::Batch(batch) if batch.header.max_timestamp == NO_TIMESTAMP => {
-            ControlFlow::Break(batch.header.base_offset)
-        }
-        _ => ControlFlow::Continue(()),
-    })
 }

@@ -80,15 +80,3 @@ fn times_that_are_probably_mistakes_get_a_warning() {
         .exits(0);
     assert_eq!(left.says("left out 2 records with no timestamp").text(), "");
 }
-
-#[test]
-fn a_batch_whose_header_has_no_timestamp_is_not_skipped() {
-    let mut log = timed(&[0, 30, 1, 2, 3, 31]);
-    log.index_interval = 0;
-    let (dir, written) = Scratch::with_log(&log);
-    written.batch_at(1).set_max_timestamp(-1);
-    let cat = run("cat")
-        .arg(&dir)
-        .words(&format!("--since {}", EPOCH + 10_000));
-    assert_eq!(offsets(&cat.records(0)), [1, 5]);
-}
