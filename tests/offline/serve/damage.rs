@@ -114,7 +114,8 @@ fn a_lost_abort_marker_neither_shows_its_records_nor_hides_the_next_commit() {
 
 #[test]
 fn a_file_that_is_cut_while_it_is_served_gives_an_error() {
-    let log = Log::new("orders", 0).filled(1, 200, 5);
+    // Large enough to be mapped. The copy of a small file would still give its records.
+    let log = Log::new("orders", 0).filled(1, 600, 5);
     let (dir, written) = Scratch::with_log(&log);
     let server = serve(&dir, "");
     assert_eq!(server.client().consume("orders", 0), all(&log));
