@@ -41,3 +41,10 @@ pub(super) fn passes_pattern(pattern: Option<&Regex>, row: &Row<'_>) -> bool {
         matches(row.record.value) || matches(row.decoded.and_then(|it| it.value.shown()))
     })
 }
+
+/// Whether `pattern` surely does not look at what surrounds a match. It then matches a batch's bytes
+/// whenever it matches a value in them.
+pub(super) fn has_no_anchor(pattern: &Regex) -> bool {
+    const ANCHORS: [&str; 8] = ["^", "$", r"\A", r"\z", r"\b", r"\B", r"\<", r"\>"];
+    !ANCHORS.iter().any(|it| pattern.as_str().contains(it))
+}

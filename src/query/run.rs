@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use regex::bytes::Regex;
 
 use super::decode::DecodedRecord;
-use super::filter::passes_pattern;
+use super::filter::{has_no_anchor, passes_pattern};
 use super::latest::LatestOffsets;
 use super::render::{BatchInfo, Row};
 use super::request::{Query, Resolved, Target};
@@ -38,6 +38,8 @@ struct ChunkResult<T> {
     gaps: Vec<Gap>,
     first_offset: Option<i64>,
     pattern: Option<Regex>,
+    /// One search of a whole batch is quicker than one for each record, and mostly rules them all out.
+    searches_batches: bool,
 }
 
 impl<T: Output> Output for ChunkResult<T> {
@@ -224,6 +226,16 @@ impl Query {
         }
         if found.pattern.is_none() {
             found.pattern.clone_from(&self.filter.pattern);
+            // A decoder and a window count records that do not match, too.
+            found.searches_batches = found.pattern.as_ref().is_some_and(has_no_anchor)
+                && self.decoder.is_none()
+                && !self.control
+                && !window.is_set();
+        }
+        if let Some(pattern) = found.pattern.as_ref().filter(|_| found.searches_batches)
+            && !pattern.is_match(batch.records.stored())
+        {
+            return;
         }
         for record in batch.records.iter() {
             let record = &record;

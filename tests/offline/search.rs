@@ -218,3 +218,15 @@ fn leftovers_come_only_when_asked_for_and_are_marked() {
     let marked = cat(&dir, "--leftovers --key key-12 -f %L,").exits(0);
     assert_eq!(marked.text(), "deleted_partition,live,");
 }
+
+#[test]
+fn an_anchor_means_the_edge_of_a_value_and_not_of_its_batch() {
+    // Its length is written as the byte `n`, which makes one word with the value.
+    let value = "x".repeat(55);
+    let (dir, _) = Scratch::with_log(&Log::of([Batch::new([Message::at(0).value(value)])]));
+    for pattern in ["^x", "x$", r"\Ax", r"x\z", r"\bx", r"\<x", "x{55}"] {
+        let found = cat(&dir, "--grep").arg(pattern).records(0);
+        assert_eq!(offsets(&found), [0], "{pattern}");
+    }
+    assert_eq!(cat(&dir, "--grep nx").exits(0).text(), "");
+}
