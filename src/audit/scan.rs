@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use indicatif::ProgressBar;
 
-use crate::log::{Batch, Depth, Event, Gap, Output, Scan, scan_all};
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::log::{Batch, Depth, Event, Gap, Output, Scan, describe_offsets, scan_all};
+
+/// A diagnostic is several times the size of its gap, and nobody reads this many of one log.
+const MOST_DESCRIBED_GAPS: usize = 10_000;
 
 /// What a worker found in one stretch of a log.
 pub struct Extract<T> {
@@ -49,6 +53,46 @@ pub fn extract<'a, T: Send, E>(
         progress.inc(piece.bytes);
         emit(index, piece.output)
     })
+}
+
+/// Adds `more` to the gaps of one log. Past a limit, the diagnostic of one loss stands for all later ones.
+pub fn keep_gaps(gaps: &mut Vec<Gap>, more: impl IntoIterator<Item = Gap>) {
+    let first_new = gaps.len().max(MOST_DESCRIBED_GAPS);
+    gaps.extend(more);
+    if gaps.len() <= first_new {
+        return;
+    }
+    let (known, new) = gaps[MOST_DESCRIBED_GAPS..].split_at_mut(first_new - MOST_DESCRIBED_GAPS);
+    let mut new = new.iter_mut().filter(|gap| gap.is_lost());
+    let first = known
+        .iter_mut()
+        .find(|gap| gap.is_lost())
+        .or_else(|| new.next());
+    if let Some(first) = first.and_then(|gap| gap.diagnostic.as_deref_mut()) {
+        for later in new.filter_map(|gap| gap.diagnostic.take()) {
+            fold(first, &later, "records are lost");
+        }
+    }
+}
+
+/// Makes `last` stand for `next` too.
+pub fn fold(last: &mut Diagnostic, next: &Diagnostic, what: &str) {
+    last.first_offset = last.first_offset.or(next.first_offset);
+    last.last_offset = last.last_offset.max(next.last_offset);
+    last.next_good_offset = next.next_good_offset;
+    last.length = last
+        .position
+        .filter(|_| last.path == next.path)
+        .zip(next.position.zip(next.length))
+        .map(|(start, (at, length))| (at + length).saturating_sub(start));
+    last.count += 1;
+    if next.severity == Severity::Error {
+        last.severity = Severity::Error;
+    }
+    let offsets = last.first_offset.zip(last.last_offset);
+    let among =
+        offsets.map(|(first, last)| format!(", among {}", describe_offsets(&(first..last + 1))));
+    last.message = format!("{what} in many more places{}", among.unwrap_or_default());
 }
 
 /// The offsets that each stretch of damaged bytes took, where it took any.

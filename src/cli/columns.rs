@@ -41,5 +41,7 @@ impl<R: Copy> Columns<R> {
 /// The tables that have rows, each followed by a blank line.
 pub fn sections(tables: impl IntoIterator<Item = Table>) -> String {
     let filled = tables.into_iter().filter(|table| !table.is_empty());
-    filled.map(|table| table.render() + "\n").collect()
+    // Joined onto the first, which may be large.
+    let texts = filled.map(|table| table.render() + "\n");
+    texts.reduce(|all, next| all + &next).unwrap_or_default()
 }

@@ -50,7 +50,7 @@ fn render(report: &GroupsReport) -> String {
     let tables = sections([offsets_table(report), members_table(report)]);
     let groups = text::count(report.groups.len(), "group");
     let offsets = text::count(report.offsets.len(), "committed offset");
-    format!("{tables}{groups} with {offsets}\n")
+    tables + &format!("{groups} with {offsets}\n")
 }
 
 fn offsets_table(report: &GroupsReport) -> Table {

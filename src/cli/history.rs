@@ -43,6 +43,8 @@ const FIND_ADVICE: &str = "The id may still be in a value, a header or a longer 
 
 /// The most bytes of a value that a table shows.
 const SHOWN_BYTES: usize = 32;
+/// The most versions of one log that a table shows.
+const SHOWN_VERSIONS: usize = 10_000;
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let [key] = &args.keys.all()[..] else {
@@ -64,6 +66,7 @@ struct Section {
     path: String,
     table: Table,
     notes: Vec<String>,
+    left_out: usize,
 }
 
 impl Section {
@@ -73,6 +76,7 @@ impl Section {
             path: trace.stored.replica.path().display().to_string(),
             table,
             notes: Vec::new(),
+            left_out: 0,
         }
     }
 
@@ -99,6 +103,10 @@ impl Section {
     fn render(self) -> String {
         let (path, table) = (escape(&self.path), self.table.render());
         let mut out = format!("{STRONG}{path}{STRONG:#}\n{table}");
+        if self.left_out > 0 {
+            let versions = count(self.left_out, "older version");
+            let _ = writeln!(out, "The table leaves out {versions}; --json has them all.");
+        }
         for (index, note) in self.notes.iter().enumerate() {
             let _ = writeln!(out, "{FAINT}[{}]{FAINT:#} {note}", index + 1);
         }
@@ -122,8 +130,12 @@ fn render(report: &HistoryReport<'_>) -> String {
             folder = Some(trace.stored.replica.path().to_path_buf());
             sections.push(Section::new(trace));
         }
-        if let Some(section) = sections.last_mut() {
-            section.add(row, outlook);
+        match sections.last_mut() {
+            Some(section) if trace.versions_from(row.record.offset) > SHOWN_VERSIONS => {
+                section.left_out += 1;
+            }
+            Some(section) => section.add(row, outlook),
+            None => {}
         }
     });
     let sections: String = sections.into_iter().map(Section::render).collect();

@@ -92,3 +92,35 @@ fn a_format_named_json_points_to_the_flag() {
     let cat = run("cat").arg(testdata("broker")).words("--format json");
     cat.exits(2).says("--json prints JSON");
 }
+
+#[test]
+fn audits_fold_the_losses_of_a_log_past_ten_thousand() {
+    let log = Log::of((0..=20_100).map(|offset| Batch::of(offset..offset + 1)));
+    let (dir, written) = Scratch::with_log(&log);
+    let mut bytes = fs::read(&written.segments[0]).unwrap();
+    for batch in written.batches.iter().skip(1).step_by(2) {
+        bytes[(batch.position + batch.size) as usize - 2] ^= 1;
+    }
+    fs::write(&written.segments[0], bytes).unwrap();
+    for (command, flags) in [("compaction", "-t orders"), ("find", "--term nobody")] {
+        let report = run(command).arg(&dir).words(flags).report(1);
+        let findings = report["findings"].as_array().unwrap().iter();
+        let losses = Vec::from_iter(findings.filter(|it| it["code"] == "bad-crc"));
+        assert_eq!(
+            (losses.len(), &losses[10_000]["count"]),
+            (10_001, &50.into())
+        );
+        let last = report["coverage"]["lost"].as_array().unwrap().last();
+        assert_eq!(last.unwrap()["last_offset"], 20_099, "{command}");
+    }
+}
+
+#[test]
+fn historys_table_has_the_newest_versions_and_counts_the_rest() {
+    let versions = (0..10_003).map(|offset| Message::at(offset).key("k"));
+    let (dir, _) = Scratch::with_log(&Log::of([Batch::new(versions)]));
+    let history = run("history").arg(&dir).words("--key k").exits(0);
+    let text = history.text();
+    assert!(text.contains("leaves out 3 older versions") && text.contains("10,003 versions"));
+    assert!(text.contains("value-3\n") && !text.contains("value-2\n"));
+}

@@ -9,7 +9,7 @@ use super::problem::{Problem, Problems};
 use crate::audit::cleaner_plan::CleanerPlan;
 use crate::audit::disk::PartitionCopy;
 use crate::audit::key::ReportedKey;
-use crate::audit::scan::extract;
+use crate::audit::scan::{extract, keep_gaps};
 use crate::audit::smallest::Smallest;
 use crate::log::{Batch, Fate, Gap};
 use crate::segment::Record;
@@ -122,7 +122,7 @@ impl KeyCount {
             let reduce = |batch: &Batch<'_>, records: &mut _| reduce(batch, share, records);
             extract([(scan.clone(), 0)], &work.progress, reduce, |_, found| {
                 let is_counted = |gap: &Gap| !gap.is_explained() && share.covers(None);
-                count.gaps.extend(found.gaps.drain(..).filter(is_counted));
+                keep_gaps(&mut count.gaps, found.gaps.drain(..).filter(is_counted));
                 for record in &found.records {
                     let newest = record.key.map(|key| table.state(key)).transpose()?;
                     count.add(record, newest, &dirty, now);

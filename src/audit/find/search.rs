@@ -17,6 +17,7 @@ use super::report::{Field, FindReport, OpaquePayloads, PayloadPlace, Searched, V
 use super::terms::Terms;
 use crate::audit::disk::Disk;
 use crate::audit::history::{Scope, StoredLog, finding_for};
+use crate::audit::scan::keep_gaps;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::{ALL_OFFSETS, Event, FileKind, Gap, Segment, scan_all};
 use crate::payload::internal::has_layouts;
@@ -152,13 +153,15 @@ impl Pass<'_> {
         let Ok(()) = scan_all(scans, visit, |stored, piece| {
             progress.inc(piece.bytes);
             let chunk = piece.output;
-            let finding = |gap| finding_for(gap).or_else(|| absent_tier(gap));
-            self.findings.extend(chunk.gaps.iter().filter_map(finding));
+            self.findings
+                .extend(chunk.gaps.iter().filter_map(absent_tier));
             if let Some(segment) = piece.segment {
                 self.add_chunk(stored, segment, chunk);
             }
-            gaps.extend(chunk.gaps.drain(..).filter(|gap| gap.warning().is_some()));
+            let has_warning = |gap: &Gap| gap.warning().is_some();
+            keep_gaps(&mut gaps, chunk.gaps.drain(..).filter(has_warning));
             if piece.segment.is_none() {
+                self.findings.extend(gaps.iter().filter_map(finding_for));
                 self.hits.explain(self.disk, stored, &gaps);
                 gaps.clear();
             }

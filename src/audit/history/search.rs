@@ -10,7 +10,7 @@ use super::outlook::{Forecaster, Outlook, RecordFacts};
 use super::stored::{Scope, StoredLog, finding_for};
 use crate::audit::disk::Disk;
 use crate::audit::lookup::read_records;
-use crate::audit::scan::{Extract, extract};
+use crate::audit::scan::{Extract, extract, keep_gaps};
 use crate::diagnostic::{Coverage, Diagnostic, Severity};
 use crate::log::{ALL_OFFSETS, Batch, Fate, Gap, Relation};
 use crate::query::render::{BatchInfo, PartitionInfo, Row};
@@ -77,8 +77,7 @@ impl<'a> History<'a> {
             gaps: Vec::new(),
         }));
         for (index, found) in find(&traces, key, progress) {
-            traces[index].versions.extend(found.records);
-            traces[index].gaps.extend(found.gaps);
+            (traces[index].versions, traces[index].gaps) = (found.records, found.gaps);
         }
         traces.retain(|trace| !trace.versions.is_empty() || !trace.gaps.is_empty());
         let gaps = traces.iter().flat_map(|trace| &trace.gaps);
@@ -197,11 +196,16 @@ fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extr
             }));
         }
     };
-    let mut all = Vec::new();
+    let mut all: Vec<(usize, Extract<Version>)> = Vec::new();
     let Ok(()) = extract(scans, bar, reduce, |index, found| {
         found.gaps.retain(|gap| gap.warning().is_some());
-        if !found.records.is_empty() || !found.gaps.is_empty() {
-            all.push((index, std::mem::take(found)));
+        match all.last_mut() {
+            Some((last, earlier)) if *last == index => {
+                earlier.records.append(&mut found.records);
+                keep_gaps(&mut earlier.gaps, found.gaps.drain(..));
+            }
+            _ if found.records.is_empty() && found.gaps.is_empty() => {}
+            _ => all.push((index, std::mem::take(found))),
         }
         Ok::<_, Infallible>(())
     });
@@ -209,6 +213,11 @@ fn find(traces: &[Trace<'_>], key: &[u8], bar: &ProgressBar) -> Vec<(usize, Extr
 }
 
 impl Trace<'_> {
+    /// How many of its versions lie at `offset` or later.
+    pub fn versions_from(&self, offset: i64) -> usize {
+        self.versions.len() - self.versions.partition_point(|it| it.offset < offset)
+    }
+
     fn visible_newest_first(&self) -> impl Iterator<Item = &Version> {
         let start = self.stored.visible_start();
         let newest_first = self.versions.iter().rev();

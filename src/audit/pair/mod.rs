@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use hashbrown::HashSet;
 use indicatif::ProgressBar;
 
-use super::scan::{Extract, extract};
+use super::scan::{Extract, extract, keep_gaps};
 use crate::log::{Batch, Gap, Log};
 use crate::util::key_table::{Full, Share};
 pub use digest::{RecordDigest, RecordKind, fields, shared_fate};
@@ -147,7 +147,7 @@ impl SideReader {
         while self.records.len() == 0 {
             let chunk = self.chunks.recv().ok()?;
             self.records = chunk.records.into_iter();
-            self.gaps.extend(chunk.gaps);
+            keep_gaps(&mut self.gaps, chunk.gaps);
         }
         self.records.as_slice().first().map(|record| record.offset)
     }

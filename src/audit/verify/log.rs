@@ -8,9 +8,10 @@ use super::aborts::{AbortCheck, lost_markers};
 use super::epochs::{EpochCheck, WrongEpoch};
 use super::indexes::IndexCheck;
 use super::{partition, tier};
+use crate::audit::scan::fold;
 use crate::audit::startup::{Census, Node, Recovery, Written};
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
-use crate::log::{Event, Fate, Gap, Log, Segment, describe_offsets};
+use crate::log::{Event, Fate, Gap, Log, Segment};
 use crate::segment::{Header, Marker};
 use crate::source::Replica;
 
@@ -312,23 +313,4 @@ impl<'a> LogCheck<'a> {
             ..checked
         }
     }
-}
-
-/// Makes `last` stand for `next` too.
-fn fold(last: &mut Diagnostic, next: &Diagnostic, what: &str) {
-    last.first_offset = last.first_offset.or(next.first_offset);
-    last.last_offset = last.last_offset.max(next.last_offset);
-    last.next_good_offset = next.next_good_offset;
-    last.length = last
-        .position
-        .zip(next.position.zip(next.length))
-        .map(|(start, (at, length))| (at + length).saturating_sub(start));
-    last.count += 1;
-    if next.severity == Severity::Error {
-        last.severity = Severity::Error;
-    }
-    let offsets = last.first_offset.zip(last.last_offset);
-    let among =
-        offsets.map(|(first, last)| format!(", among {}", describe_offsets(&(first..last + 1))));
-    last.message = format!("{what} in many more places{}", among.unwrap_or_default());
 }
