@@ -6,6 +6,7 @@ use super::{Status, findings};
 use crate::audit::startup::Forecast;
 use crate::audit::verify::{Report, Thoroughness, verify};
 use crate::audit::wording;
+use crate::source::Replica;
 use crate::util::text::{self, count, escape};
 
 /// Find damage, what it costs, and what a broker would do
@@ -41,6 +42,7 @@ Examples:
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let source = args.dirs.open_with_leftovers(args.config.read()?)?;
     let replicas = source.select_replicas(&args.narrow.selection())?;
+    Replica::list_all(&replicas);
     let replicas: Vec<_> = replicas.into_iter().map(|replica| &**replica).collect();
 
     let thoroughness = if args.quick {

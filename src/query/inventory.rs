@@ -90,6 +90,7 @@ impl Inventory {
         with_segments: bool,
     ) -> Result<Self, NotFound> {
         let (replicas, cluster) = (source.select_replicas(selection)?, source.cluster());
+        Replica::list_all(&replicas);
         let live = source.partitions().iter();
         let live = live.filter(|partition| selection.matches(partition.name()));
         // Replicas are chosen on one thread, so that warnings about the choices come in order.

@@ -17,6 +17,7 @@ use crate::log::{
     Store, TierGiven, TopicPartition,
 };
 use crate::storage::Location;
+use crate::util::pool::map_all;
 
 /// How much of its folder a replica is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -226,6 +227,11 @@ impl Replica {
         self.log
             .get_or_init(|| self.open_log().map(Arc::new))
             .as_ref()
+    }
+
+    /// Lists the logs on all cores, for a command that is about to use every one.
+    pub fn list_all(replicas: &[&Arc<Self>]) {
+        map_all(replicas, |replica| replica.try_log().is_ok());
     }
 
     /// The log, for a command that will read it: this reports the files that it leaves unread.
