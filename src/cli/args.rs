@@ -17,6 +17,7 @@ use crate::diagnostic::Diagnostics;
 use crate::log::checkpoint::parse_properties;
 use crate::log::{Isolation, ReadOptions, TopicPartition};
 use crate::source::{Selection, Source, SpoolDir, folders_for, locate};
+use crate::storage::archive;
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -92,7 +93,12 @@ impl Limits {
         };
         let places = paths.iter().map(|path| {
             let (path, bar) = (path.as_ref(), OnceCell::new());
-            let start = || output::progress("listing", path.metadata().map_or(0, |it| it.len()));
+            let start = || {
+                output::progress(
+                    "listing",
+                    archive::outermost(path).metadata().map_or(0, |it| it.len()),
+                )
+            };
             let progress = |bytes| bar.get_or_init(start).set_position(bytes);
             locate(path, &spool_dir, &diagnostics, &progress)
         });

@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::storage::{EntryKind, FileId, Location, open_local};
+use crate::storage::{EntryKind, FileId, Location, archive, open_local};
 use crate::util::pool::map_all;
 
 #[derive(Serialize)]
@@ -47,7 +47,8 @@ pub(super) struct NotHashed {
 
 impl Checksums {
     pub fn of(sources: &[PathBuf], progress: &ProgressBar) -> Self {
-        let sources = Vec::from_iter(sources.iter().map(|path| Location::local(path).real()));
+        let sources = sources.iter().map(|path| archive::outermost(path));
+        let sources = Vec::from_iter(sources.map(|path| Location::local(path).real()));
         let mut sums = Self {
             folder: common_folder(&sources),
             sha256_of_list: [0; 32],

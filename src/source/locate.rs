@@ -49,6 +49,7 @@ pub fn locate(
     diagnostics: &Diagnostics,
     progress: &dyn Fn(u64),
 ) -> Result<Location, OpenError> {
+    let (given, path) = (path, archive::outermost(path));
     let spooling = spooling(path, spool_dir, diagnostics);
     let mut place = Location::local(path);
     // A segment may well start with any bytes, if it is damaged.
@@ -66,7 +67,7 @@ pub fn locate(
             place = opened.root;
         }
     }
-    Ok(decompressing(&place, is_read, &spooling))
+    Ok(decompressing(&place.at(given), is_read, &spooling))
 }
 
 /// `gzip -r` packs the checkpoints too, and without them deleted records would show.

@@ -145,6 +145,26 @@ fn compressed_segments_are_read_but_no_start_is_promised() {
 }
 
 #[test]
+fn a_folder_in_an_archive_is_named_as_findings_name_it() {
+    let (dir, out) = (Scratch::empty(), Scratch::empty());
+    for (node, name) in [(1, "a"), (2, "b")] {
+        let written = write_log_dir(&dir.join(name), &[&orders()]);
+        write_meta_properties(&dir.join(name), CLUSTER_ID, node);
+        written[0].batch_at(100 * i64::from(node)).corrupt();
+    }
+    let archive = shell(&dir, PACKERS[3]);
+    let salvage = run("salvage").arg(archive.join("a")).arg(out.join("whole"));
+    salvage.arg("--replica").arg(archive.join("b")).exits(0);
+    let records = run("cat").arg(out.join("whole")).records(0);
+    assert_records(&records, &orders().records(), "mended");
+    let report = run("report").arg(archive.join("a")).arg(out.join("report"));
+    report.exits(1);
+    let sums = fs::read_to_string(out.join("report/SHA256SUMS")).unwrap();
+    assert!(sums.ends_with("  evidence\n") && sums.lines().count() == 1);
+    run("ls").arg(archive.join("c")).exits(2).says("evidence/c");
+}
+
+#[test]
 fn an_archive_is_not_patched() {
     let (dir, _) = Scratch::with_log(&orders());
     let patch = run("salvage").arg("--patch").arg(shell(&dir, PACKERS[0]));

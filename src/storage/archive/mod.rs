@@ -36,6 +36,12 @@ pub struct Opened {
     pub problems: Vec<String>,
 }
 
+/// What `path` is on this machine: itself, or the archive whose member it names.
+pub fn outermost(path: &Path) -> &Path {
+    let file = path.ancestors().find(|it| Location::local(it).is_file());
+    file.unwrap_or(path)
+}
+
 /// `None` if the file is not an archive. `progress` is told how many of its bytes have been read.
 pub fn open(
     file: &Location,
