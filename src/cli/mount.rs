@@ -103,7 +103,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let source = Arc::new(source);
     let tree = Tree::new(Arc::clone(&source), options);
-    let mut session = point::mount(tree, path, &source, args.allow_other)?;
+    let (mut session, _priming) = point::mount(tree, path, &source, args.allow_other)?;
     let (mut unmounter, waiting) = (session.unmount_callable(), signals.handle());
     let server = thread::Builder::new().spawn(move || {
         let outcome = session.run();

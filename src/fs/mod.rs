@@ -18,5 +18,5 @@ mod opened;
 mod tests;
 mod tree;
 
-pub use fuse::mount;
+pub use fuse::{Priming, mount};
 pub use tree::{Options, Tree};

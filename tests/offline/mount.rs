@@ -174,20 +174,23 @@ fn reading_a_listing_in_order_gives_each_record_and_each_loss() {
 }
 
 #[test]
-fn sizes_are_right_where_a_listing_is_too_heavy_to_give_them() {
-    let value = |offset: i64| vec![offset as u8; (1 << 20) + offset as usize];
-    let batch = |offset| Batch::new([Message::at(offset).value(value(offset))]).codec(Codec::Zstd);
-    let Some((mount, _dir)) = mounted(&[&Log::of((0..80).map(batch))], "") else {
+fn a_listing_does_not_disturb_the_reads_of_an_open_file() {
+    let log = Log::new("orders", 0).filled(40, 1, 3);
+    let Some((mount, _dir)) = mounted(&[&log], "") else {
         return;
     };
-    assert_eq!(names(&mount.join("orders/0")).len(), 80);
-    for offset in (0..80).rev() {
-        let path = mount.join(format!("orders/0/{offset}"));
-        assert_eq!(
-            fs::metadata(&path).unwrap().len(),
-            value(offset).len() as u64
-        );
-        assert!(fs::read(path).unwrap() == value(offset));
+    for segment in &log.segments {
+        let folder = mount.join(format!("orders/0/@/segments/{}", segment.base_offset));
+        let whole = fs::read(folder.join("records.jsonl")).unwrap();
+        let file = File::open(folder.join("records.jsonl")).unwrap();
+        thread::scope(|scope| {
+            let listing = scope.spawn(|| names(&folder));
+            let mut buffer = [0; 8192];
+            while !listing.is_finished() {
+                let length = file.read_at(&mut buffer, 0).unwrap();
+                assert!(buffer[..length] == whole);
+            }
+        });
     }
 }
 

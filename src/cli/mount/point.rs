@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail};
 use fuser::{Filesystem, Session};
 use rustix::io::Errno;
 
-use crate::fs::Tree;
+use crate::fs::{Priming, Tree};
 use crate::source::Source;
 use crate::util::text::shell_word;
 
@@ -22,7 +22,7 @@ pub fn mount(
     path: &Path,
     source: &Source,
     allow_other: bool,
-) -> anyhow::Result<Session<impl Filesystem + use<>>> {
+) -> anyhow::Result<(Session<impl Filesystem + use<>>, Priming)> {
     check_unmounted(path)?;
     let path = source.check_empty_destination(path)?;
     check_device()?;

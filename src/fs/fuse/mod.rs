@@ -23,12 +23,21 @@ const THREADS: usize = 4;
 /// The longest that a map outlives its file beside a running broker.
 const MAP_LIFETIME: Duration = Duration::from_millis(500);
 
+/// Drop it before the process ends, while the session still answers requests.
+pub struct Priming(Arc<Server>);
+
+impl Drop for Priming {
+    fn drop(&mut self) {
+        self.0.primer.stop();
+    }
+}
+
 /// Mounts `tree`. Nothing is answered until the session runs.
 pub fn mount(
     tree: Tree,
     point: &Path,
     allow_other: bool,
-) -> io::Result<Session<impl Filesystem + use<>>> {
+) -> io::Result<(Session<impl Filesystem + use<>>, Priming)> {
     let mut config = Config::default();
     config.mount_options = vec![
         MountOption::FSName(FS_NAME.to_owned()),
@@ -56,6 +65,6 @@ pub fn mount(
         })?;
     }
     let session = Session::new(Adapter::new(Arc::clone(&server)), point, &config)?;
-    server.primer.notifier.get_or_init(|| session.notifier());
-    Ok(session)
+    server.primer.start(session.notifier());
+    Ok((session, Priming(server)))
 }

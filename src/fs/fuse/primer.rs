@@ -4,20 +4,15 @@
 //! listed records in order, the next ones are put into the kernel's page cache, so no read follows.
 
 use std::ops::{ControlFlow, Range};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fuser::{INodeNo, Notifier};
 use hashbrown::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::fs::error::Result;
 use crate::fs::node::{Node, Role};
 use crate::fs::tree::Tree;
 
-/// A record's attributes take decoding it. Listings stop giving them after this many bytes of
-/// records, until somebody uses a record.
-const MOST_UNUSED_BYTES: u64 = 64 << 20;
 /// The window of records doubles with each read in order, and is primed from this size on.
 const LEAST_WINDOW: usize = 4;
 const MOST_WINDOW: usize = 1024;
@@ -27,8 +22,8 @@ const NEAR: i64 = 64;
 
 #[derive(Default)]
 pub struct Primer {
-    pub notifier: OnceLock<Notifier>,
-    unused_bytes: AtomicU64,
+    /// Set while the mount answers requests.
+    notifier: RwLock<Option<Notifier>>,
     /// By the id of the folder's owner.
     folders: Mutex<HashMap<u64, Reading>>,
 }
@@ -51,32 +46,33 @@ pub struct Window {
 }
 
 impl Primer {
-    pub fn wants_attributes(&self) -> bool {
-        self.unused_bytes.load(Relaxed) < MOST_UNUSED_BYTES
+    pub fn start(&self, notifier: Notifier) {
+        *self.notifier.write() = Some(notifier);
     }
 
-    pub fn note_listed(&self, record: &Node, size: u64) {
-        self.unused_bytes.fetch_add(size, Relaxed);
+    /// Waits for the stores that are under way. One that waited for a read which nobody is left to
+    /// answer would keep the process from ending.
+    pub fn stop(&self) {
+        *self.notifier.write() = None;
+    }
+
+    pub fn note_listed(&self, record: &Node) {
         let mut folders = self.folders.lock();
         let end = &mut folders.entry(record.owner.id).or_default().listed_end;
         *end = record.offset.saturating_add(1).max(*end);
     }
 
-    pub fn note_used(&self) {
-        self.unused_bytes.store(0, Relaxed);
-    }
-
     /// Notes that the thread `reader` starts to read `record`, and returns what to prime.
     pub fn note_read(&self, record: &Node, reader: u32) -> Option<Window> {
-        self.note_used();
         let mut folders = self.folders.lock();
         folders
             .get_mut(&record.owner.id)?
             .step(record.offset, reader)
     }
 
-    /// Call it before the read of `record` is answered, and not on a thread that takes requests: the
-    /// kernel makes a store wait for any read of the same file.
+    /// The kernel makes a store wait for any unanswered read of the same file. So this must not run on
+    /// a thread that takes requests, and it runs before the read of `record` is answered, while that
+    /// reader can ask for no other file. Only later offsets are stored, so no two primers wait for each other.
     pub fn prime(&self, tree: &Tree, record: &Node, window: Window) {
         let (mut count, mut bytes) = (0, 0);
         let mut prime = |offset| {
@@ -104,7 +100,9 @@ impl Primer {
     /// Returns the record's size.
     fn store(&self, tree: &Tree, record: &Node) -> Result<u64> {
         let (inode, file) = (tree.inodes.number_of(record)?, tree.content(record)?);
-        if let (Some(notifier), 1..=MOST_WINDOW_BYTES) = (self.notifier.get(), file.size()) {
+        // A `stop` that is waiting must not hold up a primer that another one waits for.
+        let notifier = self.notifier.read_recursive();
+        if let (Some(notifier), 1..=MOST_WINDOW_BYTES) = (&*notifier, file.size()) {
             // If the kernel refuses, it will ask for the bytes.
             let _ = notifier.store(INodeNo(inode), 0, &tree.read(&file, 0..file.size())?);
         }

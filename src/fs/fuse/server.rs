@@ -9,7 +9,7 @@ use fuser::{
     FileAttr, FileHandle, FileType, FopenFlags, Generation, INodeNo, ReplyData, ReplyDirectoryPlus,
     ReplyEntry,
 };
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use parking_lot::RwLock;
 use rustix::process::{getegid, geteuid};
 
@@ -34,12 +34,19 @@ pub struct Server {
     pub is_static: bool,
     /// Used only if the tree is static.
     pub primer: Primer,
+    /// The files of [`takes_a_scan`] that have been looked up, and so may be open.
+    scanned: RwLock<HashSet<u64>>,
     /// The permission bits that may be granted.
     mode_mask: u16,
     user: (u32, u32),
     /// Each open file as it was when opened, unless the tree is static.
     files: RwLock<HashMap<FileHandle, (INodeNo, Arc<Content>)>>,
     next_handle: AtomicU64,
+}
+
+/// Whether the size of such a file is known only once a whole segment has been read.
+fn takes_a_scan(role: Role) -> bool {
+    matches!(role, Role::BatchLines | Role::RecordLines)
 }
 
 impl Server {
@@ -49,6 +56,7 @@ impl Server {
             ttl: if follows { FRESH_FOR } else { FOR_EVER },
             is_static: !follows && !tree.options.list_ends,
             primer: Primer::default(),
+            scanned: RwLock::default(),
             tree,
             mode_mask: if allow_other { 0o777 } else { 0o700 },
             user: (geteuid().as_raw(), getegid().as_raw()),
@@ -84,22 +92,27 @@ impl Server {
         }
     }
 
-    /// Attributes where the protocol demands some, and the kernel asks again before it shows any.
+    /// Attributes where the protocol demands some, and the kernel asks again before it shows any. Never
+    /// for a file that may be open: the kernel would take the size, and end its reads there.
     fn blank_attr(&self, inode: u64, file_type: FileType) -> FileAttr {
         self.attr(&Attr {
             inode,
             file_type,
-            // A smaller size could end a read that is under way.
-            size: i64::MAX as u64,
+            size: 0,
             modified: SystemTime::UNIX_EPOCH,
             is_writable: false,
         })
     }
 
     pub fn lookup(&self, folder: Result<Node>, name: &[u8], reply: ReplyEntry) {
-        self.primer.note_used();
         match folder.and_then(|folder| self.tree.lookup(&folder, name)) {
-            Ok(attr) => reply.entry(&self.ttl, &self.attr(&attr), GENERATION),
+            Ok(attr) => {
+                let node = self.tree.inodes.node(attr.inode);
+                if self.is_static && node.is_ok_and(|node| takes_a_scan(node.role)) {
+                    self.scanned.write().insert(attr.inode);
+                }
+                reply.entry(&self.ttl, &self.attr(&attr), GENERATION);
+            }
             // Inode 0 is a miss that may be cached.
             Err(Errno::ENOENT) if self.is_static => {
                 let attr = self.blank_attr(0, FileType::RegularFile);
@@ -125,16 +138,13 @@ impl Server {
     /// `None` where the attributes cost more than a listing should.
     fn attr_in_listing(&self, inode: u64) -> Option<Attr> {
         let node = self.tree.inodes.node(inode).ok()?;
-        match node.role {
-            Role::Summary | Role::BatchLines | Role::RecordLines => None,
-            Role::Value if !self.primer.wants_attributes() => None,
-            Role::Value => {
-                let attr = self.tree.attr(&node).ok()?;
-                self.primer.note_listed(&node, attr.size);
-                Some(attr)
-            }
-            _ => self.tree.attr(&node).ok(),
+        if takes_a_scan(node.role) && !self.scanned.read().contains(&inode) {
+            return None;
         }
+        if node.role == Role::Value {
+            self.primer.note_listed(&node);
+        }
+        self.tree.attr(&node).ok()
     }
 
     pub fn open(&self, node: &Node) -> Result<(FileHandle, FopenFlags)> {
