@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indicatif::ProgressBar;
 
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Severity, Shortfall};
 use crate::log::{Batch, Depth, Event, Gap, Output, Scan, describe_offsets, scan_all};
 
 /// A diagnostic is several times the size of its gap, and nobody reads this many of one log.
@@ -71,11 +71,13 @@ pub fn keep_gaps(gaps: &mut Vec<Gap>, more: impl IntoIterator<Item = Gap>) {
     if let Some(first) = first.and_then(|gap| gap.diagnostic.as_deref_mut()) {
         for later in new.filter_map(|gap| gap.diagnostic.take()) {
             fold(first, &later, "records are lost");
+            // Its offsets now take in intact ones, which must not be listed as lost.
+            first.shortfall = Some(Shortfall::Unread);
         }
     }
 }
 
-/// Makes `last` stand for `next` too.
+/// Merges the finding `next` into `last`, which then tells of `what` in many places.
 pub fn fold(last: &mut Diagnostic, next: &Diagnostic, what: &str) {
     last.first_offset = last.first_offset.or(next.first_offset);
     last.last_offset = last.last_offset.max(next.last_offset);

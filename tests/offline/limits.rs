@@ -76,6 +76,8 @@ fn a_lookup_in_a_large_directory_gives_what_a_full_read_does() {
     assert_eq!(cat(flags).exits(0).text(), whole);
     fs::remove_file(&written.segments[1]).unwrap();
     cat("-o 10 -c 1").exits(1).says("10");
+    fs::create_dir(dir.join("__cluster_metadata-0")).unwrap();
+    assert_eq!(cat("-c 1").exits(0).text(), "value-3\n");
 }
 
 #[test]
@@ -111,7 +113,9 @@ fn audits_fold_the_losses_of_a_log_past_ten_thousand() {
             (10_001, &50.into())
         );
         let last = report["coverage"]["lost"].as_array().unwrap().last();
-        assert_eq!(last.unwrap()["last_offset"], 20_099, "{command}");
+        assert_eq!(last.unwrap()["last_offset"], 19_999, "{command}");
+        let rest = report["coverage"]["unread"][0]["reason"].as_str().unwrap();
+        assert!(rest.ends_with("among offsets 20001 to 20099"), "{rest}");
     }
 }
 
