@@ -10,7 +10,6 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::cksum::Cksum;
-use super::script::is_plain;
 use crate::storage::{EntryKind, Location, Stat};
 
 /// A broker makes and removes the first, and only root may list the second.
@@ -74,4 +73,9 @@ impl Inventory {
 fn masked(path: &Path) -> String {
     let mask = |&byte: &u8| if is_plain(byte) { byte.into() } else { '?' };
     path.as_os_str().as_bytes().iter().map(mask).collect()
+}
+
+/// Whether a byte of a path means nothing to a shell or a terminal.
+pub(super) fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._/@+-".contains(&byte)
 }

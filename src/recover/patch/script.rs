@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::changes::{Changes, Content};
-use super::inventory::Inventory;
+use super::inventory::{Inventory, is_plain};
 use crate::recover::staging::{cannot_write, create_file};
 use crate::source::UNFINISHED_PATCH;
 
@@ -65,11 +65,6 @@ other_files={other_files}
             .with_context(|| cannot_write(&path))?;
     }
     Ok(())
-}
-
-/// Whether a byte of a path means nothing to a shell or a terminal.
-pub(super) fn is_plain(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"._/@+-".contains(&byte)
 }
 
 /// One word that `printf %b` turns back into the path.

@@ -7,13 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use tar::{Entry, EntryType};
 
-use super::tar_sparse::SparseMap;
+use super::tar_sparse::{BLOCK, SparseMap};
 use super::tree::{Data, Member, Node, OverLimit, Tree};
 use crate::storage::interface::Bytes;
 use crate::storage::stream::{self, Stream};
 use crate::util::text::size;
 
-pub(super) const BLOCK: u64 = 512;
 /// The most that one member's long names, attributes and sparse map may take.
 const MOST_HEADER_BYTES: u64 = 4 << 20;
 /// Small files of a packed archive are kept as they pass. Seeking to each would cost more.

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use tar::{Entry, GnuExtSparseHeader, GnuSparseHeader};
 
-use super::tar::BLOCK;
 use crate::storage::stream::{Piece, Stream};
+
+pub(super) const BLOCK: u64 = 512;
 
 pub(super) struct SparseMap {
     /// The file's own name, where the member has a made-up one.

@@ -1,4 +1,4 @@
-//! Folders of this machine, read through memory maps without changing so much as an access time.
+//! Folders of this machine, mapped or, where small, copied, without changing so much as an access time.
 
 mod device;
 mod map;
