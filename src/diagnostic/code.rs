@@ -129,8 +129,10 @@ pub enum Code {
     UnseenWrites,
     ValueLost,
 
-    // How the source was read. No report lists these as findings.
+    // Between replicas.
     ForkedReplica,
+
+    // How the source was read. No report lists these as findings.
     FutureReplica,
     HeldBack,
     IncompleteKeys,

@@ -11,6 +11,15 @@ pub(super) fn merge(
     mut coverage: Coverage,
     others: impl Iterator<Item = Diagnostic>,
 ) -> (Vec<Diagnostic>, Coverage) {
+    // The other audits leave a forked replica out, so their error stands in for `verify`'s warning.
+    let others = Vec::from_iter(others);
+    let is_fork = |it: &Diagnostic| it.code == Code::ForkedReplica;
+    let left_out: HashSet<_> = others
+        .iter()
+        .filter(|it| is_fork(it))
+        .map(|it| &it.path)
+        .collect();
+    findings.retain(|it| !(is_fork(it) && left_out.contains(&it.path)));
     let mut subjects: HashSet<_> = findings.iter().map(Diagnostic::subject).collect();
     let mut by_file = HashMap::<_, Vec<_>>::new();
     for it in &findings {

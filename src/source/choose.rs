@@ -1,5 +1,6 @@
 //! Picks the replica to read when a partition is held more than once.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::replica::Replica;
@@ -7,12 +8,22 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::log::checkpoint::{EpochEntry, LeaderEpochs};
 use crate::log::{Log, describe_offsets};
 
+const KEEP_BOTH: &str = "Keep both replicas, as each may hold records that are nowhere else, and compare them with `diff`.";
+
 pub struct Choice {
     pub index: usize,
     /// Says which was taken, and why.
     pub reason: Diagnostic,
     /// Records that only the others hold, and that contradict it.
     pub conflicts: Vec<Diagnostic>,
+    /// Whether all have one history, and end alike.
+    pub is_plain: bool,
+}
+
+/// Why two replicas are not of one history.
+enum Split {
+    TopicIds { kept: String, other: String },
+    ForkAt(i64),
 }
 
 struct Candidate<'a> {
@@ -36,20 +47,58 @@ impl Replica {
     /// Whether the two are of one topic, and their leader epochs show no fork.
     pub fn shares_history_with(&self, other: &Self) -> bool {
         let both = Candidate::of(0, self).zip(Candidate::of(1, other));
-        both.is_some_and(|(ours, theirs)| conflict(&ours, &theirs).is_none())
+        both.is_some_and(|(ours, theirs)| split(&ours, &theirs).is_none())
+    }
+
+    /// The offset at which the leader epochs of two replicas of one topic fork.
+    pub fn fork_with(&self, other: &Self) -> Option<i64> {
+        let both = Candidate::quietly(&[self, other]);
+        let best = best(&both)?;
+        match split(best, both.iter().find(|it| it.index != best.index)?)? {
+            Split::ForkAt(offset) => Some(offset),
+            Split::TopicIds { .. } => None,
+        }
+    }
+
+    /// A warning for each of `replicas` that contradicts the one a reader would take, with its index.
+    /// It is for commands that read them all, and so leave nothing out.
+    pub fn forks_among(replicas: &[&Self]) -> Vec<(usize, Diagnostic)> {
+        let candidates = Candidate::quietly(replicas);
+        let Some(best) = best(&candidates) else {
+            return Vec::new();
+        };
+        let others = candidates.iter().filter(|it| it.index != best.index);
+        let forks = others.filter_map(|other| Some((other.index, fork_warning(best, other)?)));
+        forks.collect()
+    }
+
+    /// From its first intact batch at or after `fork` to its end.
+    pub fn offsets_past(&self, fork: i64) -> Option<Range<i64>> {
+        let log = self.try_log().ok()?;
+        let (_, first) = log.first_batch(fork..i64::MAX)?;
+        Some(first.base_offset.max(fork)..log.log_end_offset())
     }
 }
 
 impl<'a> Candidate<'a> {
     fn of(index: usize, replica: &'a Replica) -> Option<Self> {
-        let log = replica.log()?;
-        let epochs = epochs_of(log);
-        Some(Self {
+        Some(Self::new(index, replica, replica.log()?))
+    }
+
+    /// Reports nothing about their folders, which the caller does in its own way.
+    fn quietly(replicas: &[&'a Replica]) -> Vec<Self> {
+        let all = replicas.iter().enumerate();
+        all.filter_map(|(index, &it)| Some(Self::new(index, it, it.try_log().ok()?)))
+            .collect()
+    }
+
+    fn new(index: usize, replica: &'a Replica, log: &'a Log) -> Self {
+        Self {
             index,
             replica,
             log,
-            epochs,
-        })
+            epochs: epochs_of(log),
+        }
     }
 
     fn newest_epoch(&self) -> i32 {
@@ -88,42 +137,82 @@ pub fn choose(replicas: &[Arc<Replica>]) -> Option<Choice> {
         best.newest_epoch(),
         best.log.log_end_offset(),
     );
-    let conflicts = others.filter_map(|other| conflict(best, other));
+    let conflicts = Vec::from_iter(others.filter_map(|other| conflict(best, other)));
+    let end = |it: &Candidate<'_>| (it.newest_epoch(), it.log.log_end_offset());
+    let is_plain = conflicts.is_empty()
+        && candidates.len() == replicas.len()
+        && candidates.iter().all(|it| end(it) == end(best));
     Some(Choice {
         index: best.index,
         reason: Diagnostic::warning(Code::ReplicaChoice, best.replica.path(), reason),
-        conflicts: conflicts.collect(),
+        conflicts,
+        is_plain,
     })
 }
 
-fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<Diagnostic> {
-    let end = other.log.log_end_offset();
-    let left_out_from = |start: i64, message: String| {
-        let error = Diagnostic::error(Code::ForkedReplica, other.replica.path(), message);
-        error.offsets(start..end).unread()
-    };
-    let kept = best.replica.path().display();
-    if let (Some(ours), Some(theirs)) = (best.replica.topic_id(), other.replica.topic_id())
-        && ours != theirs
+fn split(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<Split> {
+    if let (Some(kept), Some(other)) = (best.replica.topic_id(), other.replica.topic_id())
+        && kept != other
     {
-        let message = format!(
-            "it is left out: its topic id is {theirs}, but {kept} has {ours}; \
-             the topic was created again, so read that folder on its own"
-        );
-        return Some(left_out_from(other.log.local_start_offset(), message));
+        return Some(Split::TopicIds { kept, other });
     }
     let forks = [overruns(other, best), overruns(best, other)];
-    let fork = forks
-        .into_iter()
-        .flatten()
-        .min()
-        .filter(|&fork| fork < end)?;
-    let message = format!(
-        "{} left out: its leader epochs fork from those of {kept}; \
-         `diff` compares the two",
-        describe_offsets(&(fork..end)),
-    );
-    Some(left_out_from(fork, message))
+    let fork = forks.into_iter().flatten().min()?;
+    (fork < other.log.log_end_offset()).then_some(Split::ForkAt(fork))
+}
+
+/// What a reader leaves out by taking `best`.
+fn conflict(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<Diagnostic> {
+    let (kept, end) = (best.replica.path().display(), other.log.log_end_offset());
+    let (start, message) = match split(best, other)? {
+        Split::TopicIds {
+            kept: ours,
+            other: theirs,
+        } => (
+            other.log.local_start_offset(),
+            format!(
+                "it is left out: its topic id is {theirs}, but {kept} has {ours}; \
+                 the topic was created again, so read that folder on its own"
+            ),
+        ),
+        Split::ForkAt(fork) => (
+            fork,
+            format!(
+                "{} left out: its leader epochs fork from those of {kept}; \
+                 `diff` compares the two",
+                describe_offsets(&(fork..end)),
+            ),
+        ),
+    };
+    let error = Diagnostic::error(Code::ForkedReplica, other.replica.path(), message);
+    Some(error.offsets(start..end).remedy(KEEP_BOTH).unread())
+}
+
+fn fork_warning(best: &Candidate<'_>, other: &Candidate<'_>) -> Option<Diagnostic> {
+    let (kept, end) = (best.replica.path().display(), other.log.log_end_offset());
+    let (start, message) = match split(best, other)? {
+        Split::TopicIds {
+            kept: ours,
+            other: theirs,
+        } => (
+            other.log.local_start_offset(),
+            format!("its topic id is {theirs}, but {kept} has {ours}; the topic was created again"),
+        ),
+        Split::ForkAt(fork) => {
+            let here = describe_offsets(&(fork..end));
+            let mut message = format!("its history at {here} forks from that of {kept}");
+            let is_newer = best.newest_epoch() > other.newest_epoch();
+            let newer = is_newer.then(|| "the newer leader epoch".to_owned());
+            let own = best.replica.offsets_past(fork);
+            let own = own.map(|own| format!("other records at {}", describe_offsets(&own)));
+            if let has @ [_, ..] = &Vec::from_iter(newer.into_iter().chain(own))[..] {
+                message += &format!(", which has {}", has.join(" and "));
+            }
+            (fork, message)
+        }
+    };
+    let warning = Diagnostic::warning(Code::ForkedReplica, other.replica.path(), message);
+    Some(warning.offsets(start..end).remedy(KEEP_BOTH))
 }
 
 /// The first offset at which `a` has a batch from an epoch that `b` had already left. Batches are

@@ -1,15 +1,40 @@
 //! A partition's live replicas, and the one that is read.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::choose::choose;
+use super::choose::{Choice, choose};
 use super::replica::Replica;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::log::{Log, Relation, TopicPartition};
 
-/// With three brokers' copies every partition is held three times; a few lines make the point.
+/// On a cluster that was running, most partitions have a replica that lags; a few lines make the point.
 const CHOICES_TOLD: usize = 10;
+
+/// What has been said of the choices among a source's replicas.
+#[derive(Default)]
+pub(super) struct ChoicesMade {
+    has_plain: AtomicBool,
+    others: AtomicUsize,
+}
+
+impl ChoicesMade {
+    /// The first plain choice stands for all of them, which leaves the lags and forks in view.
+    fn tell(&self, choice: &Choice, log_dir: &Path) -> Option<Diagnostic> {
+        let mut reason = choice.reason.clone();
+        if choice.is_plain {
+            reason.message += "; its replicas end alike, and no other such partition is named";
+            return (!self.has_plain.swap(true, Ordering::Relaxed)).then_some(reason);
+        }
+        let more = "more partitions have replicas that end differently; `ls --json` has the path read for each";
+        match self.others.fetch_add(1, Ordering::Relaxed) {
+            ..CHOICES_TOLD => Some(reason),
+            CHOICES_TOLD => Some(Diagnostic::warning(Code::MoreReplicaChoices, log_dir, more)),
+            _ => None,
+        }
+    }
+}
 
 /// A partition with at least one live replica here.
 pub struct Partition {
@@ -17,11 +42,11 @@ pub struct Partition {
     chosen: OnceLock<Arc<Replica>>,
     mended: OnceLock<Arc<Log>>,
     /// Shared by all partitions of the source.
-    choices_made: Arc<AtomicUsize>,
+    choices_made: Arc<ChoicesMade>,
 }
 
 impl Partition {
-    pub(super) fn new(replicas: Vec<Arc<Replica>>, choices_made: Arc<AtomicUsize>) -> Self {
+    pub(super) fn new(replicas: Vec<Arc<Replica>>, choices_made: Arc<ChoicesMade>) -> Self {
         let (chosen, mended) = Default::default();
         Self {
             replicas,
@@ -47,18 +72,8 @@ impl Partition {
                 return Arc::clone(rivals.first().unwrap_or(&self.replicas[0]));
             };
             let log_dir = self.replicas[0].log_dir();
-            let more = "more partitions are held twice; `ls --json` has the path read for each";
-            log_dir
-                .diagnostics()
-                .extend(match self.choices_made.fetch_add(1, Ordering::Relaxed) {
-                    ..CHOICES_TOLD => Some(choice.reason),
-                    CHOICES_TOLD => Some(Diagnostic::warning(
-                        Code::MoreReplicaChoices,
-                        log_dir.path(),
-                        more,
-                    )),
-                    _ => None,
-                });
+            let told = self.choices_made.tell(&choice, log_dir.path());
+            log_dir.diagnostics().extend(told);
             log_dir.diagnostics().extend(choice.conflicts);
             Arc::clone(&rivals[choice.index])
         })

@@ -9,7 +9,7 @@ use super::examined::{Examined, needs_new_log};
 use crate::audit::startup::Standing;
 use crate::cluster::Snapshot;
 use crate::diagnostic::{BrokerAction, Code, Diagnostic, Severity};
-use crate::log::LEADER_EPOCH_CHECKPOINT;
+use crate::log::{LEADER_EPOCH_CHECKPOINT, describe_offsets};
 use crate::source::{CheckpointFile, METADATA_TOPIC, Replica};
 use crate::util::text::shell_word;
 
@@ -33,8 +33,9 @@ pub(super) fn for_logs(logs: &mut [Examined<'_>]) {
 }
 
 fn for_partition(log: &Examined<'_>, replicas: &[Examined<'_>]) -> Vec<Option<String>> {
+    let others = Replicas::of(log, replicas);
     let (replace, is_damaged) = (
-        Replicas::of(log, replicas).replace(log.replica),
+        others.keep_if_forked(log.replica).unwrap_or_default() + &others.replace(log.replica),
         log.must_not_be_recovered(),
     );
     // Rebuilding a file makes a broker recover the segment, and cut it at any damage.
@@ -115,6 +116,23 @@ impl<'a> Replicas<'a> {
                 .collect(),
             given: others.map(|it| it.replica).collect(),
         }
+    }
+
+    /// What lies past a fork does not come back from a leader on its other side.
+    fn keep_if_forked(&self, replica: &Replica) -> Option<String> {
+        let forks = self.given.iter();
+        let forks = forks.filter_map(|other| Some((replica.fork_with(other)?, other)));
+        let (fork, other) = forks.min_by_key(|&(fork, _)| fork)?;
+        let own = replica.offsets_past(fork).map_or(String::new(), |own| {
+            format!(
+                ", and what it holds at {} may be nowhere else",
+                describe_offsets(&own)
+            )
+        });
+        Some(format!(
+            "Keep this folder, even if you move or replace it: it forks from {} at offset {fork}{own}. ",
+            other.path().display()
+        ))
     }
 
     /// A replica that is removed is fetched again only if another leads. If it is elected instead, as

@@ -116,6 +116,7 @@ pub fn verify(
         .map(|(replica, findings)| (*replica, findings));
     self::replicas::find_recoverable(of_brokers.chain(of_tiers).collect());
     advice::for_logs(&mut logs);
+    self::replicas::find_forks(&mut logs);
     let is_everything = replicas.len() == source.replicas().len();
     for (node, forecast) in nodes.all().iter().zip(&mut report.forecasts) {
         if !is_everything {

@@ -1,8 +1,8 @@
-//! Says of each loss which of the other replicas given can make it good.
+//! Says of each loss which of the other replicas given can make it good, and which have forked.
 
 use std::ops::Range;
 
-use super::examined::has_batch_in;
+use super::examined::{Examined, has_batch_in};
 use crate::diagnostic::{Diagnostic, Diagnostics, Offsets, Shortfall};
 use crate::source::Replica;
 
@@ -45,6 +45,19 @@ pub(super) fn find_recoverable(mut logs: Vec<(&Replica, &mut Vec<Diagnostic>)>) 
                         other.path().display()
                     );
                 }
+            }
+        }
+    }
+}
+
+/// `logs` is sorted by partition.
+pub(super) fn find_forks(logs: &mut [Examined<'_>]) {
+    for logs in logs.chunk_by_mut(|a, b| a.replica.name() == b.replica.name()) {
+        let mut live = Vec::from_iter(logs.iter_mut().filter(|it| it.replica.leftover().is_none()));
+        if live.len() > 1 {
+            let replicas = Vec::from_iter(live.iter().map(|it| it.replica));
+            for (index, fork) in Replica::forks_among(&replicas) {
+                live[index].findings.push(fork);
             }
         }
     }

@@ -125,6 +125,15 @@ impl<'a> Job<'a> {
             .map_or_else(|| self.name.to_string(), str::to_owned)
     }
 
+    /// A warning for each other broker's replica that is not of this one's history.
+    pub(super) fn forks(&self) -> impl Iterator<Item = Diagnostic> {
+        let pairs = self.others.iter().map(|&other| [self.replica, other]);
+        let of_brokers = pairs.filter(|pair| pair.iter().all(|it| !it.is_remote()));
+        of_brokers
+            .flat_map(|pair| Replica::forks_among(&pair))
+            .map(|(_, fork)| fork)
+    }
+
     pub fn first_base_offset(&self) -> i64 {
         let first = self.log.segments().first();
         first.map_or(0, |first| first.base_offset())

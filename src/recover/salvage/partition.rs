@@ -222,6 +222,7 @@ impl<'a, S: Sink> Copier<'a, S> {
         }
         let checked = self.check.finish();
         report.findings.extend(companions::undeleted(job));
+        report.findings.extend(job.forks());
         for gap in &checked.gaps_with_lost_markers {
             self.losses.add_gap(gap, report);
         }

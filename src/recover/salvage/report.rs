@@ -17,7 +17,7 @@ pub struct Report {
     pub placements: Vec<Placement>,
     /// Whether anything was lost or left out, an unfinished last write included.
     pub incomplete: bool,
-    /// About the source.
+    /// About the source, and its forks from the other replicas.
     pub findings: Vec<Diagnostic>,
     pub coverage: Coverage,
 }
