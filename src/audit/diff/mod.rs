@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use differences::Divergence;
 pub use own::OwnRecords;
 
 use super::disk::{Disk, PartitionCopy, size_of_logs};
@@ -18,7 +19,7 @@ use crate::log::{Compacted, Gap, Log, TopicPartition};
 use crate::query::render::PartitionInfo;
 use crate::source::{NotFound, Selection};
 use crate::util::key_table::Work;
-use differences::{Differences, Divergence, KeyState};
+use differences::{Differences, KeyState};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,6 +50,9 @@ pub struct Comparison {
     pub first_difference: Option<i64>,
     pub reason: Option<Divergence>,
     pub message: Option<String>,
+    /// Where the leader epochs fork. Damage before it can be the first difference.
+    #[serde(skip)]
+    pub fork: Option<i64>,
     pub a: Option<ReplicaSummary>,
     pub b: Option<ReplicaSummary>,
     /// The offsets by which one ends before the other.
@@ -153,6 +157,7 @@ impl Comparison {
             let [a, b] = logs.map(Log::local_start_offset);
             return self.diverge(logs, a.max(b), Divergence::TopicId, message);
         }
+        self.fork = copies[0].replica.fork_with(copies[1].replica);
         let cleanable_end = copies.into_iter().filter_map(cleanable_end).max();
         let differences = Differences::find(logs, cleanable_end, work);
         findings.extend(differences.gaps.iter().flatten().filter_map(Gap::warning));

@@ -12,7 +12,7 @@ use super::columns::Columns;
 use super::copies::{self, Memory, warn_of_two_clusters};
 use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, or_dash};
 use super::{Status, findings};
-use crate::audit::diff::{Comparison, Diff, DiffVerdict, ReplicaSummary};
+use crate::audit::diff::{Comparison, Diff, DiffVerdict, Divergence, ReplicaSummary};
 use crate::audit::disk::Disk;
 use crate::log::describe_offsets;
 use crate::util::text::{count, escape};
@@ -119,6 +119,11 @@ fn paragraph(row: &Comparison) -> Option<String> {
         let line = format!("leader epoch {epoch}, high watermark {mark}, in {path}");
         out += &copies::labelled(label, LABEL_WIDTH, &[line]);
     }
+    let is_told = row.reason == Some(Divergence::Fork) && row.first_difference == row.fork;
+    if let Some(fork) = row.fork.filter(|_| !is_told) {
+        let line = format!("the leader epochs fork at offset {fork}");
+        out += &copies::labelled("fork", LABEL_WIDTH, &[line]);
+    }
     out += &copies::labelled("own", LABEL_WIDTH, &own);
     let mut keys = Vec::from_iter(row.keys.iter().take(KEYS_SHOWN).map(|key| {
         let (a, b) = (key.a.describe(), key.b.describe());
@@ -160,5 +165,16 @@ fn totals(diff: &Diff) -> String {
     use DiffVerdict::{ABehind, BBehind, Diverged, OnlyA, OnlyB, Same};
     let verdicts = diff.partitions.iter().map(|row| row.verdict);
     let order = [Diverged, ABehind, BBehind, OnlyA, OnlyB, Same];
-    copies::totals(verdicts, &order, look, &diff.coverage)
+    let in_words = |verdict| {
+        let (style, name) = look(verdict);
+        let words = match verdict {
+            ABehind => "where A is behind",
+            BBehind => "where B is behind",
+            OnlyA => "only in A",
+            OnlyB => "only in B",
+            Diverged | Same => name,
+        };
+        (style, words)
+    };
+    copies::totals(verdicts, &order, in_words, &diff.coverage)
 }
