@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::startup::Forecast;
-use crate::diagnostic::{BrokerAction, Diagnostic, Severity};
+use crate::diagnostic::{BrokerAction, Diagnostic, Offsets, Severity, Shortfall};
 use crate::log::describe_offsets;
 use crate::util::text::count;
 
@@ -24,6 +24,64 @@ pub fn in_other_replicas(finding: &Diagnostic) -> Option<String> {
         ),
         (whole, _) => format!("intact in {}", whole.join(" and ")),
     })
+}
+
+/// One sentence on the offsets that no replica given can supply, if there are any.
+pub fn lost_on_every_replica(findings: &[Diagnostic]) -> Option<String> {
+    let (mut lost, mut is_upper_bound) = (Vec::new(), false);
+    for finding in findings {
+        let Some(Shortfall::Lost(topic, partition)) = &finding.shortfall else {
+            continue;
+        };
+        let mut add = |first, last| lost.push((topic.as_str(), *partition, first, last));
+        match (
+            &finding.lost_everywhere,
+            finding.first_offset.zip(finding.last_offset),
+        ) {
+            (Some(ranges), _) => {
+                for &Offsets {
+                    first_offset,
+                    last_offset,
+                } in ranges
+                {
+                    add(first_offset, last_offset);
+                }
+            }
+            // The partition was given once, so this is every replica.
+            (None, Some((first, last))) => {
+                add(first, last);
+                // A finding that stands for many gaps spans the good offsets between them too.
+                is_upper_bound |= finding.count > 1;
+            }
+            (None, None) => {}
+        }
+    }
+    let bound = if is_upper_bound { ", at most" } else { "" };
+    (!lost.is_empty())
+        .then(|| format!("Lost on every replica given{bound}: {}.", name_ranges(lost)))
+}
+
+/// Such as `orders-0 27 to 33, orders-1 5`, from each range's topic, partition, first and last offset.
+pub fn name_ranges(mut ranges: Vec<(&str, i32, i64, i64)>) -> String {
+    const MOST_NAMED: usize = 5;
+    ranges.sort_unstable();
+    ranges.dedup_by(|next, kept| {
+        let touches = (next.0, next.1) == (kept.0, kept.1) && next.2 <= kept.3.saturating_add(1);
+        if touches {
+            kept.3 = kept.3.max(next.3);
+        }
+        touches
+    });
+    let named = ranges.iter().take(MOST_NAMED);
+    let named = named.map(|(topic, partition, first, last)| match first == last {
+        true => format!("{topic}-{partition} {first}"),
+        false => format!("{topic}-{partition} {first} to {last}"),
+    });
+    let named = Vec::from_iter(named).join(", ");
+    match ranges.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named}, and {}", count(more, "more range")),
+    }
 }
 
 /// The file, and the bytes in it.
@@ -66,6 +124,7 @@ pub fn foretell(forecast: &Forecast, place: &str) -> Vec<(String, bool)> {
         forecast.action == BrokerAction::RefusesToStart,
         forecast.records_destroyed > 0,
     );
+    let mut may_not_start = refuses;
     let start = match forecast.action {
         BrokerAction::RefusesToStart => format!("{kafka} would refuse to start on {place}."),
         _ if destroys => format!("Starting {kafka} on {place} would destroy {destroyed}."),
@@ -73,6 +132,7 @@ pub fn foretell(forecast: &Forecast, place: &str) -> Vec<(String, bool)> {
             format!("{kafka} would start on {place}, and set partitions aside.")
         }
         _ if !unknowns.is_empty() => {
+            may_not_start = true;
             format!("What {kafka} would make of {place} is not known: {unknowns}.")
         }
         BrokerAction::Truncates => {
@@ -88,8 +148,13 @@ pub fn foretell(forecast: &Forecast, place: &str) -> Vec<(String, bool)> {
         ));
     }
     if let expired @ 1.. = forecast.records_expired {
+        let its = if may_not_start {
+            "If it starts, its"
+        } else {
+            "Its"
+        };
         let retention = format!(
-            "Its first retention check would delete {} for age or size. If the broker has other limits than Kafka's defaults, give --server-properties.",
+            "{its} first retention check would delete {} for age or size. If the broker has other limits than Kafka's defaults, give --server-properties.",
             count(expired, "record")
         );
         sentences.push((retention, false));

@@ -1,9 +1,11 @@
 //! `salvage`: a healthy copy, and what to do with it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::args::{BrokerConfig, Limits, Narrow};
 use super::{Status, findings, output};
+use crate::audit::wording::name_ranges;
 use crate::diagnostic::Code;
 use crate::log::checkpoint::is_topic_id;
 use crate::recover::patch::{self, Action};
@@ -125,6 +127,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
 
 /// Said before the steps to take, since a broker acts within seconds of its start.
 fn warn_of_start(options: &Options, report: &Report) {
+    if has_forks(report) {
+        output::warn(
+            "the replicas have forked (see forked-replica), and this result has only one side's records; \
+             keep every replica's folder, and run `diff` before you change or start any broker",
+        );
+    }
     if !options.drop_unsettled
         && report
             .findings
@@ -154,20 +162,35 @@ fn print(
     Ok(())
 }
 
+fn has_forks(report: &Report) -> bool {
+    report
+        .findings
+        .iter()
+        .any(|it| it.code == Code::ForkedReplica)
+}
+
 fn loss(report: &Report) -> String {
     let dropped = &report.summary.dropped;
     let offsets = dropped.iter().fold(0, |sum: u64, d| {
         sum.saturating_add(d.last_offset.abs_diff(d.first_offset) + 1)
     });
-    match offsets {
+    let ranges = dropped
+        .iter()
+        .map(|it| (&*it.topic, it.partition, it.first_offset, it.last_offset));
+    let loss = match offsets {
         0 if report.coverage.is_complete() => "no offsets are lost".to_owned(),
         0 => "some files or bytes were left out".to_owned(),
         _ => format!(
-            "{} {} in {}",
+            "{} {} in {} ({})",
             count(offsets, "offset"),
             if report.incomplete { "lost" } else { "missing" },
-            count(dropped.len(), "place")
+            count(dropped.len(), "place"),
+            escape(name_ranges(ranges.collect()))
         ),
+    };
+    match has_forks(report) {
+        true => loss + ", but the replicas have forked",
+        false => loss,
     }
 }
 
@@ -252,7 +275,10 @@ fn placements(report: &Report, is_patch: bool) {
                 .broker
                 .map_or(place.path.clone(), |id| format!("broker {id}"))
         };
-        Vec::from_iter(places.into_iter().map(name)).join(" and ")
+        // Two of the directories given may be copies of one broker's.
+        let mut seen = HashSet::new();
+        let names = places.into_iter().map(name);
+        Vec::from_iter(names.filter(|name| seen.insert(name.clone()))).join(" and ")
     };
     for placement in &report.placements {
         let name = format!("{}-{}", placement.topic, placement.partition);
@@ -270,14 +296,17 @@ fn placements(report: &Report, is_patch: bool) {
         }
         if !is_patch && !placement.salvage_apart.is_empty() {
             let others = names(placement.salvage_apart.iter().collect());
+            let is_source_damaged = placement.replace.iter().any(|it| it.is_source);
+            let too = if is_source_damaged { " too" } else { "" };
             output::warn(format!(
-                "{name} is damaged on {others} too, which this copy does not fit; salvage that with the others as its replicas"
+                "{name} is damaged on {others}{too}, which this copy does not fit; salvage that with the others as its replicas"
             ));
         }
         if !placement.holding_more.is_empty() {
             let others = names(placement.holding_more.iter().collect());
             output::warn(format!(
-                "{name} has records on {others} that this copy lacks; start that first, or they are truncated if the copy leads"
+                "{name} has records on {others} that this copy lacks; start {others} before any broker that gets \
+                 the copy, or those records are truncated if the copy leads"
             ));
         }
         if !placement.unseen_brokers.is_empty() {

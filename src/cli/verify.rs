@@ -6,6 +6,7 @@ use super::{Status, findings};
 use crate::audit::startup::Forecast;
 use crate::audit::verify::{Report, Thoroughness, verify};
 use crate::audit::wording;
+use crate::diagnostic::Diagnostic;
 use crate::source::Replica;
 use crate::util::text::{self, count, escape};
 
@@ -87,6 +88,12 @@ fn verdict(report: &Report, failed: bool) -> String {
     }
     for forecast in &report.forecasts {
         verdict += &foretold(forecast, report.forecasts.len() > 1);
+    }
+    let is_compared = |it: &Diagnostic| it.lost_everywhere.is_some();
+    if (report.forecasts.len() > 1 || report.findings.iter().any(is_compared))
+        && let Some(lost) = wording::lost_on_every_replica(&report.findings)
+    {
+        verdict += &format!("{BAD}{}{BAD:#}\n", escape(lost));
     }
     verdict
 }

@@ -401,7 +401,8 @@ impl Log {
                 Compacted::Unknown if self.looks_compacted() => {}
                 Compacted::Unknown => return doubt("nothing shows that the topic is compacted"),
                 Compacted::PresumablyNot | Compacted::Never if !self.looks_compacted() => {
-                    return Ruling::Lost(Code::MissingOffsets, "the topic was never compacted");
+                    let why = "compaction cannot explain that, as the topic was never compacted";
+                    return Ruling::Lost(Code::MissingOffsets, why);
                 }
                 Compacted::PresumablyNot | Compacted::Never if self.has_cleaned_batch() => {}
                 Compacted::PresumablyNot | Compacted::Never => {

@@ -85,6 +85,14 @@ fn only_a_whole_healthy_directory_is_said_to_start() {
 }
 
 #[test]
+fn retention_is_foretold_only_if_the_broker_starts() {
+    let (dir, _) = Scratch::with_log(&Log::new("orders", 0).filled(3, 6, 5));
+    let said = run("verify").arg(&dir).exits(0);
+    let (_, rest) = said.text().split_once("is not known").unwrap();
+    assert!(rest.contains("\nIf it starts, its first retention check would delete 90 records"));
+}
+
+#[test]
 fn old_records_expire_without_being_a_finding() {
     let (dir, _) = Scratch::with_log(&Log::new("orders", 0).filled(3, 6, 5));
     let gone = |flags| {

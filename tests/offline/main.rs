@@ -17,6 +17,7 @@ mod export;
 mod find;
 mod follow;
 mod forecast;
+mod forks;
 mod formats;
 mod fuzzed;
 mod internals;

@@ -391,3 +391,95 @@ fn a_restore_takes_each_partition_from_its_best_folder() {
         [0, 0, 1, 1, 2, 2]
     );
 }
+
+#[test]
+fn verify_ends_with_what_is_lost_on_every_replica() {
+    let [(own, written), (other, theirs)] = [broker(1, &orders()), broker(2, &orders())];
+    let last_line = || {
+        let said = run("verify").arg(&own).arg(&other).exits(1);
+        said.text().lines().last().unwrap().to_owned()
+    };
+    let lose = |offset| [&written, &theirs].map(|it| it.batch_at(offset).corrupt());
+    written.batch_at(85).corrupt();
+    assert!(!last_line().contains("Lost on"));
+    lose(40);
+    assert_eq!(
+        last_line(),
+        "Lost on every replica given: orders-0 40 to 44."
+    );
+    // A partition that was given once has no other replica to turn to.
+    let alone = Log::new("audit", 0)
+        .filled(1, 3, 5)
+        .write(&own.join("audit-0"));
+    alone.batch_at(5).corrupt();
+    assert_eq!(
+        last_line(),
+        "Lost on every replica given: audit-0 5 to 9, orders-0 40 to 44."
+    );
+    for offset in [10, 20, 50, 65, 75] {
+        lose(offset);
+    }
+    assert!(last_line().ends_with("orders-0 50 to 54, and 2 more ranges."));
+}
+
+#[test]
+fn salvage_names_each_broker_once_and_the_offsets_that_are_lost() {
+    let copies = [1, 1, 2].map(|id| broker(id, &orders()));
+    copies.iter().for_each(|(_, it)| it.batch_at(40).corrupt());
+    let said = salvage(&copies[0].0, &[&copies[1].0, &copies[2].0]).exits(1);
+    said.says("orders-0 goes on broker 1 and broker 2\n");
+    assert!(
+        said.text()
+            .contains("5 offsets lost in 1 place (orders-0 40 to 44)")
+    );
+}
+
+#[test]
+fn salvage_says_which_broker_is_damaged_and_which_to_start() {
+    let pair = || [broker(1, &singles(0..28)), broker(2, &singles(0..30))];
+    let [(own, _), (longer, theirs)] = pair();
+    theirs.batch_at(12).corrupt();
+    salvage(&own, &[&longer])
+        .exits(0)
+        .says("is damaged on broker 2, which");
+    let [(own, written), (longer, _)] = pair();
+    written.batch_at(12).corrupt();
+    salvage(&own, &[&longer])
+        .exits(0)
+        .says("start broker 2 before any broker that gets the copy");
+}
+
+#[test]
+fn one_line_stands_for_the_replicas_that_end_alike() {
+    let dir = |id, end_of_last| {
+        let logs = [(0, 5), (1, 5), (2, 5), (3, end_of_last)].map(|(partition, end)| Log {
+            partition,
+            ..singles(0..end)
+        });
+        let dir = Scratch::with_logs(&logs.each_ref());
+        write_meta_properties(&dir, CLUSTER_ID, id);
+        dir
+    };
+    let (a, b) = (dir(1, 3), dir(2, 5));
+    let said = run("ls").arg(&a).arg(&b).exits(0);
+    said.says("its replicas end alike")
+        .says("orders-3 is held 2 times");
+    assert_eq!(said.stderr.lines().count(), 2, "{}", said.stderr);
+}
+
+#[test]
+fn compaction_is_not_given_as_the_cause_of_a_gap() {
+    let (dir, written) = broker(1, &orders());
+    remove_segment(&written.segments[1]);
+    for extension in ["index", "timeindex"] {
+        fs::remove_file(written.segments[1].with_extension(extension)).unwrap();
+    }
+    let said = run("verify")
+        .arg(&dir)
+        .words("--config cleanup.policy=delete")
+        .exits(1);
+    assert!(
+        said.text()
+            .contains("missing offsets 30 to 59: compaction cannot explain that")
+    );
+}

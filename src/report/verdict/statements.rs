@@ -68,12 +68,21 @@ impl Statements {
                     ),
                 ),
                 State::Forked | State::Flawed => continue,
-                State::Recoverable => (
-                    level_of_harm(case),
-                    format!(
-                        "One copy lacks {offsets}, which can be restored from another copy that was examined."
-                    ),
-                ),
+                State::Recoverable => {
+                    let copies = case.troubled.iter();
+                    let copies =
+                        copies.filter(|it| it.marks.iter().any(|mark| mark.state == state));
+                    let lack = match copies.count() {
+                        ..=1 => "One copy lacks".to_owned(),
+                        copies => format!("Between them, {} copies lack", number(copies)),
+                    };
+                    (
+                        level_of_harm(case),
+                        format!(
+                            "{lack} {offsets}, which can be restored from another copy that was examined."
+                        ),
+                    )
+                }
             };
             self.add(level, "offsets", text);
         }
@@ -256,6 +265,9 @@ impl Statements {
             count(checked.records, "record"),
             count(checked.partitions, "partition folder")
         );
+        if case.examined.partitions_with_copies > 0 {
+            text += " A record counts once for each copy that holds it.";
+        }
         if !is_in_doubt(self) {
             text += " No offset is missing without a reason.";
         }

@@ -88,6 +88,33 @@ fn replicas_that_have_forked_are_an_error() {
     let case = Case::of(&[&a, &b], "", 1);
     case.concludes("damaged", "The copies disagree");
     assert_eq!(marks(&case), json!([[["forked", 100, 109]]]));
+    let only_fork = |report: &Value| {
+        let findings = report["findings"].as_array().unwrap().iter();
+        let forks = Vec::from_iter(findings.filter(|it| it["code"] == "forked-replica"));
+        assert_eq!(forks.len(), 1, "{forks:#?}");
+        forks[0].clone()
+    };
+    let (fork, verified) = (
+        only_fork(&case.json),
+        run("verify").arg(&a).arg(&b).report(0),
+    );
+    assert_eq!(fork["severity"], "error");
+    assert!(fork["remedy"].is_string());
+    assert_eq!(fork["remedy"], only_fork(&verified)["remedy"]);
+}
+
+#[test]
+fn the_verdict_says_what_it_counts_over_several_copies() {
+    let [(a, in_a), (b, in_b)] = [(); 2].map(|()| Scratch::with_log(&orders()));
+    write_meta_properties(&b, CLUSTER_ID, 2);
+    in_a.batch_at(10).corrupt();
+    in_b.batch_at(30).corrupt();
+    let case = Case::of(&[&a, &b], "", 1);
+    case.concludes("damaged", "Between them, 2 copies lack 20 offsets");
+    case.concludes(
+        "damaged",
+        "180 records in 2 partition folders. A record counts once for each copy",
+    );
 }
 
 #[test]
