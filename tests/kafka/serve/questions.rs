@@ -75,8 +75,22 @@ pub fn by_the_java_clients(kafka: &Broker, server: &Server) {
 
 /// `follower` has followed the broker's own directory while topics were deleted, created and written.
 pub fn after_the_restores(kafka: &Broker, follower: &Server) {
+    // MirrorMaker has left Connect's config topics behind, whose secrets are never served.
+    let holds_secrets = |it: &Offsets| it.topic.starts_with("mm2-configs.");
+    let is_withheld = |it: &Offsets| holds_secrets(it) && it.log_end_offset > 0;
+    assert!(kafka.partitions().iter().any(is_withheld));
+    let as_served = |it: Offsets| match holds_secrets(&it) {
+        true => Offsets {
+            log_start_offset: 0,
+            log_end_offset: 0,
+            last_stable_offset: 0,
+            ..it
+        },
+        false => it,
+    };
     kafka.wait_until("the follower has caught up", || {
-        kafka.asking(&follower.address, || kafka.partitions()) == kafka.partitions()
+        let expected = Vec::from_iter(kafka.partitions().into_iter().map(as_served));
+        kafka.asking(&follower.address, || kafka.partitions()) == expected
     });
     compare(kafka, follower, || kafka.records("payments", 0));
     compare(kafka, follower, || kafka.records("orders", 1));
