@@ -52,6 +52,17 @@ impl Image {
         carve
     }
 
+    /// Only copies the batches and flushes them, as `carve` must too.
+    fn copy(&self, percent_batches: usize) -> Command {
+        let _ = fs::remove_file(self.out.path().join("copy"));
+        rustix::fs::sync();
+        let words = format!("of=copy bs=1MB count={} conv=fsync", percent_batches * 10);
+        let mut dd = command("dd", words.split(' '));
+        dd.arg(format!("if={}", self.path().display()));
+        dd.current_dir(&self.out);
+        dd
+    }
+
     /// How many times the usual segment's records the output holds.
     fn share_found(&self) -> f64 {
         let report = measure::report(ours("verify", self.out.path(), ""));
@@ -66,6 +77,7 @@ pub fn images() {
         "`carve`",
         "`cat`",
         "Times `cat`",
+        "`dd` of the batches",
     ]);
     for percent in [5, 95] {
         let image = Image::new(1, percent);
@@ -80,7 +92,8 @@ pub fn images() {
             assert!((image.share_found() * 100.0 - percent as f64).abs() < 0.1);
             let cat = median(|| measure::once(&mut prepared(command("cat", [image.path()]))));
             let (share, ratio) = (format!("{percent}%"), at_most(time / cat, 3.0));
-            row(&[&share, cache, &seconds(time), &seconds(cat), &ratio]);
+            let copy = seconds(median(|| measure::once(&mut prepared(image.copy(percent)))));
+            row(&[&share, cache, &seconds(time), &seconds(cat), &ratio, &copy]);
         }
     }
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::data::{Data, Shape, USUAL};
 use crate::measure::{
-    anonymous_memory, at_most, command, digest, heading, median, once, ours, peak_memory, report,
-    row, seconds, time,
+    anonymous_memory, at_most, command, digest, heading, median, middle, once, ours, peak_memory,
+    report, row, seconds, time,
 };
 use crate::mount::mount;
 use crate::support::files::Scratch;
@@ -75,7 +75,7 @@ pub fn small_files() {
     let mut du = command("du", ["-s"]);
     du.arg(&all.dir);
     heading(&["Work", "Ours", "Peer", "Theirs", "Times the peer"]);
-    for (work, command, name, peer, target) in [
+    for (work, mut command, name, mut peer, target) in [
         (
             "One record among 10,000 partitions",
             lookup(&all),
@@ -98,7 +98,14 @@ pub fn small_files() {
             1.0,
         ),
     ] {
-        let (theirs, ours) = (time(peer), time(command));
+        // The first run fills the page cache.
+        once(&mut command);
+        let mut peers = Vec::new();
+        let ours = median(|| {
+            peers.push(once(&mut peer));
+            once(&mut command)
+        });
+        let theirs = middle(peers);
         row(&[
             work,
             &seconds(ours),

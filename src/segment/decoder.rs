@@ -26,7 +26,18 @@ impl BatchDecoder {
         header: &Header,
         batch: &'a [u8],
     ) -> Result<Records<'a>, Fault> {
-        self.read(header, batch, Numbering::of(header))
+        self.decode_before(header, batch, &[])
+    }
+
+    /// Like [`Self::decode`], and meanwhile brings the start of `next` into the processor's cache.
+    /// Decoding leaves the memory bus idle, and the CRC of the next batch would wait for it.
+    pub(super) fn decode_before<'a>(
+        &'a mut self,
+        header: &Header,
+        batch: &'a [u8],
+        next: &[u8],
+    ) -> Result<Records<'a>, Fault> {
+        self.read(header, batch, Numbering::of(header), next)
     }
 
     /// Like [`Self::decode`], but with the offsets that the records claim, even out of order.
@@ -35,7 +46,7 @@ impl BatchDecoder {
         header: &Header,
         batch: &'a [u8],
     ) -> Result<Records<'a>, Fault> {
-        self.read(header, batch, Numbering::AsStored)
+        self.read(header, batch, Numbering::AsStored, &[])
     }
 
     fn read<'a>(
@@ -43,6 +54,7 @@ impl BatchDecoder {
         header: &Header,
         batch: &'a [u8],
         numbering: Numbering,
+        next: &[u8],
     ) -> Result<Records<'a>, Fault> {
         self.slots.clear();
         let mut is_renumbered = false;
@@ -54,7 +66,7 @@ impl BatchDecoder {
                 0 if header.is_compressed() => &[],
                 _ => self.inflater.inflate(header.codec()?, 2, stored)?,
             };
-            let follows_deltas = read_v2(header, bytes, numbering, limit, &mut self.slots)?;
+            let follows_deltas = read_v2(header, bytes, numbering, limit, next, &mut self.slots)?;
             is_renumbered =
                 !follows_deltas || !batch.starts_with(&header.base_offset.to_be_bytes());
             bytes
@@ -125,6 +137,7 @@ fn read_v2(
     bytes: &[u8],
     numbering: Numbering,
     limit: usize,
+    next: &[u8],
     slots: &mut Vec<RecordSlot>,
 ) -> Result<bool, Fault> {
     const WRONG_COUNT: Fault = Fault::Records("the record count does not fit the bytes");
@@ -139,6 +152,7 @@ fn read_v2(
     let mut at = Cursor::new(bytes);
     let (mut least, mut follows_deltas) = (header.base_offset, true);
     for _ in 0..count {
+        prefetch(next, at.position());
         let Some(mut slot) = read_record(&mut at) else {
             return Err(Fault::Records("a record is malformed or missing"));
         };
@@ -160,4 +174,14 @@ fn read_v2(
         slots.push(slot);
     }
     at.is_empty().then_some(follows_deltas).ok_or(WRONG_COUNT)
+}
+
+/// Asks for a usual record's worth of cache lines. It is only a hint, and cannot fault.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(bytes: &[u8], position: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(lines) = bytes.get(position..position + 256) {
+        lines.iter().step_by(64).for_each(safe_arch::prefetch_t0);
+    }
 }

@@ -3,14 +3,15 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u64x2};
 
 use super::sink::{PART, Sink};
 
-/// The bytes that one SIMD comparison covers.
-const LANE: usize = 16;
-/// The bytes that are escaped at a time, in a buffer on the stack.
-const STRETCH: usize = 16 * LANE;
+/// The bytes that are escaped at once. With a backslash before each, they fill a SIMD register.
+const WORD: usize = 8;
+/// A control character sends this many bytes down the slow path.
+const STRETCH: usize = 32 * WORD;
 
 #[inline]
 pub(super) fn number(out: &mut impl Sink, number: impl itoa::Integer) {
@@ -46,53 +47,55 @@ pub(super) fn bytes(out: &mut impl Sink, bytes: Option<&[u8]>) -> bool {
 pub(super) fn text(out: &mut impl Sink, text: &[u8]) {
     out.tail().push(b'"');
     let needs_escape = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\');
-    if text.len() < LANE && !text.iter().any(needs_escape) {
+    if text.len() < 2 * WORD && !text.iter().any(needs_escape) {
         out.put(text);
     } else {
         for stretch in text.chunks(STRETCH) {
-            escape(out.tail(), stretch);
+            dispatch!(Level::new(), simd => escape(simd, out.tail(), stretch));
             out.pause();
         }
     }
     out.tail().push(b'"');
 }
 
-/// Finds the quotes a lane at a time, and moves what follows each in one copy of a fixed size.
-fn escape(out: &mut Vec<u8>, text: &[u8]) {
-    let mut padded = [b' '; STRETCH + 2 * LANE];
-    padded[..text.len()].copy_from_slice(text);
+/// Escapes a word at a time, with one shuffle and no branch for its quotes.
+#[inline(always)]
+fn escape<S: Simd>(simd: S, out: &mut Vec<u8>, text: &[u8]) {
+    let (words, rest) = text.as_chunks::<WORD>();
     let start = out.len();
-    out.resize(start + 2 * text.len() + LANE, 0);
-    let (escaped, mut added) = (&mut out[start..], 0);
-    for lane in (0..text.len()).step_by(LANE) {
-        let source = &padded[lane..lane + 2 * LANE];
-        let Some(mut quotes) = find_quotes(source.as_chunks().0[0]) else {
-            out.truncate(start);
-            return escape_bytewise(out, text);
-        };
-        escaped[lane + added..][..LANE].copy_from_slice(&source[..LANE]);
-        while quotes != 0 {
-            let at = quotes.trailing_zeros() as usize;
-            let target = &mut escaped[lane + added + at..][..1 + LANE];
-            target[0] = b'\\';
-            target[1..].copy_from_slice(&source[at..at + LANE]);
-            added += 1;
-            quotes &= quotes - 1;
-        }
+    out.resize(start + 2 * WORD * words.len(), 0);
+    let (escaped, mut end) = (&mut out[start..], 0);
+    let mut lowest = u8x16::splat(simd, u8::MAX);
+    for &word in words {
+        let halves = [word, [b'\\'; WORD]].map(u64::from_ne_bytes);
+        let lane: u8x16<S> = u64x2::simd_from(simd, halves).to_bytes();
+        let quotes = (lane.simd_eq(b'"') | lane.simd_eq(b'\\')).to_bitmask() as u8;
+        lowest = lowest.min(lane);
+        let shuffled = lane.swizzle_dyn(SHUFFLES[usize::from(quotes)]);
+        shuffled.store_slice(&mut escaped[end..end + 2 * WORD]);
+        end += WORD + quotes.count_ones() as usize;
     }
-    out.truncate(start + text.len() + added);
+    let has_controls = lowest.simd_lt(0x20).any_true();
+    let (end, rest) = if has_controls { (0, text) } else { (end, rest) };
+    out.truncate(start + end);
+    escape_bytewise(out, rest);
 }
 
-/// A bit for each quote or backslash, or `None` if there is a control character.
-#[inline]
-fn find_quotes(lane: [u8; LANE]) -> Option<u16> {
-    let lane = u8x16::from_array(lane);
-    let quotes = lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\'));
-    let controls = lane.simd_lt(u8x16::splat(0x20));
-    (controls.to_bitmask() == 0).then_some(quotes.to_bitmask() as u16)
-}
+/// For each set of places in a word, the shuffle that puts a backslash before them. It takes the
+/// backslash from just after the word.
+static SHUFFLES: [[u8; 2 * WORD]; 1 << WORD] = {
+    let mut shuffles = [[WORD as u8; 2 * WORD]; 1 << WORD];
+    let mut entry = 0;
+    while entry < shuffles.len() * WORD {
+        let (quotes, place) = (entry / WORD, entry % WORD);
+        let backslashes = (quotes % (2 << place)).count_ones() as usize;
+        shuffles[quotes][place + backslashes] = place as u8;
+        entry += 1;
+    }
+    shuffles
+};
 
-/// The slow path, for text with control characters.
+/// The slow path, for control characters and for what is left after the last word.
 fn escape_bytewise(out: &mut Vec<u8>, text: &[u8]) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     for &byte in text {
@@ -112,6 +115,21 @@ fn escape_bytewise(out: &mut Vec<u8>, text: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_of_quotes_is_escaped_on_old_processors_too() {
+        for level in [Level::baseline(), Level::new()] {
+            for quotes in 0..1 << WORD {
+                let letter = |(place, it)| if quotes >> place & 1 == 1 { '"' } else { it };
+                let text = String::from_iter((0..).zip('a'..='k').map(letter));
+                let mut json = Vec::new();
+                dispatch!(level, simd => escape(simd, &mut json, text.as_bytes()));
+                assert_eq!(json, text.replace('"', "\\\"").as_bytes());
+            }
+        }
+    }
+
     #[test]
     fn another_parser_reads_back_any_text() {
         let mut rng = fastrand::Rng::with_seed(1);
@@ -120,7 +138,7 @@ mod tests {
             for length in 0..600 {
                 let text = String::from_iter((0..length).map(|_| rng.choice(&alphabet).unwrap()));
                 let mut json = Vec::new();
-                assert!(!super::bytes(&mut json, Some(text.as_bytes())));
+                assert!(!bytes(&mut json, Some(text.as_bytes())));
                 assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
             }
         }

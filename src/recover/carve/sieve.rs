@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
 use crate::segment::{Header, MAGIC_AT, V2_CHECKSUMMED_AT};
 use crate::storage::Bytes;
@@ -161,24 +162,28 @@ impl<'a> Sieve<'a> {
 /// The first of `starts` at which a batch's magic byte would be 2, and the high bytes of its base
 /// offset and of its attributes 0. In noise that is one position in sixteen million.
 fn first_candidate(bytes: &[u8], starts: Range<usize>) -> Option<usize> {
-    const LANES: usize = 16;
-    const STEP: usize = 4 * LANES;
-    let mut start = starts.start;
-    while start < starts.end
-        && let Some(ahead) = bytes[start..].first_chunk::<{ STEP + V2_CHECKSUMMED_AT }>()
-    {
-        let load = |at: usize| u8x16::from_array(std::array::from_fn(|lane| ahead[at + lane]));
-        let misfits = |at: usize| {
-            load(at) | (load(at + MAGIC_AT) ^ u8x16::splat(2)) | load(at + V2_CHECKSUMMED_AT)
-        };
-        let least = (0..STEP).step_by(LANES).map(misfits).reduce(u8x16::min)?;
-        if least.simd_eq(u8x16::ZERO).any() {
-            break;
-        }
-        start += STEP;
-    }
+    let start = dispatch!(Level::new(), simd => skip_misfits(simd, bytes, &starts));
     (start..starts.end).find(|&at| {
         let fields = [0, MAGIC_AT, V2_CHECKSUMMED_AT].map(|field| bytes.get(at + field));
         matches!(fields, [Some(0), Some(2), Some(0)])
     })
+}
+
+/// Passes over the steps of 64 starts that hold no candidate.
+#[inline(always)]
+fn skip_misfits<S: Simd>(simd: S, bytes: &[u8], starts: &Range<usize>) -> usize {
+    const STEP: usize = 64;
+    let mut start = starts.start;
+    while start < starts.end
+        && let Some(ahead) = bytes[start..].first_chunk::<{ STEP + V2_CHECKSUMMED_AT }>()
+    {
+        let offsets = u8x64::from_slice(simd, &ahead[..STEP]);
+        let magics = u8x64::from_slice(simd, &ahead[MAGIC_AT..][..STEP]);
+        let attributes = u8x64::from_slice(simd, &ahead[V2_CHECKSUMMED_AT..]);
+        if (offsets | (magics ^ 2) | attributes).simd_eq(0).any_true() {
+            break;
+        }
+        start += STEP;
+    }
+    start
 }

@@ -95,8 +95,9 @@ impl<'a> Walk<'a> {
             Some(copy) => &copy[..header.size],
             None => &self.data[end - header.size..end],
         };
+        let next = &self.data[end..];
         match decode {
-            true => Ok((batch, self.decoder.decode(header, batch)?)),
+            true => Ok((batch, self.decoder.decode_before(header, batch, next)?)),
             false => Ok((batch, Records::default())),
         }
     }
