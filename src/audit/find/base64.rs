@@ -5,6 +5,8 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use base64::{Engine, alphabet};
 
+use super::alphabet::Alphabet;
+
 /// MIME breaks its lines after 76 characters, PEM after 64, and Ruby after 60.
 const SHORTEST_WRAPPED_LINE: usize = 60;
 
@@ -31,9 +33,20 @@ static STANDARD: [u8; 256] = {
     table
 };
 
+static CHARACTERS: Alphabet = {
+    let (mut characters, mut byte) = (Alphabet::EMPTY, 0_u8);
+    while byte.is_ascii() {
+        if is_base64(byte) {
+            characters.add(byte);
+        }
+        byte += 1;
+    }
+    characters
+};
+
 #[inline]
-fn is_base64(byte: u8) -> bool {
-    STANDARD[usize::from(byte)] != 0
+const fn is_base64(byte: u8) -> bool {
+    STANDARD[byte as usize] != 0
 }
 
 /// How many characters hold `bytes` bytes.
@@ -42,13 +55,10 @@ pub fn characters_for(bytes: usize) -> usize {
 }
 
 /// Puts into `run` the next run of at least `shortest` characters, in the standard alphabet and
-/// without line breaks. Returns the input after it.
+/// without line breaks. Returns the input after it. `shortest` is 1 to 64.
 #[inline]
 pub fn next_run<'a>(mut input: &'a [u8], shortest: usize, run: &mut Vec<u8>) -> Option<&'a [u8]> {
-    // Looking backwards from where a run would have to reach passes over most bytes unread.
-    while let Some(other) = input.get(..shortest)?.iter().rposition(|&b| !is_base64(b)) {
-        input = &input[other + 1..];
-    }
+    input = &input[CHARACTERS.stretches(input, shortest).next()?..];
     run.clear();
     loop {
         let length = input.iter().take_while(|&&byte| is_base64(byte)).count();

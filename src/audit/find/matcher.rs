@@ -2,12 +2,14 @@
 //!
 //! An Aho-Corasick automaton has a state for nearly every byte of every string, so at this scale it
 //! outgrows both the processor's cache and the memory limit. Here each string is known by one
-//! *anchor*: up to eight of its bytes, chosen to be rare among the strings. Each position of the
-//! input is tested against a Bloom filter of the anchors, which stays in the cache.
+//! *anchor*: up to eight of its bytes, chosen to be rare among the strings. Wherever the input
+//! uses only the strings' bytes, it is tested against a Bloom filter of the anchors, which stays in the cache.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
+
+use super::alphabet::Alphabet;
 
 const WORD: usize = size_of::<u64>();
 /// Setting this bit in each byte makes an anchor blind to the case of ASCII letters.
@@ -40,6 +42,8 @@ impl Matcher {
 /// Strings whose anchors have one width.
 struct Group {
     width: usize,
+    /// The strings' bytes, in both cases.
+    alphabet: Alphabet,
     filter: Vec<u64>,
     /// For each anchor, its part of `members`.
     by_anchor: HashMap<u64, Range<u32>>,
@@ -64,6 +68,11 @@ impl Group {
         for anchor in strings.clone().flat_map(|(_, string)| anchors(string)) {
             uses[slot(anchor)] = uses[slot(anchor)].saturating_add(1);
         }
+        let mut alphabet = Alphabet::EMPTY;
+        for byte in strings.clone().flat_map(|(_, string)| string) {
+            alphabet.add(byte.to_ascii_lowercase());
+            alphabet.add(byte.to_ascii_uppercase());
+        }
         let mut chosen = Vec::from_iter(strings.filter_map(|(string, bytes)| {
             let rarest = (0..)
                 .zip(anchors(bytes))
@@ -74,6 +83,7 @@ impl Group {
 
         let mut group = Self {
             width,
+            alphabet,
             filter: vec![0; (chosen.len() / 2).next_power_of_two().max(256)],
             by_anchor: HashMap::new(),
             members: chosen.iter().map(|&(_, member)| member).collect(),
@@ -89,21 +99,13 @@ impl Group {
     #[inline]
     fn candidates(&self, input: &[u8], visit: &mut impl FnMut(usize, usize)) {
         let (filter, width) = (&self.filter[..], self.width);
-        let mut test = |position: usize, word: u64| {
-            let anchor = anchor(word, width);
+        for position in self.alphabet.stretches(input, width) {
+            let rest = &input[position..];
+            let word = rest.first_chunk().copied().map(u64::from_le_bytes);
+            let anchor = anchor(word.unwrap_or_else(|| padded(rest)), width);
             let (word, bits) = filter_bits(anchor, filter.len());
             if filter[word] & bits == bits {
                 self.visit_members(anchor, position, visit);
-            }
-        };
-        for (position, &bytes) in input.array_windows().enumerate() {
-            test(position, u64::from_le_bytes(bytes));
-        }
-        if width < WORD {
-            let tail_at = input.len().saturating_sub(WORD - 1);
-            let tail = padded(&input[tail_at..]);
-            for position in tail_at..(input.len() + 1).saturating_sub(width) {
-                test(position, tail >> (8 * (position - tail_at)));
             }
         }
     }
@@ -161,7 +163,7 @@ mod tests {
                 Vec::from_iter((0..length).map(|_| b"aA\0b"[rng.usize(..4 - round % 3)]))
             };
             let strings = Vec::from_iter((0..20).map(|_| text(1 + round % 9..14)));
-            let (strings, input) = (Vec::from_iter(strings.iter().map(|s| &s[..])), text(0..60));
+            let (strings, input) = (Vec::from_iter(strings.iter().map(|s| &s[..])), text(0..150));
             let mut candidates = BTreeSet::new();
             Matcher::new(&strings).candidates(&input, |string, at| {
                 candidates.insert((string, at));

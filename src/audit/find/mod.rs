@@ -4,6 +4,7 @@
 //! escapes, base64, compression and schemas. At each layer, `patterns` looks for every spelling of
 //! every term with one `matcher`.
 
+mod alphabet;
 mod bare_strings;
 mod base64;
 mod compressed;
