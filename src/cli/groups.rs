@@ -41,16 +41,18 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
     let report = groups.report(&args.groups, &args.narrow.selection())?;
     match args.json {
         true => output::print_report(&report, &source.diagnostics().coverage())?,
-        false => output::print(&render(&report))?,
+        false => output::print(&render(report))?,
     }
     Ok(Status::of(source.diagnostics()))
 }
 
-fn render(report: &GroupsReport) -> String {
-    let tables = sections([offsets_table(report), members_table(report)]);
+fn render(report: GroupsReport) -> String {
+    let tables = [offsets_table(&report), members_table(&report)];
     let groups = text::count(report.groups.len(), "group");
     let offsets = text::count(report.offsets.len(), "committed offset");
-    tables + &format!("{groups} with {offsets}\n")
+    // Its rows take more memory than their text, and there may be very many.
+    drop(report);
+    sections(tables) + &format!("{groups} with {offsets}\n")
 }
 
 fn offsets_table(report: &GroupsReport) -> Table {
