@@ -6,6 +6,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.admin.ConfigEntry.ConfigSource;
 import org.apache.kafka.clients.admin.GroupListing;
 import org.apache.kafka.clients.admin.ListTopicsOptions;
@@ -64,8 +65,22 @@ record Answers(Node node) {
         return groups;
     }
 
+    /** If a broker disconnects, Kafka's client fails its own retry with "Unexpected key set". */
+    private List<String> transactionalIds() throws Exception {
+        for (int attempt = 1; ; attempt++) {
+            try {
+                return node.admin().listTransactions().all().get().stream().map(TransactionListing::transactionalId).toList();
+            } catch (ExecutionException failure) {
+                if (attempt == 60 || !(failure.getCause() instanceof IllegalArgumentException)) {
+                    throw failure;
+                }
+                Thread.sleep(500);
+            }
+        }
+    }
+
     List<Object> transactions() throws Exception {
-        var ids = node.admin().listTransactions().all().get().stream().map(TransactionListing::transactionalId).toList();
+        var ids = transactionalIds();
         var transactions = new ArrayList<Object>();
         new TreeMap<>(node.admin().describeTransactions(ids).all().get()).forEach((id, txn) -> {
             var start = txn.transactionStartTimeMs();
